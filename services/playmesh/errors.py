@@ -1,0 +1,24 @@
+"""Failures that the command line reports as one line, with no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class PlaymeshError(Exception):
+    """Something went wrong, and the message says what."""
+
+    exit_code = 1
+
+
+class InputError(PlaymeshError):
+    """The user's settings, arguments or input are at fault."""
+
+    exit_code = 2
+
+
+def unknown(kind: str, name: object, choices: Iterable[str], *, always_guess: bool = False) -> InputError:
+    """The error for a name that is not one of `choices`."""
+    choices = list(choices)
+    nearest = difflib.get_close_matches(str(name), choices, n=1, cutoff=0 if always_guess else 0.6)
+    hint = f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(choices)}"
+    return InputError(f"unknown {kind} {name!r}; {hint}")

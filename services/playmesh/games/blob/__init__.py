@@ -1,0 +1,1 @@
+"""Blob, a form of Oh Hell. One game is one round."""

@@ -1,0 +1,140 @@
+"""Blob behind the `Game` interface."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from playmesh.errors import InputError
+from playmesh.games.base import Array, Clues, Game, States, Status, Strategy
+from playmesh.games.blob import encoding, notation, opponents, rules, worlds
+from playmesh.games.blob.rules import DECK, MAX_CARDS, MAX_PLAYERS, MIN_PLAYERS
+
+MATCH_TRUMPS = [notation.TRUMPS.index(trump) for trump in ("S", "H", "C", "D", None)]
+
+
+class Blob(Game):
+    """Deals one size of table; or, if `mixed`, every size, with rows wide enough for the largest."""
+
+    name = "blob"
+    encoding = encoding.VERSION
+    hidden = True
+
+    def __init__(self, players: int = 4, cards: int = 5, mixed: bool = False) -> None:
+        self.players, self.cards, self.mixed = players, cards, mixed
+        self._most_players, self._most_cards = (MAX_PLAYERS, MAX_CARDS) if mixed else (players, cards)
+        self.check_table(players, cards)
+        self.shape = encoding.shape(self._most_players, self._most_cards)
+        self.longest = min(self._most_players * self._most_cards, DECK) + self._most_players
+        self._row = encoding.layout(self._most_players, self._most_cards)
+
+    def check_table(self, players: int, cards: int) -> None:
+        if not (MIN_PLAYERS <= players <= MAX_PLAYERS and 1 <= cards <= min(MAX_CARDS, DECK // players)):
+            raise InputError(
+                f"Blob cannot deal {cards} cards to {players} players: it takes {MIN_PLAYERS} to "
+                f"{MAX_PLAYERS} players, 1 to {MAX_CARDS} cards each and at most {DECK} in all"
+            )
+        if players > self._most_players or cards > self._most_cards:
+            raise InputError(
+                f"{players} players with {cards} cards is beyond this run's network, which takes up to "
+                f"{self._most_players} and {self._most_cards}; train with game.mixed=true for every table"
+            )
+
+    def start(self, count: int, rng: Generator) -> States:
+        if not self.mixed:
+            return self.deal(count, self.players, self.cards, rng)
+        players = rng.integers(MIN_PLAYERS, MAX_PLAYERS, count, endpoint=True)
+        cards = rng.integers(1, np.minimum(MAX_CARDS, DECK // players), endpoint=True)
+        return self.deal(count, players, cards, rng)
+
+    def deal(self, count: int, players: int | Array, cards: int | Array, rng: Generator) -> States:
+        """New rounds at tables that have passed `check_table`, with a random dealer and trump."""
+        states = np.zeros(count, rules.STATE)
+        states["players"], states["cards"] = players, cards
+        states["dealer"] = rng.integers(0, players, count)
+        states["trump"] = rng.integers(0, len(notation.TRUMPS), count)
+        rules.restart_all(states)
+        worlds.redeal_all(states, np.full(count, -1), _seed(rng))
+        return states
+
+    def deal_matches(self, count: int, players: int, cards: int, rng: Generator) -> States:
+        """[count, rounds]: whole matches, from `cards` down to one card and back."""
+        sizes = [*range(cards, 1, -1), *[1] * players, *range(2, cards + 1)]
+        number = np.tile(np.arange(len(sizes)), count)
+        states = self.deal(len(number), players, np.tile(sizes, count), rng)
+        states["dealer"] = number % players
+        states["trump"] = np.take(MATCH_TRUMPS, number, mode="wrap")
+        rules.restart_all(states)
+        return states.reshape(count, len(sizes))
+
+    def status(self, states: States) -> Status:
+        return Status(*rules.status_all(states, self.shape.actions))
+
+    def step(self, states: States, actions: Array) -> States:
+        return rules.step_all(states, actions.astype(np.int64, copy=False), False)
+
+    def advance(self, states: States, actions: Array) -> tuple[States, Status]:
+        states = rules.step_all(states, actions.astype(np.int64, copy=False), True)
+        return states, self.status(states)
+
+    def encode(self, states: States) -> Array:
+        return encoding.encode(states, self._row)
+
+    def scores(self, states: States) -> Array:
+        return rules.results_all(states, self.shape.seats, False)
+
+    def values(self, states: States) -> Array:
+        return rules.results_all(states, self.shape.seats, True)
+
+    def sample_worlds(self, states: States, count: int, rng: Generator) -> States:
+        sampled = states.repeat(count)
+        worlds.redeal_all(sampled, ~(1 << sampled["mover"].astype(np.int64)), _seed(rng))
+        return sampled
+
+    def fill_unknown(self, states: States, count: int, rng: Generator) -> States:
+        sampled = states.repeat(count)
+        worlds.redeal_all(sampled, sampled["unknown"].astype(np.int64), _seed(rng))
+        return sampled
+
+    def clues(self, sampled: States) -> Clues:
+        return Clues(*worlds.clues_all(sampled))
+
+    def pick_worlds(self, candidates: States, evidence: Array, count: int, rng: Generator) -> States:
+        picked = super().pick_worlds(candidates, evidence, count, rng)
+        worlds.recombine(picked, candidates, np.exp(evidence), _seed(rng))
+        return picked
+
+    def setups(self, starts: States) -> list[Any]:
+        return notation.setups(starts)
+
+    def from_setups(self, setups: Sequence[Any]) -> States:
+        states = notation.from_setups(setups)
+        for table in set(zip(states["players"].tolist(), states["cards"].tolist(), strict=True)):
+            self.check_table(*table)
+        return states
+
+    def action_names(self, states: States) -> list[list[str]]:
+        return notation.action_names(states)
+
+    def parse(self, setup: Any, actions: Sequence[str]) -> States:
+        states = notation.parse(setup, actions)
+        self.check_table(int(states["players"][0]), int(states["cards"][0]))
+        return states
+
+    def contests(self, count: int, rng: Generator) -> States:
+        return self.deal(count, self.players, self.cards, rng)[:, None]
+
+    def opponents(self) -> Mapping[str, Strategy]:
+        return {**super().opponents(), "rule": _rule, "rollout": self._rollout}
+
+    def _rollout(self, states: States, rng: Generator) -> Array:
+        return opponents.rollout_all(self.sample_worlds(states, opponents.ROLLOUT_WORLDS, rng))
+
+
+def _rule(states: States, _rng: Generator) -> Array:
+    return opponents.rule_all(states)
+
+
+def _seed(rng: Generator) -> int:
+    return int(rng.integers(2**32))

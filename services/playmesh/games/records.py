@@ -1,0 +1,46 @@
+"""Finished games as facts, and their replay."""
+
+import json
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from playmesh.errors import InputError
+from playmesh.games.base import OVER, Array, Game, States
+
+NO_ACTION = -1
+
+
+class Records(NamedTuple):
+    """A batch of n games with d searched decisions, in order of game and then of turn."""
+
+    ids: list[str]
+    setups: list[str]  # JSON
+    players: Array  # int [n]
+    actions: Array  # int16 [n, turns]: NO_ACTION after the end
+    scores: Array  # float32 [n, seats]
+    searched: Array  # bool [n, turns]: False for forced moves and chance
+    policy: Array  # float16 [d, actions]
+    value: Array  # float16 [d, seats]: the search's, by seat
+    weight: Array  # float16 [d]: in training
+    version: Array  # int32 [d]: of the model
+
+
+def replay(game: Game, records: Records) -> Iterator[tuple[Array, States]]:
+    """For each turn and the end: the games that reach it, and their states. Checks every action."""
+    try:
+        states = game.from_setups([json.loads(setup) for setup in records.setups])
+    except ValueError as error:
+        raise InputError(f"a stored setup is not JSON: {error}") from None
+    games = np.arange(len(states))
+    for turn in np.pad(records.actions, ((0, 0), (0, 1)), constant_values=NO_ACTION).T:
+        status, actions = game.status(states), turn[games]
+        going = actions != NO_ACTION
+        legal = (status.legal & (actions[:, None] == np.arange(game.shape.actions))).any(axis=1)
+        if len(wrong := games[np.where(going, ~legal, status.mover != OVER)]):
+            raise InputError(f"game {records.ids[wrong[0]]} breaks the rules")
+        yield games, states
+        if not going.any():
+            return
+        games, states = games[going], game.step(states.compress(going), actions[going])

@@ -1,0 +1,50 @@
+"""Numba compilation with a disk cache that cannot go stale."""
+
+import functools
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@functools.cache
+def _cache_folder(package: Path) -> str:
+    # Numba watches only a kernel's own file, and so misses edits to the kernels that it calls.
+    digest = hashlib.sha256()
+    for source in [Path(__file__), *sorted(package.glob("*.py"))]:
+        digest.update(source.read_bytes())
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.path.join(numba.config.CACHE_DIR or home, "playmesh", digest.hexdigest()[:16])
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` at its first call. Kernels check no bounds: validate outside input first."""
+    default = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent)
+    try:
+        return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
+    finally:
+        numba.config.CACHE_DIR = default
+
+
+def _count_bits(_context: Any, _bits: Any) -> Any:
+    return numba.int64(numba.int64), lambda _c, builder, _s, args: builder.ctpop(args[0])
+
+
+def _highest_bit(_context: Any, _bits: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        zeros = builder.ctlz(args[0], context.get_constant(numba.boolean, False))
+        return builder.sub(context.get_constant(numba.int64, 63), zeros)
+
+    return numba.int64(numba.int64), generate
+
+
+# One instruction each, for use inside kernels. The highest bit of 0 is -1.
+count_bits: Callable[[int], int] = intrinsic(_count_bits)
+highest_bit: Callable[[int], int] = intrinsic(_highest_bit)
