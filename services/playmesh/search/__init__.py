@@ -1,0 +1,1 @@
+"""Tree search over any game, for many positions at once."""

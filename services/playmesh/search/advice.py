@@ -1,0 +1,55 @@
+"""Answers about positions, by the names that people use."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from playmesh.games.base import Game, States
+from playmesh.search.evaluator import Evaluator
+from playmesh.search.search import Decisions, Plan, Search
+
+BARE_WORLDS = 32  # over which the bare network's value is averaged
+
+
+class Advice(NamedTuple):
+    action: str
+    policy: dict[str, float]  # over the legal actions
+    value: list[float]  # by seat
+    version: int
+
+    def as_json(self) -> dict[str, Any]:
+        return {"action": self.action, "policy": self.policy, "value": self.value}
+
+
+class Adviser:
+    """Advises on one batch at a time."""
+
+    def __init__(self, game: Game, evaluator: Evaluator, rng: Generator) -> None:
+        self._game, self._search = game, Search(game, evaluator, rng)
+
+    async def advise(self, states: States, simulations: int) -> list[Advice]:
+        plan = (
+            Plan.for_budget(self._game, simulations)
+            if simulations
+            else Plan(BARE_WORLDS if self._game.hidden else 1, 0)
+        )
+        advice: list[Advice] = []
+        for at in range(0, len(states), plan.positions_at_once):
+            part = states[at : at + plan.positions_at_once]
+            advice += self._named(part, await self._search.run(part, plan))
+        return advice
+
+    def _named(self, states: States, decisions: Decisions) -> list[Advice]:
+        status = self._game.status(states)
+        return [
+            Advice(
+                action=names[decisions.policy[index].argmax()],
+                policy={
+                    names[a]: float(decisions.policy[index, a]) for a in np.flatnonzero(status.legal[index])
+                },
+                value=decisions.value[index, : status.players[index]].tolist(),
+                version=decisions.version,
+            )
+            for index, names in enumerate(self._game.action_names(states))
+        ]

@@ -1,0 +1,26 @@
+"""All that the search knows of a network."""
+
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from playmesh.games.base import Array
+
+
+class Prediction(NamedTuple):
+    logits: Array  # float32 [n, actions]: not masked
+    values: Array  # float32 [n, seats]: the mover's first, then in order of play
+    version: int  # of the model that answered
+
+
+# From uint8 rows [n, features], with n at least 1.
+Evaluator = Callable[[Array], Awaitable[Prediction]]
+
+
+def softmax(logits: Array, legal: Array) -> Array:
+    """Probabilities over the legal actions."""
+    masked = np.where(legal, logits, -np.inf)
+    weights: Array = np.exp(masked - masked.max(axis=1, keepdims=True))
+    weights /= weights.sum(axis=1, keepdims=True)
+    return weights

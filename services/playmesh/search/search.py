@@ -1,0 +1,211 @@
+"""The search: one tree per sampled world, all trees stepped together, one batch of leaves per step."""
+
+from dataclasses import dataclass
+from time import thread_time
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from playmesh.games.base import CHANCE, OVER, Array, Game, States, Status, rotate
+from playmesh.search import tree
+from playmesh.search.evaluator import Evaluator, Prediction, softmax
+
+# Below 1, so that a policy which is trained on its own search can change its mind.
+PRIOR_WEIGHT = 0.9
+# The chance allowed for an opponent's choice that the network would never make.
+SURPRISE = 0.03
+NOISE_CONCENTRATION = 0.5
+NODES_AT_ONCE = 100_000
+
+
+class Plan(NamedTuple):
+    """How to search. The settings of the same names say more."""
+
+    worlds: int
+    simulations: int  # per world; 0 is the bare network
+    candidates: int = 0  # worlds to weigh by the opponents' choices; 0 draws worlds uniformly
+    exploration: float = 1.5
+    value_weight: float = 8.0
+    noise: float = 0.0
+
+    @property
+    def positions_at_once(self) -> int:
+        """How many to search together, so that memory stays bounded."""
+        return max(1, NODES_AT_ONCE // (self.worlds * (self.simulations + 1) + 16 * self.candidates))
+
+    @classmethod
+    def for_budget(cls, game: Game, simulations: int) -> "Plan":
+        """The strongest way known to spend `simulations` in all on one move."""
+        if not game.hidden:
+            return cls(1, simulations)
+        worlds = max(1, simulations // 6)
+        return cls(worlds, simulations // worlds)
+
+
+class Decisions(NamedTuple):
+    policy: Array  # [n, actions]: the improved policy, 0 for illegal actions
+    value: Array  # [n, seats]: by seat, under that policy
+    visits: Array  # int [n, actions]: summed over worlds
+    version: int  # of the model that evaluated the roots
+
+
+@dataclass
+class Cost:
+    """Work so far: rows evaluated, and this thread's CPU seconds outside the evaluator."""
+
+    rows: int = 0
+    search: float = 0.0
+    encode: float = 0.0
+
+
+class Search:
+    """Owns a pool of nodes, so it runs one search at a time."""
+
+    def __init__(self, game: Game, evaluator: Evaluator, rng: Generator) -> None:
+        self.cost = Cost()
+        self._game, self._evaluator, self._rng = game, evaluator, rng
+        self._trees = tree.allocate(0, game.shape.actions, game.shape.seats)
+        self._states: States = np.empty(0)
+        self._size = 0
+        self._resumed = 0.0
+
+    async def run(self, states: States, plan: Plan) -> Decisions:
+        """Search states in which a seat is to move, using only what that seat can see.
+
+        With no simulations, the value alone also uses whatever else the state holds.
+        """
+        self._resumed = thread_time()
+        status = self._game.status(states)
+        if plan.simulations:
+            decisions = await self._grow_trees(await self._draw_worlds(states, plan), status, plan)
+        else:
+            decisions = await self._ask_network(
+                self._game.fill_unknown(states, plan.worlds, self._rng), status
+            )
+        self.cost.search += thread_time() - self._resumed
+        return decisions
+
+    async def _evaluate(self, states: States) -> Prediction:
+        began = thread_time()
+        rows = self._game.encode(states)
+        self.cost.search += began - self._resumed
+        self.cost.encode += thread_time() - began
+        prediction = await self._evaluator(rows)
+        self.cost.rows += len(rows)
+        self._resumed = thread_time()
+        return prediction
+
+    async def _draw_worlds(self, states: States, plan: Plan) -> States:
+        game = self._game
+        if not (game.hidden and plan.candidates):
+            return game.sample_worlds(states, plan.worlds, self._rng)
+        candidates = game.sample_worlds(states, plan.candidates, self._rng)
+        evidence = np.zeros((len(candidates), game.shape.seats))
+        clues = game.clues(candidates)
+        if len(clues.world):
+            past = game.status(clues.states)
+            policy = softmax((await self._evaluate(clues.states)).logits, past.legal)
+            likelihood = SURPRISE + (1 - SURPRISE) * policy[np.arange(len(policy)), clues.actions]
+            np.add.at(evidence, (clues.world, past.mover), np.log(likelihood))
+        evidence = evidence.reshape(len(states), plan.candidates, -1)
+        return game.pick_worlds(candidates, evidence, plan.worlds, self._rng)
+
+    async def _ask_network(self, worlds: States, status: Status) -> Decisions:
+        count = len(status.mover)
+        logits, values, version = await self._evaluate(worlds)
+        value = values.reshape(count, -1, values.shape[1]).mean(axis=1)
+        policy = softmax(logits[:: len(worlds) // count], status.legal)
+        visits = np.zeros(policy.shape, np.int64)
+        return Decisions(policy, rotate(value, -status.mover, status.players), visits, version)
+
+    async def _grow_trees(self, worlds: States, status: Status, plan: Plan) -> Decisions:
+        # The policy sees only the mover's view, so one evaluation serves the root of every world.
+        logits, values, version = await self._evaluate(worlds[:: plan.worlds].copy())
+        prior = softmax(logits, status.legal)
+        self._size = 0
+        self._reserve(len(worlds) * (plan.simulations + 1), worlds)
+        none = np.full(len(worlds), tree.NONE)
+        roots = self._add(worlds, self._game.status(worlds), none, none)
+        root_logits = _log(self._with_noise(prior, status.legal, plan.noise)).astype(np.float32)
+        tree.absorb(*self._trees, roots, root_logits.repeat(plan.worlds, 0), values.repeat(plan.worlds, 0))
+
+        seed = int(self._rng.integers(2**62))
+        for _ in range(plan.simulations):
+            leaves = self._expand(roots, plan, seed)
+            if len(leaves):
+                prediction = await self._evaluate(self._states.take(leaves))
+                tree.absorb(*self._trees, leaves, prediction.logits, prediction.values)
+
+        visits, action_values = tree.tally(*self._trees, len(prior), plan.worlds)
+        if self._game.hidden:
+            policy = _policy_from_values(prior, visits, action_values, status, plan.value_weight)
+        else:
+            policy = visits / visits.sum(axis=1, keepdims=True)
+        return Decisions(policy, _mean_over_tried(action_values, policy, visits), visits, version)
+
+    def _with_noise(self, prior: Array, legal: Array, share: float) -> Array:
+        if not share:
+            return prior
+        noise = legal * (self._rng.standard_gamma(NOISE_CONCENTRATION, prior.shape) + 1e-9)
+        mixed: Array = (1 - share) * prior + share * noise / noise.sum(axis=1, keepdims=True)
+        return mixed
+
+    def _expand(self, starts: Array, plan: Plan, seed: int) -> Array:
+        """Run one simulation down from each start. Returns the new nodes that need the network."""
+        game = self._game
+        parents, actions = tree.select(*self._trees, starts, plan.exploration, game.hidden, seed)
+        if not len(parents):
+            return parents
+        children, status = game.advance(self._states.take(parents), actions)
+        new = self._add(children, status, parents, actions)
+        leaves: Array = new[status.mover >= 0]
+        if len(over := new[status.mover == OVER]):
+            tree.finish(self._trees.nodes, self._trees.totals, over, game.values(self._states.take(over)))
+        if len(rolling := new[status.mover == CHANCE]):
+            self._trees.edges["prior"][rolling] = game.chances(self._states.take(rolling))
+            return np.concatenate([leaves, self._expand(rolling, plan, seed)])
+        return leaves
+
+    def _add(self, states: States, status: Status, parents: Array, actions: Array) -> Array:
+        first, end = self._size, self._size + len(states)
+        self._reserve(end, states)
+        self._states[first:end] = states
+        tree.attach(*self._trees, first, parents, actions, *status)
+        self._size = end
+        return np.arange(first, end)
+
+    def _reserve(self, capacity: int, like: States) -> None:
+        """Make room for `capacity` nodes. Only chance nodes make a search outgrow its first estimate."""
+        if capacity <= len(self._states):
+            return
+        capacity += capacity // 4
+        trees = tree.allocate(capacity, self._game.shape.actions, self._game.shape.seats)
+        states = np.empty(capacity, like.dtype)
+        if self._size:
+            for old, new in zip((*self._trees, self._states), (*trees, states), strict=True):
+                new[: self._size] = old[: self._size]
+        self._trees, self._states = trees, states
+
+
+def _log(probabilities: Array) -> Array:
+    return np.asarray(np.log(np.maximum(probabilities, 1e-12)))
+
+
+def _mean_over_tried(action_values: Array, policy: Array, visits: Array) -> Array:
+    weights = (policy + 1e-12) * (visits > 0)
+    mean: Array = np.einsum("na,nas->ns", weights / weights.sum(axis=1, keepdims=True), action_values)
+    return mean
+
+
+def _policy_from_values(
+    prior: Array, visits: Array, action_values: Array, status: Status, weight: float
+) -> Array:
+    """Tilt the prior towards actions that do well on average over the worlds.
+
+    Summed visits would favour an action that is best in most worlds, however badly it does in the rest.
+    """
+    rows = np.arange(len(prior))
+    expected = _mean_over_tried(action_values, prior, visits)[rows, status.mover]
+    gain = np.where(visits > 0, action_values[rows, :, status.mover] - expected[:, None], 0)
+    return softmax(PRIOR_WEIGHT * _log(prior) + weight * gain, status.legal)
