@@ -1,0 +1,50 @@
+"""Turns a torch network into ONNX files."""
+
+import copy
+import io
+import warnings
+from collections.abc import Mapping
+
+import onnx
+import torch
+from torch import nn
+
+from playmesh.games.base import POLICY, ROWS, VALUE, Shape
+
+OPSET = 18
+
+
+class OnnxExporter:
+    """Traces the graph once. After that an export only swaps the weights, which takes milliseconds."""
+
+    def __init__(self, network: nn.Module, shape: Shape, metadata: Mapping[str, str]) -> None:
+        traced = copy.deepcopy(network).cpu().eval()
+        with torch.no_grad():
+            # The tracer merges tensors that are equal, as fresh ones often are.
+            for parameter in traced.parameters():
+                parameter.uniform_()
+        file = io.BytesIO()
+        with warnings.catch_warnings(action="ignore"):
+            # The TorchScript exporter: the newer one adds five seconds to every start.
+            torch.onnx.export(
+                traced,
+                (torch.zeros(3, shape.features, dtype=torch.uint8),),
+                file,  # type: ignore[arg-type]
+                input_names=[ROWS],
+                output_names=[POLICY, VALUE],
+                dynamic_axes={name: {0: "n"} for name in (ROWS, POLICY, VALUE)},
+                opset_version=OPSET,
+                do_constant_folding=False,  # which would rename the weights
+                dynamo=False,
+            )
+        self._model = onnx.load_from_string(file.getvalue())
+        for output, width in zip(self._model.graph.output, (shape.actions, shape.seats), strict=True):
+            output.type.tensor_type.shape.dim[1].dim_value = width
+        onnx.helper.set_model_props(self._model, dict(metadata))
+
+    def export(self, network: nn.Module) -> bytes:
+        """`network` must be built like the one that was traced."""
+        weights = network.state_dict()
+        for tensor in self._model.graph.initializer:
+            tensor.raw_data = weights[tensor.name].cpu().numpy().tobytes()
+        return bytes(self._model.SerializeToString())
