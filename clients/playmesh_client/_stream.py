@@ -1,0 +1,100 @@
+"""A ModelStreamInfer call that outlives its connection."""
+
+import asyncio
+from collections import deque
+from typing import Any, NamedTuple
+
+import grpc
+
+from playmesh_client._wire import INFERENCE_SERVICE, RequestError, error_from_text
+from playmesh_client.v1.inference_pb2 import ModelInferRequest, ModelInferResponse, ModelStreamInferResponse
+
+RETRY_SECONDS = 0.05
+# What a server that stops or dies ends its streams with.
+CONNECTION_LOST = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+
+
+class _Call(NamedTuple):
+    request: ModelInferRequest
+    deadline: float
+    answer: "asyncio.Future[ModelInferResponse]"
+
+
+class Stream:
+    """Inference has no side effects, so what a lost connection left unanswered is sent again."""
+
+    def __init__(self, channel: grpc.aio.Channel) -> None:
+        self._open = channel.stream_stream(
+            f"/{INFERENCE_SERVICE}/ModelStreamInfer",
+            request_serializer=ModelInferRequest.SerializeToString,
+            response_deserializer=ModelStreamInferResponse.FromString,
+        )
+        self._loop = asyncio.get_running_loop()
+        self._unsent: deque[_Call] = deque()
+        self._sent: deque[_Call] = deque()  # answers come in this order
+        self._more = asyncio.Event()
+        self._task = asyncio.create_task(self._run())
+
+    def send(self, request: ModelInferRequest, deadline: float) -> "asyncio.Future[ModelInferResponse]":
+        """The caller keeps the deadline, by cancelling the future. It is passed on to the server."""
+        while self._unsent and self._unsent[0].answer.done():
+            self._unsent.popleft()
+        call = _Call(request, deadline, self._loop.create_future())
+        self._unsent.append(call)
+        self._more.set()
+        return call.answer
+
+    async def close(self) -> None:
+        self._task.cancel()
+        await asyncio.gather(self._task, return_exceptions=True)
+        self._fail_all(RequestError(grpc.StatusCode.CANCELLED, "the client was closed"))
+
+    async def _run(self) -> None:
+        while True:
+            await self._more.wait()
+            rpc = self._open(wait_for_ready=True)
+            writer = asyncio.create_task(self._write(rpc))
+            try:
+                await self._read(rpc)
+            except grpc.aio.AioRpcError as error:
+                # A write that meets the loss before the reader does is reported as INTERNAL.
+                if error.code() not in (*CONNECTION_LOST, grpc.StatusCode.INTERNAL):
+                    self._fail_all(RequestError(error.code(), error.details() or ""))
+            finally:
+                rpc.cancel()
+                writer.cancel()
+                await asyncio.gather(writer, return_exceptions=True)
+            self._unsent = deque(call for call in (*self._sent, *self._unsent) if not call.answer.done())
+            self._sent.clear()
+            if self._unsent:
+                self._more.set()
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _write(self, rpc: Any) -> None:
+        """The stream's only writer: two at once would kill it."""
+        await rpc.wait_for_connection()
+        while True:
+            while self._unsent:
+                call = self._unsent.popleft()
+                if not call.answer.done():
+                    left = min(call.deadline - self._loop.time(), 1e9)
+                    call.request.parameters["timeout"].int64_param = max(int(left * 1e6), 1)
+                    self._sent.append(call)
+                    await rpc.write(call.request)
+            self._more.clear()
+            await self._more.wait()
+
+    async def _read(self, rpc: Any) -> None:
+        async for response in rpc:
+            answer = self._sent.popleft().answer
+            if answer.done():
+                continue
+            if response.error_message:
+                answer.set_exception(error_from_text(response.error_message))
+            else:
+                answer.set_result(response.infer_response)
+
+    def _fail_all(self, error: RequestError) -> None:
+        for call in (*self._sent, *self._unsent):
+            if not call.answer.done():
+                call.answer.set_exception(error)

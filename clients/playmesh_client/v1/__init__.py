@@ -1,0 +1,1 @@
+"""Messages generated from protos/playmesh/v1 by `make protos`."""

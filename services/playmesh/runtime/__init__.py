@@ -1,0 +1,1 @@
+"""What the services share: settings, metrics, start and stop, and ONNX Runtime."""

@@ -1,0 +1,208 @@
+"""Gathers the settings from their sources, and keeps a run's record of them."""
+
+import datetime
+import os
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tomli_w
+from pydantic import ValidationError
+
+from playmesh import games
+from playmesh.errors import InputError, unknown
+from playmesh.runtime.settings import KEYS, Settings
+from playmesh.store import files
+from playmesh.store.run import FORMAT_VERSION, RunDirectory
+
+CONFIG_FILE = Path("playmesh.toml")
+MAX_FILE_BYTES = 2**20
+MAX_CHANGES = 1000
+FROZEN = [key for key in KEYS if key.startswith(("game.", "network."))]
+TEXT_KEYS = ("trainer.init_from",)
+
+
+class Given(NamedTuple):
+    value: Any
+    source: str  # for error messages
+
+
+Layer = dict[str, Given]  # by dotted key
+
+
+class Options(NamedTuple):
+    """The command-line options that every command takes."""
+
+    run_dir: Path | None = None
+    game: str | None = None
+    config: Path | None = None
+    assignments: Sequence[str] = ()
+
+    def arguments(self) -> list[str]:
+        flags = {"--run-dir": self.run_dir, "--game": self.game, "--config": self.config}
+        given = [f"{flag}={value}" for flag, value in flags.items() if value is not None]
+        return given + [f"--set={assignment}" for assignment in self.assignments]
+
+
+class Config(NamedTuple):
+    settings: Settings
+    run: RunDirectory
+    chosen: frozenset[str]  # keys that some source set
+
+
+def load(options: Options) -> Config:
+    """Writes nothing."""
+    asked = _file_layer(options.config) | _environment_layer(os.environ) | _argument_layer(options)
+    game = asked.get("game.name", Given("blob", "the default")).value
+    if not isinstance(game, str) or game not in games.DEFAULTS:
+        raise InputError(f"{asked['game.name'].source}: {unknown('game.name', game, games.DEFAULTS)}")
+    run = RunDirectory(options.run_dir or Path(os.environ.get("PLAYMESH_RUN_DIR") or f"runs/{game}"))
+    if run.path.exists() and not run.path.is_dir():
+        raise InputError(f"the run directory {run.path} is a file")
+    stored = _flatten(_read_run_file(run), str(run.settings_file))
+    settings = _validate(stored | asked)
+    values = settings.flat()
+    for key in FROZEN:
+        if key in stored and stored[key].value != values[key]:
+            raise InputError(
+                f"{key} is {stored[key].value!r} for the run in {run.path} and cannot change to "
+                f"{values[key]!r} ({asked[key].source}); give another --run-dir for a new run"
+            )
+    return Config(settings, run, frozenset(stored | asked))
+
+
+def existing(options: Options) -> Config:
+    config = load(options)
+    if not config.run.settings_file.exists():
+        raise InputError(
+            f"there is no run in {config.run.path}; start one with `playmesh up`, or give --run-dir"
+        )
+    return config
+
+
+def join(options: Options) -> Config:
+    """Load, and start the run if it is new. Of services that start together, the first one does."""
+    config = load(options)
+    if config.run.settings_file.exists():
+        return config
+    files.write(config.run.settings_file, _run_file(config, []), replace=False)
+    return load(options)
+
+
+def record_changes(config: Config) -> None:
+    """Make the present settings the run's own, noting what differs from before."""
+    content = _read_toml(config.run.settings_file)
+    before = _validate(_flatten(_read_run_file(config.run), str(config.run.settings_file))).flat()
+    now = datetime.datetime.now(datetime.UTC).replace(microsecond=0)
+    changes = [
+        {"time": now, "key": key, "from": before[key], "to": value}
+        for key, value in config.settings.flat().items()
+        if value != before[key]
+    ]
+    if changes:
+        files.write(config.run.settings_file, _run_file(config, [*content.get("changes", []), *changes]))
+
+
+def _run_file(config: Config, changes: list[Any]) -> bytes:
+    stored = {key: value for key, value in config.settings.flat().items() if key in {*FROZEN, *config.chosen}}
+    history = {"changes": changes[-MAX_CHANGES:]} if changes else {}
+    return tomli_w.dumps({"format_version": FORMAT_VERSION, **history, **_nest(stored)}).encode()
+
+
+def _read_run_file(run: RunDirectory) -> dict[str, Any]:
+    if not run.settings_file.exists():
+        return {}
+    content = _read_toml(run.settings_file)
+    version = content.pop("format_version", None)
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{run.settings_file} has format_version {version}, and this playmesh reads {FORMAT_VERSION}"
+        )
+    content.pop("changes", None)
+    return content
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise InputError(f"{path} is over the limit of 1 MiB for a settings file")
+        utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
+        return tomllib.loads(data.decode("utf-16" if utf16 else "utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+
+
+def _file_layer(path: Path | None) -> Layer:
+    if path is None and not CONFIG_FILE.exists():
+        return {}
+    return _flatten(_read_toml(path or CONFIG_FILE), str(path or CONFIG_FILE))
+
+
+def _environment_layer(environment: Mapping[str, str]) -> Layer:
+    layer: Layer = {}
+    for name, text in environment.items():
+        if name.startswith("PLAYMESH_") and "__" in name:
+            layer |= _from_text(name.removeprefix("PLAYMESH_").lower().replace("__", "."), text, name)
+    return layer
+
+
+def _argument_layer(options: Options) -> Layer:
+    layer = {"game.name": Given(options.game, "--game")} if options.game is not None else {}
+    for assignment in options.assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set takes section.key=value, not {assignment!r}")
+        layer |= _from_text(key.strip(), text.strip(), "--set")
+    return layer
+
+
+def _from_text(key: str, text: str, source: str) -> Layer:
+    """A TOML value if it reads as one, so that lists can be given; otherwise the text itself."""
+    try:
+        return {key: Given(text if key in TEXT_KEYS else tomllib.loads(f"value = {text}")["value"], source)}
+    except (ValueError, RecursionError):
+        return {key: Given(text, source)}
+
+
+def _flatten(content: Mapping[str, Any], source: str) -> Layer:
+    layer: Layer = {}
+    for name, section in content.items():
+        if isinstance(section, dict):
+            layer |= {f"{name}.{key}": Given(value, source) for key, value in section.items()}
+        else:
+            layer[name] = Given(section, source)
+    return layer
+
+
+def _nest(values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    sections: dict[str, dict[str, Any]] = {}
+    for dotted, value in values.items():
+        section, _, key = dotted.partition(".")
+        sections.setdefault(section, {})[key] = value
+    return sections
+
+
+def _validate(layer: Layer) -> Settings:
+    for key, given in layer.items():
+        if key not in KEYS:
+            raise InputError(f"{given.source}: {unknown('setting', key, KEYS, always_guess=True)}")
+    values = {key: given.value for key, given in layer.items()}
+    game = values.get("game.name", "blob")
+    if game not in games.DEFAULTS:
+        raise unknown("game.name", game, games.DEFAULTS)
+    try:
+        settings = Settings.model_validate(_nest({**games.DEFAULTS[game], **values}))
+    except ValidationError as errors:
+        error = errors.errors()[0]
+        key = ".".join(map(str, error["loc"][:2]))
+        reason = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        raise InputError(f"{layer[key].source}: {key} = {values[key]!r:.80}: {reason}") from None
+    games.check(settings.game.players, settings.game.cards)
+    return settings

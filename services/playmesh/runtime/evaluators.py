@@ -1,0 +1,137 @@
+"""The search's evaluators: a model in this process, or the inference service."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import TYPE_CHECKING
+
+import grpc
+import numpy as np
+
+from playmesh.errors import InputError, PlaymeshError
+from playmesh.games.base import POLICY, ROWS, VALUE, Array, Game
+from playmesh.search.evaluator import Prediction
+from playmesh.store.run import RunDirectory
+from playmesh_client import AsyncClient, RequestError
+
+if TYPE_CHECKING:
+    from playmesh.runtime.backend import Model
+
+log = logging.getLogger(__name__)
+
+LOCAL_BATCH = 256  # larger calls fall out of the CPU's cache
+MAX_REQUEST_BYTES = 2**22
+RETRY_SECONDS = 0.1
+PATIENCE_SECONDS = 15  # between messages about waiting
+
+
+def model_metadata(game: Game) -> dict[str, str]:
+    """What a model file says about the rows that it takes."""
+    return {
+        "game": game.name,
+        "encoding": str(game.encoding),
+        **{k: str(v) for k, v in game.shape._asdict().items()},
+    }
+
+
+def _checked(game: Game, rows: Array, logits: Array, values: Array, version: int) -> Prediction:
+    """The search's kernels trust these shapes."""
+    if (logits.shape, values.shape) != ((len(rows), game.shape.actions), (len(rows), game.shape.seats)):
+        raise PlaymeshError(f"model version {version} does not fit this game: its outputs have other shapes")
+    if not np.isfinite(logits.sum() + values.sum()):
+        raise PlaymeshError(f"model version {version} returned NaN or infinity")
+    return Prediction(logits, values, version)
+
+
+def _joined(parts: Sequence[Array]) -> Array:
+    # Always a copy: Numba would compile every kernel again for the read-only arrays of the wire.
+    return np.concatenate(parts, dtype=np.float32)
+
+
+class LocalEvaluator:
+    """Computes on the caller's thread, on one CPU core."""
+
+    def __init__(self, game: Game, model: "Model", version: int) -> None:
+        for key, value in model_metadata(game).items():
+            if model.metadata.get(key) != value:
+                raise InputError(
+                    f"model version {version} has {key} {model.metadata.get(key)}, where this game has {value}"
+                )
+        self._game, self._model, self.version = game, model, version
+
+    @classmethod
+    def load(cls, game: Game, run: RunDirectory, version: int) -> "LocalEvaluator":
+        from playmesh.runtime.backend import Model, ModelError
+
+        path = run.models.file(game.name, version)
+        try:
+            return cls(game, Model(path), version)
+        except ModelError as error:
+            raise InputError(f"cannot load {path}: {error}") from None
+
+    async def __call__(self, rows: Array) -> Prediction:
+        parts = [
+            self._model.run({ROWS: rows[at : at + LOCAL_BATCH]}) for at in range(0, len(rows), LOCAL_BATCH)
+        ]
+        logits, values = map(_joined, zip(*parts, strict=True))
+        return _checked(self._game, rows, logits, values, self.version)
+
+
+class RemoteEvaluator:
+    """Waits out a service that is starting, restarting, full, or has moved to another port."""
+
+    TRANSIENT = frozenset(
+        grpc.StatusCode[name]
+        for name in ("UNAVAILABLE", "CANCELLED", "DEADLINE_EXCEEDED", "RESOURCE_EXHAUSTED", "NOT_FOUND")
+    )
+
+    def __init__(self, game: Game, find_address: Callable[[], str | None], priority: int) -> None:
+        self._game, self._find_address, self._priority = game, find_address, priority
+        self._client: AsyncClient | None = None
+        self._last_heard = time.monotonic()
+
+    @contextlib.asynccontextmanager
+    async def connected(self) -> AsyncIterator["RemoteEvaluator"]:
+        follower = asyncio.create_task(self._follow_address())
+        try:
+            yield self
+        finally:
+            follower.cancel()
+            if self._client:
+                await self._client.close()
+
+    async def _follow_address(self) -> None:
+        address = None
+        while True:
+            if (found := self._find_address()) and found != address:
+                address, old, self._client = found, self._client, AsyncClient(found)
+                if old:
+                    await old.close()
+            await asyncio.sleep(2 * RETRY_SECONDS)
+
+    async def __call__(self, rows: Array) -> Prediction:
+        most = max(1, MAX_REQUEST_BYTES // rows.shape[1])
+        parts = [await self._infer(rows[at : at + most]) for at in range(0, len(rows), most)]
+        logits, values, versions = zip(*parts, strict=True)
+        return _checked(self._game, rows, _joined(logits), _joined(values), versions[0])
+
+    async def _infer(self, rows: Array) -> Prediction:
+        while True:
+            cause = "it has not started on this host"
+            try:
+                if self._client:
+                    outputs, version = await self._client.infer(
+                        self._game.name, {ROWS: rows}, priority=self._priority
+                    )
+                    self._last_heard = time.monotonic()
+                    return Prediction(outputs[POLICY], outputs[VALUE], version)
+            except RequestError as error:
+                if error.code not in self.TRANSIENT:
+                    raise PlaymeshError(f"the inference service refused a request: {error}") from None
+                cause = error.message
+            if time.monotonic() > self._last_heard + PATIENCE_SECONDS:
+                self._last_heard = time.monotonic()
+                log.warning("waiting for the inference service: %s", cause)
+            await asyncio.sleep(RETRY_SECONDS)

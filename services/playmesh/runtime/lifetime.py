@@ -1,0 +1,72 @@
+"""How a service starts and stops."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# Set by a supervisor that holds the other end of the service's standard input.
+SUPERVISED = "PLAYMESH_SUPERVISED"
+
+
+def stop_signals() -> list[signal.Signals]:
+    """`nohup` asks for a hang-up to be ignored."""
+    return [s for s in STOP_SIGNALS if s != signal.SIGHUP or signal.getsignal(s) != signal.SIG_IGN]
+
+
+def on_stop(action: Callable[[], object]) -> None:
+    for number in stop_signals():
+        signal.signal(number, lambda *_: action())
+
+
+def begin(service: str) -> None:
+    """Call first. Until a service has something to save and says so, a stop signal ends it at once."""
+    on_stop(lambda: os._exit(0))
+    log_to_stderr(service)
+    if os.environ.get(SUPERVISED):
+        threading.Thread(target=_stop_with_supervisor, name="lifeline", daemon=True).start()
+
+
+def log_to_stderr(name: str) -> None:
+    logging.basicConfig(format=f"%(asctime)s {name:9} %(message)s", datefmt="%H:%M:%S", force=True)
+    logging.getLogger("playmesh").setLevel(logging.INFO)
+    logging.raiseExceptions = False  # a closed terminal must not stop a service from saving its work
+
+
+def _stop_with_supervisor() -> None:
+    while os.read(sys.stdin.fileno(), 1):
+        pass
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+
+def run_until_stopped(main: Coroutine[Any, Any, None]) -> None:
+    """Run `main` on uvloop. A stop signal cancels it, once; it cleans up in its `finally` blocks."""
+    import uvloop
+
+    async def supervise() -> None:
+        task = asyncio.create_task(main)
+        for number in stop_signals():
+            asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+        with contextlib.suppress(asyncio.CancelledError):
+            await task
+
+    try:
+        uvloop.run(supervise())
+    finally:
+        on_stop(lambda: None)
+
+
+async def together(*coroutines: Coroutine[Any, Any, None]) -> None:
+    """Like a task group, but the first failure is raised as it is."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            for coroutine in coroutines:
+                group.create_task(coroutine)
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None

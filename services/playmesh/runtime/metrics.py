@@ -1,0 +1,152 @@
+"""Metrics travel as snapshots: each process publishes its totals, and readers add them up."""
+
+import contextlib
+import logging
+import os
+import secrets
+import socket
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import prometheus_client
+import psutil
+from prometheus_client import CollectorRegistry, Counter, Gauge, Metric
+
+from playmesh.errors import PlaymeshError
+from playmesh.store import files
+
+log = logging.getLogger(__name__)
+prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+
+PERIOD_SECONDS = 1.0
+SILENT_SECONDS = 5.0  # after which a process counts as dead
+# Gauges are summed over processes, except these.
+HIGHEST = {"playmesh_model_version"}
+
+
+class Meters:
+    """One process's registry, with the metrics that every service has."""
+
+    def __init__(self, service: str) -> None:
+        self.service = service
+        self.registry = registry = CollectorRegistry()
+        self.stage_seconds = Counter(
+            "playmesh_stage_seconds", "CPU time by stage of work.", ["stage"], registry=registry
+        )
+        by_service: dict[str, Any] = {"labelnames": ["service"], "registry": registry}
+        Gauge("playmesh_processes", "Live processes.", **by_service).labels(service).set(1)
+        memory = Gauge("playmesh_memory_bytes", "Resident memory.", **by_service).labels(service)
+        memory.set_function(lambda: psutil.Process().memory_info().rss)
+        self._cpu = Counter("playmesh_cpu_seconds", "CPU time used.", **by_service).labels(service)
+        self._cpu_counted = 0.0
+
+    def snapshot(self, closed: bool = False) -> dict[str, Any]:
+        used = time.process_time()
+        self._cpu.inc(used - self._cpu_counted)
+        self._cpu_counted = used
+        families = [
+            {
+                "name": family.name,
+                "type": family.type,
+                "help": family.documentation,
+                "samples": [sample[:3] for sample in family.samples],
+            }
+            for family in self.registry.collect()
+        ]
+        return {"service": self.service, "time": time.time(), "closed": closed, "families": families}
+
+    @contextlib.contextmanager
+    def published(self, folder: Path) -> Iterator[None]:
+        """Publish a snapshot every second, from a thread, and a last one on the way out."""
+        path = folder / f"{self.service}-{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(4)}.json"
+        done = threading.Event()
+
+        def publish(closed: bool) -> None:
+            try:
+                files.write_json(path, self.snapshot(closed), durable=False)
+            except PlaymeshError as error:
+                log.warning("%s", error)
+
+        def repeat() -> None:
+            publish(False)
+            while not done.wait(PERIOD_SECONDS):
+                publish(False)
+            publish(True)
+
+        thread = threading.Thread(target=repeat, name="metrics", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+
+def is_live(snapshot: dict[str, Any]) -> bool:
+    return not snapshot["closed"] and time.time() < snapshot["time"] + SILENT_SECONDS
+
+
+class SnapshotReader:
+    """Holds the last good snapshot of every process that the run has had, so that no counter falls."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._snapshots: dict[str, dict[str, Any]] = {}
+        self._lock = threading.Lock()
+
+    def read(self) -> dict[str, dict[str, Any]]:
+        """By file name."""
+        with self._lock:
+            for name in files.names(self._folder):
+                if name.endswith(".json") and not self._snapshots.get(name, {}).get("closed"):
+                    with contextlib.suppress(PlaymeshError, OSError):
+                        snapshot = files.read_json(self._folder / name)
+                        if isinstance(snapshot, dict) and "families" in snapshot:
+                            self._snapshots[name] = snapshot
+            return dict(self._snapshots)
+
+    def totals(self) -> "Totals":
+        return add_up(self.read().values())
+
+
+Labels = tuple[tuple[str, str], ...]
+
+
+class Totals(NamedTuple):
+    families: list[Metric]
+
+    def by_label(self, name: str, label: str, **only: str) -> dict[str, float]:
+        """The samples of that name and with the labels `only`, summed for each value of `label`."""
+        sums: dict[str, float] = defaultdict(float)
+        for family in self.families:
+            for sample in family.samples if name.startswith(family.name) else ():
+                if sample.name == name and only.items() <= sample.labels.items():
+                    sums[sample.labels.get(label, "")] += sample.value
+        return sums
+
+    def get(self, name: str, **only: str) -> float:
+        return sum(self.by_label(name, "", **only).values())
+
+
+def add_up(snapshots: Iterable[dict[str, Any]]) -> Totals:
+    """Dead processes keep their counters and histograms, and lose their gauges."""
+    families: dict[str, Metric] = {}
+    sums: dict[tuple[str, str, Labels], float] = {}
+    for snapshot in snapshots:
+        live = is_live(snapshot)
+        for family in snapshot["families"]:
+            name = family["name"]
+            if family["type"] == "gauge" and not live:
+                continue
+            families.setdefault(name, Metric(name, family["help"], family["type"]))
+            for sample, labels, value in family["samples"]:
+                key = (name, sample, tuple(labels.items()))
+                so_far = sums.get(key, 0.0)
+                sums[key] = max(so_far, value) if name in HIGHEST else so_far + value
+    for (name, sample, labels), value in sums.items():
+        families[name].add_sample(sample, dict(labels), value)
+    return Totals([families[name] for name in sorted(families)])

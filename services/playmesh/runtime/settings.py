@@ -1,0 +1,160 @@
+"""Every setting, with its type, limits and default. docs/settings.md says what each is for."""
+
+import re
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+from playmesh import games
+from playmesh.runtime import machine
+
+if TYPE_CHECKING:
+    from playmesh.games.base import Game
+    from playmesh.search.search import Plan
+
+MAX_SIMULATIONS = 100_000
+
+
+def _check_address(address: str) -> str:
+    match = re.fullmatch(r"(\[[0-9a-fA-F:]+\]|[A-Za-z0-9._-]+):([0-9]{1,5})", address)
+    if not match or int(match[2]) > 65535:
+        raise ValueError("must be HOST:PORT, such as 127.0.0.1:8001")
+    return address
+
+
+def _check_device(device: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda:[0-9]{1,3}", device):
+        raise ValueError("must be auto, cpu or cuda:N")
+    return device
+
+
+def _no_booleans(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+Address = Annotated[str, AfterValidator(_check_address)]
+Device = Annotated[str, AfterValidator(_check_device)]
+Integer = Annotated[int, BeforeValidator(_no_booleans)]
+Number = Annotated[float, BeforeValidator(_no_booleans)]
+Simulations = Annotated[Integer, Field(ge=1, le=MAX_SIMULATIONS)]
+Auto = Literal["auto"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class GameSettings(Section):
+    name: str = "blob"
+    players: Integer = Field(4, ge=3, le=8)
+    cards: Integer = Field(5, ge=1, le=13)
+    mixed: bool = False
+
+    def create(self) -> "Game":
+        return games.create(self.name, self.players, self.cards, self.mixed)
+
+
+class NetworkSettings(Section):
+    name: Literal["blob-towers", "blob-towers-large", "blobnet-small", "blobnet"]
+
+
+class SearchSettings(Section):
+    worlds: Integer = Field(ge=1, le=4096)
+    simulations: Simulations
+    candidates: Integer = Field(0, ge=0, le=4096)
+    exploration: Number = Field(1.5, gt=0, le=100)
+    value_weight: Number = Field(8.0, gt=0, le=1000)
+    schedule: list[tuple[Annotated[Integer, Field(ge=0)], Simulations]] = Field([], max_length=100)
+
+    @field_validator("schedule")
+    @classmethod
+    def _in_order(cls, schedule: list[tuple[int, int]]) -> list[tuple[int, int]]:
+        return sorted(schedule)
+
+    def plan(self, games_played: int = 0) -> "Plan":
+        from playmesh.search.search import Plan
+
+        reached = [simulations for games, simulations in self.schedule if games <= games_played]
+        simulations = reached[-1] if reached else self.simulations
+        return Plan(self.worlds, simulations, self.candidates, self.exploration, self.value_weight)
+
+
+class SelfplaySettings(Section):
+    processes: Annotated[Integer, Field(ge=1, le=256)] | Auto = "auto"
+    games: Annotated[Integer, Field(ge=1, le=65_536)] | Auto = "auto"
+    noise: Number = Field(0.25, ge=0, le=1)
+    random_moves: Number = Field(0.05, ge=0, le=1)
+
+    def process_count(self) -> int:
+        if self.processes != "auto":
+            return self.processes
+        # Without a GPU, the model needs most of the cores.
+        return max(1, machine.cores() // (2 if machine.has_nvidia_driver() else 4))
+
+    def game_count(self) -> int:
+        if self.games != "auto":
+            return self.games
+        return 1024 if machine.has_nvidia_driver() else 512
+
+
+class InferenceSettings(Section):
+    address: Address = "127.0.0.1:8001"
+    device: Device = "auto"
+    workers: Annotated[Integer, Field(ge=1, le=256)] | Auto = "auto"
+    max_batch: Annotated[Integer, Field(ge=1, le=65_536)] | Auto = "auto"
+    max_wait_ms: Number = Field(0.0, ge=0, le=1000)
+    queue_mb: Number = Field(256.0, gt=0, le=65_536)
+
+
+class TrainerSettings(Section):
+    device: Device = "auto"
+    seed: Integer = Field(0, ge=0, lt=2**63)
+    init_from: str = ""
+    replay_ratio: Number = Field(4.0, ge=0, le=1000)
+    window: Integer = Field(1_000_000, ge=1000, le=100_000_000)
+    batch: Integer = Field(512, ge=2, le=65_536)
+    learning_rate: Number = Field(0.003, gt=0, le=1)
+    td_lambda: Number = Field(0.6, ge=0, le=1)
+    publish_seconds: Number = Field(2.0, gt=0, le=86_400)
+    checkpoint_seconds: Number = Field(10.0, gt=0, le=86_400)
+
+
+class ArenaSettings(Section):
+    share: Number = Field(0.03, ge=0, le=1)
+    games: Integer = Field(1000, ge=16, le=1_000_000)
+    gate: bool = False
+
+
+class StoreSettings(Section):
+    max_gb: Number = Field(0.0, ge=0)
+    keep_versions: list[Integer] = Field([], max_length=10_000)
+
+
+class ExporterSettings(Section):
+    address: Address = "127.0.0.1:8002"
+
+
+class Settings(Section):
+    game: GameSettings = GameSettings()
+    network: NetworkSettings
+    search: SearchSettings
+    selfplay: SelfplaySettings = SelfplaySettings()
+    inference: InferenceSettings = InferenceSettings()
+    trainer: TrainerSettings = TrainerSettings()
+    arena: ArenaSettings = ArenaSettings()
+    store: StoreSettings = StoreSettings()
+    exporter: ExporterSettings = ExporterSettings()
+
+    def flat(self) -> dict[str, Any]:
+        """By dotted key, as JSON values."""
+        sections = self.model_dump(mode="json")
+        return {f"{name}.{key}": value for name, keys in sections.items() for key, value in keys.items()}
+
+
+KEYS = [
+    f"{name}.{key}"
+    for name, section in Settings.model_fields.items()
+    for key in getattr(section.annotation, "model_fields", ())
+]

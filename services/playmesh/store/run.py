@@ -1,0 +1,79 @@
+"""Where everything is in a run directory, and the small files by which services find each other."""
+
+import contextlib
+import errno
+import fcntl
+import socket
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from playmesh.errors import PlaymeshError
+from playmesh.store import files
+from playmesh.store.chunks import Chunks
+from playmesh.store.models import ModelRepository
+
+FORMAT_VERSION = 1
+PACE_LIFETIME_SECONDS = 10
+
+
+class Pace(NamedTuple):
+    """The trainer's word to self-play."""
+
+    games: int  # in the whole run
+    hold: bool  # the trainer is behind
+
+
+class RunDirectory:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.settings_file = path / "run.toml"
+        self.summary_file = path / "summary.json"
+        self.standings_file = path / "arena" / "standings.json"
+        self.checkpoints = path / "checkpoints"
+        self.metrics = path / "metrics"
+        self.chunks = Chunks(path / "games")
+        self.models = ModelRepository(path / "models")
+        self._pace_file = path / "live" / "pace.json"
+
+    def _address_file(self, service: str) -> Path:
+        return self.path / "live" / socket.gethostname() / f"{service}.address"
+
+    def record_address(self, service: str, address: str) -> None:
+        files.write(self._address_file(service), address.encode(), durable=False)
+
+    def find_address(self, service: str, configured: str) -> str | None:
+        """Where to call a service. For port 0, that is where it last listened on this host, if ever."""
+        if not configured.endswith(":0"):
+            return configured
+        try:
+            return self._address_file(service).read_text() or None
+        except FileNotFoundError:
+            return None
+
+    def write_pace(self, pace: Pace) -> None:
+        files.write_json(self._pace_file, {**pace._asdict(), "time": time.time()}, durable=False)
+
+    def read_pace(self) -> Pace:
+        """A trainer that has fallen silent holds nobody up."""
+        with contextlib.suppress(PlaymeshError):
+            if said := files.read_json(self._pace_file):
+                return Pace(
+                    said["games"], said["hold"] and time.time() < said["time"] + PACE_LIFETIME_SECONDS
+                )
+        return Pace(0, False)
+
+    @contextlib.contextmanager
+    def sole(self, service: str) -> Iterator[None]:
+        """Be the run's only such service. A POSIX record lock dies with its process and works on NFS."""
+        path = self.path / "live" / f"{service}.lock"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a") as file:
+            try:
+                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:
+                if error.errno in (errno.EACCES, errno.EAGAIN):
+                    raise PlaymeshError(f"another {service} is already running on {self.path}") from None
+                raise PlaymeshError(f"cannot lock {path}: {error.strerror}") from None
+            yield

@@ -1,0 +1,50 @@
+"""What the arena has found: arena/standings.json."""
+
+from pydantic import BaseModel, ValidationError
+
+from playmesh.errors import PlaymeshError
+from playmesh.store import files
+from playmesh.store.run import RunDirectory
+
+
+class Match(BaseModel):
+    """One player against a table of one opponent. Intervals are half-widths at 95%."""
+
+    games: int
+    margin: float
+    margin_ci95: float
+    win_rate: float  # the share of first places; ties are split
+    win_rate_ci95: float
+    ahead: float  # the share of the opponent's seats that the player outscored; ties count half
+    ahead_ci95: float
+
+
+class Trial(BaseModel):
+    version: int
+    time: float
+    rating: float
+    rating_ci95: float
+    matches: dict[str, Match]  # by opponent: a fixed one's name, or a version's number
+
+
+class Standings(BaseModel):
+    best: int | None = None
+    anchors: list[int] = []
+    on_trial: int | None = None
+    trials: list[Trial] = []  # oldest first
+
+    def versions_in_use(self) -> set[int]:
+        return {version for version in (self.best, self.on_trial, *self.anchors) if version is not None}
+
+
+def read(run: RunDirectory) -> Standings:
+    try:
+        return Standings.model_validate_json(run.standings_file.read_bytes())
+    except FileNotFoundError:
+        return Standings()
+    except ValidationError as error:
+        raise PlaymeshError(f"{run.standings_file} is damaged: {error.errors()[0]['msg']}") from None
+
+
+def write(run: RunDirectory, standings: Standings) -> None:
+    files.write(run.standings_file, standings.model_dump_json().encode())
