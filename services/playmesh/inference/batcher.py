@@ -1,0 +1,220 @@
+"""Joins the rows of waiting requests into model calls, on threads of its own."""
+
+import asyncio
+import contextlib
+import os
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from grpc import StatusCode
+from numpy.typing import NDArray
+
+from playmesh.inference.meters import InferenceMeters
+from playmesh.runtime.backend import ModelError
+from playmesh_client import RequestError
+
+Tensors = list[NDArray[Any]]
+
+JOB_OVERHEAD_BYTES = 2048  # so that tiny requests count against the queue's limit too
+LOW_PRIORITY_TURN = 4  # low priority leads every fourth batch, so that it cannot starve
+WORKER_NICENESS = 5
+
+
+class Runner(Protocol):
+    def run(self, inputs: Mapping[str, NDArray[Any]]) -> Tensors: ...
+
+
+class Limits(NamedTuple):
+    workers: int  # model calls side by side
+    max_batch: int  # rows in one call
+    queue_bytes: int  # for each priority
+    max_wait: float = 0.0  # seconds that a request may be held for a fuller batch
+
+
+class Job:
+    """One request. Its rows may be spread over several calls, all to the same model."""
+
+    __slots__ = (
+        "answer", "arrived", "bytes", "deadline", "done", "inputs", "kind", "model", "parts", "rows", "taken",
+    )  # fmt: skip
+
+    def __init__(self, model: Runner, inputs: dict[str, NDArray[Any]], deadline: float) -> None:
+        self.model, self.inputs, self.deadline = model, inputs, deadline
+        arrays = inputs.values()
+        self.rows = len(next(iter(arrays)))
+        self.bytes = JOB_OVERHEAD_BYTES + sum([array.nbytes for array in arrays])
+        self.kind = (model, *[array.shape[1:] for array in arrays])  # equal kinds can share a call
+        self.arrived = time.monotonic()
+        self.answer: asyncio.Future[Tensors] = asyncio.get_running_loop().create_future()
+        self.taken = 0  # rows given to workers; under the batcher's lock
+        self.done = 0  # rows computed; this and `parts` belong to the event loop
+        self.parts: list[tuple[int, Tensors]] = []
+
+
+class _Slice(NamedTuple):
+    job: Job
+    start: int
+    stop: int
+
+
+class _Queue:
+    def __init__(self) -> None:
+        self.jobs: deque[Job] = deque()
+        self.rows = self.bytes = 0
+
+
+class Batcher:
+    """A free worker takes whatever is queued, oldest first, without a trip through the event loop."""
+
+    def __init__(self, limits: Limits, meters: InferenceMeters) -> None:
+        self.limits, self._meters = limits, meters
+        self._loop = asyncio.get_running_loop()
+        self._normal, self._low = _Queue(), _Queue()
+        self._changed = threading.Condition(threading.Lock())
+        self._batches = 0
+        self._stopped = False
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator["Batcher"]:
+        workers = [threading.Thread(target=self._work, name="model") for _ in range(self.limits.workers)]
+        for worker in workers:
+            worker.start()
+        try:
+            yield self
+        finally:
+            with self._changed:
+                self._stopped = True
+                self._changed.notify_all()
+            for worker in workers:
+                worker.join()
+
+    def submit(self, job: Job, low_priority: bool = False) -> None:
+        """Queue a job. Cancel its answer to withdraw it."""
+        queue = self._low if low_priority else self._normal
+        with self._changed:
+            if queue.jobs and queue.bytes + job.bytes > self.limits.queue_bytes:
+                raise RequestError(StatusCode.RESOURCE_EXHAUSTED, "the queue is full (inference.queue_mb)")
+            queue.jobs.append(job)
+            queue.rows += job.rows
+            queue.bytes += job.bytes
+            self._changed.notify()
+
+    def _work(self) -> None:
+        if sys.platform == "linux":
+            # The threads that feed the model must not wait behind it for a core.
+            os.nice(WORKER_NICENESS)
+        while (batch := self._next_batch()) is not None:
+            if batch:
+                self._loop.call_soon_threadsafe(self._deliver, self._compute(batch))
+
+    def _next_batch(self) -> list[_Slice] | None:
+        with self._changed:
+            while not self._stopped and (wait := self._time_to_wait()) != 0:
+                self._changed.wait(wait)
+            if self._stopped:
+                return None
+            self._batches += 1
+            batch: list[_Slice] = []
+            room, queues = self.limits.max_batch, (self._normal, self._low)
+            for queue in queues if self._batches % LOW_PRIORITY_TURN else queues[::-1]:
+                room = self._take(queue, batch, room)
+            if self._normal.jobs or self._low.jobs:
+                self._changed.notify()
+            return batch
+
+    def _time_to_wait(self) -> float | None:
+        """None while there is nothing to do."""
+        arrivals = [queue.jobs[0].arrived for queue in (self._normal, self._low) if queue.jobs]
+        if not arrivals:
+            return None
+        if self._normal.rows + self._low.rows >= self.limits.max_batch:
+            return 0
+        return max(0, min(arrivals) + self.limits.max_wait - time.monotonic())
+
+    def _take(self, queue: _Queue, batch: list[_Slice], room: int) -> int:
+        """Move rows from the queue into the batch, and return the room left."""
+        now = time.monotonic()
+        passed_over: list[Job] = []
+        while queue.jobs and room and len(passed_over) < self.limits.max_batch:
+            job = queue.jobs.popleft()
+            rows = job.rows - job.taken
+            if now > job.deadline:
+                late = RequestError(StatusCode.DEADLINE_EXCEEDED, "the deadline passed in the queue")
+                self._loop.call_soon_threadsafe(self._deliver, [(_Slice(job, 0, 0), late)])
+            elif not job.answer.done():
+                if batch and job.kind != batch[0].job.kind:
+                    passed_over.append(job)
+                    continue
+                if not job.taken:
+                    self._meters.queue_seconds.observe(now - job.arrived)
+                rows = min(rows, room)
+                batch.append(_Slice(job, job.taken, job.taken + rows))
+                room -= rows
+            job.taken += rows
+            queue.rows -= rows
+            if job.taken < job.rows:
+                passed_over.append(job)
+            else:
+                queue.bytes -= job.bytes
+        queue.jobs.extendleft(reversed(passed_over))
+        return room
+
+    def _compute(self, batch: list[_Slice]) -> list[tuple[_Slice, Tensors | RequestError]]:
+        try:
+            outputs = self._call_model(batch)
+        except (ModelError, MemoryError) as error:
+            if len(batch) == 1:
+                return [(batch[0], RequestError(StatusCode.INVALID_ARGUMENT, f"the model failed: {error}"))]
+            # Halve the batch until the request at fault stands alone.
+            return self._compute(batch[: len(batch) // 2]) + self._compute(batch[len(batch) // 2 :])
+        results: list[tuple[_Slice, Tensors | RequestError]] = []
+        end = 0
+        for piece in batch:
+            start, end = end, end + piece.stop - piece.start
+            results.append((piece, [output[start:end] for output in outputs]))
+        return results
+
+    def _call_model(self, batch: list[_Slice]) -> Tensors:
+        first = batch[0].job
+        inputs = {name: _join([job.inputs[name][a:b] for job, a, b in batch]) for name in first.inputs}
+        rows = sum([stop - start for _, start, stop in batch])
+        began, cpu = time.perf_counter(), time.thread_time()
+        outputs = first.model.run(inputs)
+        self._meters.model_cpu.inc(time.thread_time() - cpu)
+        self._meters.compute_seconds.observe(time.perf_counter() - began)
+        self._meters.batch_size.observe(rows)
+        if any(output.shape[:1] != (rows,) for output in outputs):
+            raise ModelError("an output does not have one row for each input row")
+        return outputs
+
+    def _deliver(self, results: list[tuple[_Slice, Tensors | RequestError]]) -> None:
+        for (job, start, stop), result in results:
+            if job.answer.done():
+                continue
+            if isinstance(result, RequestError):
+                job.answer.set_exception(result)
+            elif stop - start == job.rows:
+                job.answer.set_result(result)
+            else:
+                job.parts.append((start, result))
+                job.done += stop - start
+                if job.done == job.rows:
+                    _assemble(job)
+
+
+def _assemble(job: Job) -> None:
+    parts = [tensors for _, tensors in sorted(job.parts, key=lambda part: part[0])]
+    try:
+        job.answer.set_result([np.concatenate(pieces) for pieces in zip(*parts, strict=True)])
+    except ValueError:
+        cause = "the shape of the model's output depends on the batch, so the request cannot be split"
+        job.answer.set_exception(RequestError(StatusCode.INVALID_ARGUMENT, cause))
+
+
+def _join(arrays: Tensors) -> NDArray[Any]:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

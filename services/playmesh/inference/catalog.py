@@ -1,0 +1,139 @@
+"""The models being served. New versions are loaded, checked and warmed off the event loop, then swapped in."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from grpc import StatusCode
+
+from playmesh.inference.meters import InferenceMeters
+from playmesh.runtime.backend import VARIES, Model, ModelError
+from playmesh.store.models import ModelRepository
+from playmesh_client import RequestError
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.2
+LOG_SECONDS = 60  # between messages about routine swaps
+MAX_REFUSALS = 1000  # remembered, so that a bad file is not loaded again until it changes
+
+
+class Served(NamedTuple):
+    name: str
+    version: int
+    model: Model
+
+
+class Catalog:
+    def __init__(
+        self,
+        repository: ModelRepository,
+        device: str,
+        meters: InferenceMeters,
+        *,
+        own_model: str | None = None,
+        newest_allowed: Callable[[], int | None] = lambda: None,
+    ) -> None:
+        """`own_model` names the model that a run's trainer will publish.
+
+        It must keep the tensors of its first version, and give finite outputs.
+        """
+        self.repository, self._device, self._meters = repository, device, meters
+        self._own_model, self._newest_allowed = own_model, newest_allowed
+        self.current: dict[str, Served] = {}
+        self._refusals: dict[tuple[str, int], tuple[object, str]] = {}  # the file's stamp, and why
+        self._logged = -float("inf")
+
+    def find(self, name: str) -> Served:
+        if served := self.current.get(name):
+            return served
+        if name == self._own_model:
+            raise RequestError(
+                StatusCode.UNAVAILABLE, f"the trainer has not yet published a usable {name} model"
+            )
+        known = ", ".join(sorted(self.current)) or "none"
+        raise RequestError(StatusCode.NOT_FOUND, f"unknown model {name!r:.80}; serving: {known}")
+
+    async def follow(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            await asyncio.to_thread(self.refresh)
+
+    def refresh(self) -> None:
+        """Serve the newest good version of each model. Requests under way keep the one they began with."""
+        for name in self.repository.names():
+            versions = self.repository.versions(name)
+            if name == self._own_model:
+                if name not in self.current:
+                    any(self._serve(name, version) for version in versions)
+                if (allowed := self._newest_allowed()) is not None:
+                    versions = [version for version in versions if version <= allowed]
+            now = self.current[name].version if name in self.current else -1
+            any(self._serve(name, version) for version in reversed(versions) if version > now)
+
+    def _serve(self, name: str, version: int) -> bool:
+        try:
+            served = self._load(name, version)
+        except ModelError:
+            return False
+        if name not in self.current or time.monotonic() > self._logged + LOG_SECONDS:
+            self._logged = time.monotonic()
+            log.info("serving %s version %d", name, version)
+        self.current = {**self.current, name: served}
+        self._meters.version.set(self.current.get(self._own_model or name, served).version)
+        return True
+
+    def _load(self, name: str, version: int) -> Served:
+        path = self.repository.file(name, version)
+        try:
+            status = path.stat()
+        except OSError as error:
+            raise ModelError(f"its model.onnx cannot be read: {error.strerror}") from None
+        stamp = (status.st_size, status.st_mtime_ns)
+        refused_stamp, why = self._refusals.get((name, version), (None, ""))
+        if refused_stamp == stamp:
+            raise ModelError(why)
+        try:
+            model = Model(path, self._device)
+            if name in self.current:
+                _check_same_tensors(model, self.current[name].model)
+            _warm_up(model, must_be_finite=name == self._own_model)
+        except ModelError as error:
+            if len(self._refusals) >= MAX_REFUSALS:
+                self._refusals.clear()
+            self._refusals[name, version] = (stamp, str(error))
+            self._meters.loads.labels("refused").inc()
+            log.warning("refused %s version %d: %s", name, version, error)
+            raise
+        self._meters.loads.labels("loaded").inc()
+        return Served(name, version, model)
+
+
+def _check_same_tensors(new: Model, old: Model) -> None:
+    for ours, theirs in ((new.inputs, old.inputs), (new.outputs, old.outputs)):
+        if ours != theirs:
+            raise ModelError(
+                f"it has {', '.join(map(str, ours))}, but callers expect {', '.join(map(str, theirs))}"
+            )
+
+
+def _warm_up(model: Model, must_be_finite: bool) -> None:
+    if not model.inputs:
+        raise ModelError("it has no inputs")
+    for spec in model.inputs:
+        if spec.shape[:1] != (VARIES,):
+            raise ModelError(f"its batch size is fixed ({spec}); export it with a dynamic first dimension")
+    if any(VARIES in spec.shape[1:] for spec in model.inputs):
+        return  # there is no telling which sizes it accepts
+    for rows in (1, 3):
+        outputs = model.run(
+            {spec.name: np.zeros((rows, *spec.shape[1:]), spec.dtype) for spec in model.inputs}
+        )
+        for spec, output in zip(model.outputs, outputs, strict=True):
+            if output.shape[:1] != (rows,):
+                raise ModelError(f"{spec.name} has shape {list(output.shape)} for {rows} rows")
+            if must_be_finite and not np.isfinite(output).all():
+                raise ModelError(f"{spec.name} is not finite")

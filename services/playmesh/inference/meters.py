@@ -1,0 +1,42 @@
+"""The inference service's metrics."""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+from playmesh.runtime.metrics import Meters
+
+SECONDS = [scale * step for scale in (1e-4, 1e-3, 1e-2, 1e-1, 1) for step in (1, 1.5, 2.5, 4, 6)] + [10]
+
+
+class InferenceMeters(Meters):
+    def __init__(self) -> None:
+        super().__init__("inference")
+        registry = self.registry
+
+        def seconds(name: str, meaning: str) -> Histogram:
+            buckets = [round(bound, 6) for bound in SECONDS]
+            return Histogram(
+                f"playmesh_inference_{name}_seconds", meaning, buckets=buckets, registry=registry
+            )
+
+        self.batch_size = Histogram(
+            "playmesh_inference_batch_size",
+            "Real rows per model call.",
+            buckets=[2**power for power in range(14)],
+            registry=registry,
+        )
+        self.request_seconds = seconds("request", "From a request's arrival until its answer is ready.")
+        self.queue_seconds = seconds(
+            "queue", "From a request's arrival until its first rows reach the model."
+        )
+        self.compute_seconds = seconds("compute", "Wall time of a model call.")
+        self.model_cpu = self.stage_seconds.labels("model")
+        self.errors = Counter("playmesh_inference_errors", "Failed requests.", ["code"], registry=registry)
+        self.loads = Counter(
+            "playmesh_model_loads", "Versions loaded or refused.", ["result"], registry=registry
+        )
+        for result in ("loaded", "refused"):
+            self.loads.labels(result)
+        self.version = Gauge("playmesh_model_version", "The version being served.", registry=registry)
+        self.device = Gauge(
+            "playmesh_inference_device", "Services on each device.", ["device"], registry=registry
+        )

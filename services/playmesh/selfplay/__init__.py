@@ -1,0 +1,1 @@
+"""The self-play service: many games per process, searched through the inference service."""

@@ -1,0 +1,100 @@
+"""A group of games that move in step, each replaced as soon as it ends."""
+
+import json
+import math
+import secrets
+
+import numpy as np
+from numpy.random import Generator
+
+from playmesh.games.base import CHANCE, OVER, Array, Game, sample
+from playmesh.games.records import NO_ACTION, Records
+from playmesh.search.evaluator import Evaluator
+from playmesh.search.search import Plan, Search
+
+# Games join over this many moves. They then end at a steady rate, and the first ones end soon.
+RAMP_MOVES = 14
+
+
+class Cohort:
+    def __init__(
+        self, game: Game, evaluator: Evaluator, size: int, rng: Generator, random_moves: float = 0.0
+    ) -> None:
+        self.search = Search(game, evaluator, rng)
+        self._game, self._rng, self._size, self._random_moves = game, rng, size, random_moves
+        self._moves = self._ended = 0
+        self._id_prefix = secrets.token_hex(10)
+        self._starts = game.start(size, rng)
+        self._states = self._starts.copy()
+        self._turn = np.zeros(size, np.int64)
+        turns = (size, game.longest)
+        self._actions = np.full(turns, NO_ACTION, np.int16)
+        self._searched = np.zeros(turns, bool)
+        self._policy = np.zeros((*turns, game.shape.actions), np.float16)
+        self._value = np.zeros((*turns, game.shape.seats), np.float16)
+        self._version = np.zeros(turns, np.int32)
+        self._skip_to_decisions(np.arange(size))
+
+    async def move(self, plan: Plan) -> Records | None:
+        """Search and make one move in every game. Returns the games that have ended."""
+        self._moves += 1
+        games = np.arange(min(self._size, math.ceil(self._size * self._moves / RAMP_MOVES)))
+        mover = self._game.status(self._states[: len(games)]).mover
+        if len(deciding := games[mover != OVER]):
+            await self._decide(deciding, plan)
+        self._skip_to_decisions(games)
+        status = self._game.status(self._states[: len(games)])
+        over = status.mover == OVER
+        return self._replace(games[over], status.players[over]) if over.any() else None
+
+    async def _decide(self, games: Array, plan: Plan) -> None:
+        states = self._states.take(games)
+        decisions = await self.search.run(states, plan)
+        now = games, self._turn[games]
+        self._searched[now], self._version[now] = True, decisions.version
+        self._policy[now], self._value[now] = decisions.policy, decisions.value
+        # A few random moves show the critic what follows from the actions that the policy has given up.
+        wild = self._rng.random((len(games), 1)) < self._random_moves
+        self._play(
+            games, sample(np.where(wild, self._game.status(states).legal, decisions.policy), self._rng)
+        )
+
+    def _play(self, games: Array, actions: Array) -> None:
+        self._actions[games, self._turn[games]] = actions
+        self._turn[games] += 1
+        self._states.put(games, self._game.step(self._states.take(games), actions))
+
+    def _skip_to_decisions(self, games: Array) -> None:
+        """Play forced moves and chance."""
+        while len(games):
+            status = self._game.status(self._states.take(games))
+            actions, chance = status.legal.argmax(axis=1), status.mover == CHANCE
+            if chance.any():
+                actions[chance] = sample(self._game.chances(self._states.take(games[chance])), self._rng)
+            automatic = chance | (status.legal.sum(axis=1) == 1)
+            games = games[automatic]
+            if len(games):
+                self._play(games, actions[automatic])
+
+    def _replace(self, games: Array, players: Array) -> Records:
+        searched = self._searched[games]
+        records = Records(
+            ids=[f"{self._id_prefix}-{self._ended + number}" for number in range(len(games))],
+            setups=[
+                json.dumps(setup, separators=(",", ":"))
+                for setup in self._game.setups(self._starts.take(games))
+            ],
+            players=players,
+            actions=self._actions[games],
+            scores=self._game.scores(self._states.take(games)),
+            searched=searched,
+            policy=self._policy[games][searched],
+            value=self._value[games][searched],
+            weight=np.ones(searched.sum(), np.float16),
+            version=self._version[games][searched],
+        )
+        self._ended += len(games)
+        self._starts[games] = self._states[games] = self._game.start(len(games), self._rng)
+        self._turn[games], self._actions[games], self._searched[games] = 0, NO_ACTION, False
+        self._skip_to_decisions(games)
+        return records

@@ -1,0 +1,142 @@
+"""`playmesh selfplay`: one process, with several cohorts in flight so that one searches while others wait."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections import deque
+
+import numpy as np
+from prometheus_client import Counter, Gauge
+
+from playmesh.games.base import Array, Game
+from playmesh.games.records import Records
+from playmesh.runtime import lifetime
+from playmesh.runtime.config import Config
+from playmesh.runtime.evaluators import RemoteEvaluator
+from playmesh.runtime.metrics import Meters
+from playmesh.search.evaluator import Evaluator, Prediction
+from playmesh.search.search import Cost, Plan
+from playmesh.selfplay.cohort import Cohort
+from playmesh.store import parquet
+from playmesh_client._wire import LOW_PRIORITY
+
+log = logging.getLogger(__name__)
+
+COHORTS = 4
+SAVE_SECONDS = 2.0
+PACE_SECONDS = 0.25
+RATE_SECONDS = 20  # the span of the games-per-minute gauge
+
+
+class SelfplayMeters(Meters):
+    def __init__(self) -> None:
+        super().__init__("selfplay")
+        registry = self.registry
+        self.games = Counter("playmesh_selfplay_games", "Finished games.", registry=registry)
+        self.rate = Gauge("playmesh_selfplay_games_per_minute", "Over the last 20 s.", registry=registry)
+        self.stored = Counter(
+            "playmesh_selfplay_stored_bytes", "Size of the games written.", registry=registry
+        )
+        self.held = Counter(
+            "playmesh_selfplay_wait_seconds", "Time spent waiting for the trainer.", registry=registry
+        )
+
+
+class Selfplay:
+    def __init__(self, config: Config, game: Game, meters: SelfplayMeters) -> None:
+        self._settings, self._run, self._game, self._meters = config.settings, config.run, game, meters
+        self._writer = secrets.token_hex(4)
+        self._unsaved: list[Records] = []  # two seconds of games at most
+        self._finished = 0
+        self._games_at_start = self._run.chunks.listing().games if self._settings.search.schedule else 0
+        self._plan = self._plan_after(0)
+        self._may_play = asyncio.Event()
+
+    def _plan_after(self, games: int) -> Plan:
+        plan = self._settings.search.plan(max(games, self._games_at_start))
+        return plan._replace(noise=self._settings.selfplay.noise)
+
+    async def play(self) -> None:
+        address = self._settings.inference.address
+        evaluator = RemoteEvaluator(
+            self._game, lambda: self._run.find_address("inference", address), LOW_PRIORITY
+        )
+        games = self._settings.selfplay.game_count()
+        sizes = [len(part) for part in np.array_split(np.arange(games), min(COHORTS, games))]
+        log.info("playing %d games at once, at %d worlds x %d simulations", games, *self._plan[:2])
+        try:
+            async with evaluator.connected():
+                await lifetime.together(
+                    self._keep_pace(),
+                    self._keep_saving(),
+                    *(self._play_cohort(evaluator, size) for size in sizes),
+                )
+        finally:
+            self._save()
+
+    async def _play_cohort(self, evaluator: Evaluator, size: int) -> None:
+        cohort = Cohort(
+            self._game, evaluator, size, np.random.default_rng(), self._settings.selfplay.random_moves
+        )
+        while True:
+            await self._may_play.wait()
+            if records := await cohort.move(self._plan):
+                self._unsaved.append(records)
+                self._finished += len(records.ids)
+                self._meters.games.inc(len(records.ids))
+            cost, cohort.search.cost = cohort.search.cost, Cost()
+            self._meters.stage_seconds.labels("search").inc(cost.search)
+            self._meters.stage_seconds.labels("encode").inc(cost.encode)
+
+    async def _keep_pace(self) -> None:
+        history: deque[tuple[float, int]] = deque(maxlen=int(RATE_SECONDS / PACE_SECONDS))
+        while True:
+            pace = self._run.read_pace()
+            self._plan = self._plan_after(pace.games)
+            (self._may_play.clear if pace.hold else self._may_play.set)()
+            if not self._finished:
+                history.clear()  # start-up is not part of the rate
+            history.append((time.monotonic(), self._finished))
+            await asyncio.sleep(PACE_SECONDS)
+            self._meters.held.inc(PACE_SECONDS * pace.hold)
+            since, finished = history[0]
+            self._meters.rate.set(60 * (self._finished - finished) / (time.monotonic() - since))
+
+    async def _keep_saving(self) -> None:
+        while True:
+            await asyncio.sleep(SAVE_SECONDS)
+            self._save()
+
+    def _save(self) -> None:
+        if not self._unsaved:
+            return
+        began, batches = time.thread_time(), self._unsaved
+        data = parquet.to_bytes(batches)
+        games, positions = (
+            sum(len(batch.ids) for batch in batches),
+            sum(len(batch.weight) for batch in batches),
+        )
+        self._run.chunks.add(self._writer, games, positions, data)
+        self._unsaved = []
+        self._meters.stored.inc(len(data))
+        self._meters.stage_seconds.labels("store").inc(time.thread_time() - began)
+
+
+async def compile_kernels(game: Game, plan: Plan) -> None:
+    """Play a throw-away game. Compiling later would block the event loop, and with it a prompt stop."""
+
+    async def blank(rows: Array) -> Prediction:
+        logits, values = (np.zeros((len(rows), width), np.float32) for width in game.shape[2:])
+        return Prediction(logits, values, 0)
+
+    cohort = Cohort(game, blank, 1, np.random.default_rng(0))
+    while not await cohort.move(plan._replace(worlds=2, simulations=2, candidates=min(plan.candidates, 2))):
+        pass
+
+
+def main(config: Config) -> None:
+    game, meters = config.settings.game.create(), SelfplayMeters()
+    with meters.published(config.run.metrics):
+        asyncio.run(compile_kernels(game, config.settings.search.plan()))
+        lifetime.run_until_stopped(Selfplay(config, game, meters).play())
