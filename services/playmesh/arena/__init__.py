@@ -1,0 +1,1 @@
+"""The arena: measures new versions against fixed opponents and earlier versions."""

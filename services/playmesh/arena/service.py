@@ -1,0 +1,159 @@
+"""`playmesh arena`."""
+
+import asyncio
+import logging
+import math
+import time
+
+import numpy as np
+from prometheus_client import Gauge
+
+from playmesh.arena import ratings
+from playmesh.errors import PlaymeshError
+from playmesh.runtime import machine
+from playmesh.runtime.config import Config
+from playmesh.runtime.evaluators import LocalEvaluator
+from playmesh.runtime.metrics import Meters
+from playmesh.search import matches
+from playmesh.search.search import Plan
+from playmesh.store import standings
+from playmesh.store.standings import Match, Trial
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.5
+ANCHORS_PLAYED = 2  # the newest ones
+MAX_TRIALS = 500  # beyond which the history is thinned
+
+
+class ArenaMeters(Meters):
+    def __init__(self) -> None:
+        super().__init__("arena")
+
+        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+            return Gauge(f"playmesh_arena_{name}", meaning, labels, registry=self.registry)
+
+        self._by_opponent = {
+            "margin": gauge("margin", "Points per game over the opponents' mean.", "opponent"),
+            "margin_ci95": gauge("margin_ci95", "Half the margin's 95% interval.", "opponent"),
+            "win_rate": gauge("win_rate", "Share of first places.", "opponent"),
+            "win_rate_ci95": gauge("win_rate_ci95", "Half the win rate's 95% interval.", "opponent"),
+        }
+        self._of_trial = {
+            "version": gauge("version", "The version last measured."),
+            "rating": gauge("rating", "Elo scale, with random play at 0."),
+            "rating_ci95": gauge("rating_ci95", "Half the rating's 95% interval."),
+        }
+        self._best = gauge("best_version", "The last version to beat the best before it.")
+
+    def show(self, trial: Trial, best: int | None) -> None:
+        self._best.set(best or 0)
+        for field, gauge in self._of_trial.items():
+            gauge.set(getattr(trial, field))
+        for opponent, match in trial.matches.items():
+            for field, gauge in self._by_opponent.items() if not opponent.isdigit() else ():
+                gauge.labels(opponent).set(getattr(match, field))
+
+
+class Arena:
+    def __init__(self, config: Config, meters: ArenaMeters) -> None:
+        self._run, self._settings, self._meters = config.run, config.settings, meters
+        self._game = config.settings.game.create()
+        self._rng = np.random.default_rng()
+        self.standings = standings.read(self._run)
+        self._unusable: set[int] = set()
+        if self.standings.trials:
+            meters.show(self.standings.trials[-1], self.standings.best)
+
+    def next_version(self) -> int | None:
+        """The newest that has not been measured; but the first version first, as the run's starting point."""
+        done = self.standings.trials[-1].version if self.standings.trials else 0
+        versions = self._run.models.versions(self._game.name)
+        self._unusable &= set(versions)
+        waiting = [version for version in versions if version > done and version not in self._unusable]
+        return waiting[-1 if done else 0] if waiting else None
+
+    async def measure(self, version: int) -> None:
+        table = self.standings
+        table.on_trial = version  # which keeps the trainer from thinning it away
+        standings.write(self._run, table)
+        results = await self._play_all(version)
+        if results is None:
+            return
+        played = {(str(version), name): match for name, match in results.items()}
+        for anchor in table.trials:
+            if anchor.version in table.anchors:
+                played |= {(str(anchor.version), name): match for name, match in anchor.matches.items()}
+        rating = ratings.rate(str(version), played)
+        trial = Trial(
+            version=version, time=time.time(), rating=rating.mean, rating_ci95=rating.ci95, matches=results
+        )
+        # Equal players have a margin of 0 at any size of table, where a share of wins would depend on it.
+        if str(table.best) not in results or results[str(table.best)].margin > 0:
+            table.best = version
+        if not table.anchors or version >= 2 * table.anchors[-1]:
+            table.anchors.append(version)
+        table.trials = _thinned([*table.trials, trial], table.versions_in_use())
+        table.on_trial = None
+        standings.write(self._run, table)
+        self._meters.show(trial, table.best)
+        fixed = [
+            f"{m.margin:+.2f} ±{m.margin_ci95:.2f} against {name}"
+            for name, m in results.items()
+            if not name.isdigit()
+        ]
+        log.info("version %d: %s; rating %.0f ±%.0f", version, ", ".join(fixed), *rating)
+
+    async def _play_all(self, version: int) -> dict[str, Match] | None:
+        if (player := self._network(version)) is None:
+            return None
+        opponents = {
+            name: matches.fixed_player(how, self._rng) for name, how in self._game.opponents().items()
+        }
+        for earlier in {*self.standings.anchors[-ANCHORS_PLAYED:], self.standings.best or 0} - {0}:
+            if opponent := self._network(earlier):
+                opponents[str(earlier)] = opponent
+        game = self._settings.game
+        deals = max(2, math.ceil(self._settings.arena.games / game.players))
+        results = {}
+        for name, opponent in opponents.items():
+            starts = self._game.contests(deals, self._rng)
+            outcome = await matches.play(self._game, starts, player, opponent, self._rng)
+            results[name] = Match(**outcome.figures())
+        return results
+
+    def _network(self, version: int) -> matches.Player | None:
+        try:
+            evaluator = LocalEvaluator.load(self._game, self._run, version)
+        except PlaymeshError as error:
+            log.warning("skipping version %d: %s", version, error)
+            self._unusable.add(version)
+            return None
+        return matches.network_player(self._game, evaluator, Plan(1, 0), self._rng)
+
+    async def run(self) -> None:
+        """Rest after each trial for long enough to keep to the arena's share of the machine."""
+        cores = self._settings.arena.share * machine.cores()
+        while True:
+            rest = POLL_SECONDS
+            if cores and self._run.chunks.folder.exists() and (version := self.next_version()):
+                began = time.process_time()
+                await self.measure(version)
+                used = time.process_time() - began
+                self._meters.stage_seconds.labels("arena").inc(used)
+                # The first trial's time is mostly compilation.
+                rest = used / cores - used if len(self.standings.trials) > 1 else min(used / cores, 20)
+            await asyncio.sleep(max(rest, 0))
+
+
+def _thinned(trials: list[Trial], spare: set[int]) -> list[Trial]:
+    if len(trials) <= MAX_TRIALS:
+        return trials
+    return [trial for index, trial in enumerate(trials) if index % 2 == 0 or trial.version in spare]
+
+
+def main(config: Config) -> None:
+    meters = ArenaMeters()
+    with config.run.sole("arena"), meters.published(config.run.metrics):
+        # Every result is on disk as soon as it is known, so a stop signal may end the arena at once.
+        asyncio.run(Arena(config, meters).run())

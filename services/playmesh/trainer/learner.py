@@ -1,0 +1,145 @@
+"""The network in training: its loss, optimiser and schedule."""
+
+import copy
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from playmesh import networks
+from playmesh.errors import PlaymeshError
+from playmesh.games.base import Array, Game, States
+from playmesh.runtime.settings import TrainerSettings
+from playmesh.trainer.examples import Examples
+
+WARM_UP_STEPS = 100
+STEADY_STEPS = 4000
+LOWEST_RATE = 0.05  # as a share of the highest
+VALUE_LOSS_WEIGHT = 4.0
+WEIGHT_DECAY = 0.01
+MAX_GRADIENT_NORM = 2.0
+AVERAGE_EVERY = 4  # steps
+MAX_AVERAGE_STEPS = 1000
+ESTIMATE_BATCH = 1024
+
+
+class Losses(NamedTuple):
+    policy: float  # cross-entropy with the search's policy
+    value: float  # squared error per seat
+    entropy: float  # of the network's policy
+
+
+def rate_factor(step: int) -> float:
+    """Warm up, hold, then fall with the square root of the step: a schedule that needs no end."""
+    return min(
+        (step + 1) / WARM_UP_STEPS, max(math.sqrt(STEADY_STEPS / max(step, STEADY_STEPS)), LOWEST_RATE)
+    )
+
+
+def choose_device(setting: str) -> torch.device:
+    if setting == "auto":
+        setting = "cuda:0" if torch.cuda.is_available() else "cpu"
+    if setting != "cpu" and int(setting.removeprefix("cuda:")) >= torch.cuda.device_count():
+        raise PlaymeshError(
+            f"trainer.device={setting} cannot work: torch {torch.__version__} sees "
+            f"{torch.cuda.device_count()} GPUs. Mend that, or set trainer.device=auto"
+        )
+    return torch.device(setting)
+
+
+class Learner:
+    def __init__(self, game: Game, network: str, settings: TrainerSettings) -> None:
+        self._game, self._settings = game, settings
+        self.device = choose_device(settings.device)
+        torch.manual_seed(settings.seed)
+        self.network = networks.create(network, game.shape).to(self.device)
+        # What is published: a running mean of recent weights, which is free of the last steps' noise.
+        self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
+        self.steps = 0
+        self._parameters, self._averages = list(self.network.parameters()), list(self.average.parameters())
+        self._optimiser: torch.optim.Optimizer | None = None
+        cuda = self.device.type == "cuda"
+        old_card = cuda and torch.cuda.get_device_capability(self.device) < (8, 0)
+        self._precision = torch.float16 if old_card else torch.bfloat16
+        self._scaler = torch.amp.GradScaler("cuda", enabled=old_card)
+
+    @property
+    def optimiser(self) -> torch.optim.Optimizer:
+        """Made on first use: its imports take seconds, for which the first model should not wait."""
+        if self._optimiser is None:
+            self._optimiser = torch.optim.AdamW(
+                self._parameters, betas=(0.9, 0.99), weight_decay=WEIGHT_DECAY, fused=True
+            )
+        return self._optimiser
+
+    @property
+    def learning_rate(self) -> float:
+        return self._settings.learning_rate * rate_factor(self.steps)
+
+    def train(self, batch: Examples) -> Losses | None:
+        """One step. Returns None, with the weights untouched, if the loss or its gradient is not finite."""
+        policy, value, entropy = self._losses(self.network, batch)
+        self.optimiser.zero_grad()
+        self._scaler.scale(policy + VALUE_LOSS_WEIGHT * value).backward()  # type: ignore[no-untyped-call]
+        self._scaler.unscale_(self.optimiser)
+        finite = bool(
+            torch.nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM, foreach=True).isfinite()
+        )
+        if finite:
+            self.optimiser.param_groups[0]["lr"] = self.learning_rate
+            self._scaler.step(self.optimiser)
+            self.steps += 1
+            if self.steps % AVERAGE_EVERY == 0:
+                self._update_average()
+        self._scaler.update()
+        return Losses(policy.item(), value.item(), entropy.item()) if finite else None
+
+    @torch.no_grad()
+    def _update_average(self) -> None:
+        span = min(AVERAGE_EVERY + self.steps / 100, MAX_AVERAGE_STEPS)
+        for average, parameter in zip(self._averages, self._parameters, strict=True):
+            average.lerp_(parameter, AVERAGE_EVERY / span)
+
+    @torch.no_grad()
+    def validate(self, batch: Examples) -> Losses:
+        return Losses(*(loss.item() for loss in self._losses(self.network, batch)))
+
+    @torch.no_grad()
+    def estimate(self, states: States) -> Array:
+        """The critic's values, the mover's first."""
+        rows = self._tensor(self._game.encode(states))
+        return torch.cat([self.average(part)[1] for part in rows.split(ESTIMATE_BATCH)]).cpu().numpy()
+
+    def _losses(self, network: torch.nn.Module, batch: Examples) -> tuple[Tensor, Tensor, Tensor]:
+        status = self._game.status(batch.states)
+        with torch.autocast(self.device.type, self._precision, enabled=self.device.type == "cuda"):
+            logits, values = network(self._tensor(self._game.encode(batch.states)))
+        log_policy = logits.float().masked_fill(self._tensor(~status.legal), -1e4).log_softmax(dim=1)
+        share = batch.weight.astype(np.float32)[:, None] / len(batch.weight)
+        seated = np.arange(values.shape[1]) < status.players[:, None]
+        policy = -(self._tensor(share * batch.policy) * log_policy).sum()
+        errors = (values.float() - self._tensor(batch.value)).square()
+        value = (self._tensor(share * seated / status.players[:, None]) * errors).sum()
+        with torch.no_grad():
+            entropy = -(log_policy.exp() * log_policy).sum(dim=1).mean()
+        return policy, value, entropy
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "network": self.network.state_dict(),
+            "average": self.average.state_dict(),
+            "optimiser": self._optimiser.state_dict() if self._optimiser else None,
+            "steps": self.steps,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.network.load_state_dict(state["network"])
+        self.average.load_state_dict(state["average"])
+        if state["optimiser"]:
+            self.optimiser.load_state_dict(state["optimiser"])
+        self.steps = state["steps"]

@@ -1,0 +1,44 @@
+"""The trainer's metrics."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from prometheus_client import Counter, Gauge
+
+from playmesh.runtime.metrics import Meters
+from playmesh.trainer.learner import Losses
+
+
+class TrainerMeters(Meters):
+    def __init__(self) -> None:
+        super().__init__("trainer")
+
+        def counter(name: str, meaning: str) -> Counter:
+            return Counter(f"playmesh_trainer_{name}", meaning, registry=self.registry)
+
+        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+            return Gauge(f"playmesh_trainer_{name}", meaning, labels, registry=self.registry)
+
+        self.trained = counter("positions", "Positions trained on, repeats included.")
+        self.fresh = counter("fresh_positions", "New positions from self-play.")
+        self.skipped = counter("skipped_steps", "Steps dropped for a loss or gradient that was not finite.")
+        self.waited = counter("wait_seconds", "Time spent waiting for self-play.")
+        self.behind = gauge("behind", "1 while self-play is held back for the trainer.")
+        self.window = gauge("window_positions", "Positions that training draws from.")
+        self.learning_rate = gauge("learning_rate", "The present learning rate.")
+        self._loss = gauge("loss", "Mean loss since the previous version.", "head", "split")
+        self._entropy = gauge("policy_entropy", "Of the network's policy, in nats.", "split")
+
+    def record_losses(self, split: str, losses: Sequence[Losses]) -> None:
+        policy, value, entropy = np.mean(losses, axis=0)
+        self._loss.labels("policy", split).set(policy)
+        self._loss.labels("value", split).set(value)
+        self._entropy.labels(split).set(entropy)
+
+    @contextlib.contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        began = time.process_time()
+        yield
+        self.stage_seconds.labels(name).inc(time.process_time() - began)

@@ -1,0 +1,48 @@
+"""Publishes the network as ONNX versions, each checked against torch first."""
+
+import copy
+
+import numpy as np
+import torch
+from torch import nn
+
+from playmesh.errors import PlaymeshError
+from playmesh.games.base import ONE, ROWS, Game
+from playmesh.networks.export import OnnxExporter
+from playmesh.runtime.backend import Model
+from playmesh.runtime.evaluators import model_metadata
+from playmesh.store.models import ModelRepository
+
+TOLERANCE = 1e-3  # of an output's largest magnitude, or of 1
+CHECK_SIZES = (1, 16)
+
+
+class Publisher:
+    def __init__(self, game: Game, network: nn.Module, models: ModelRepository) -> None:
+        self._name, self._models = game.name, models
+        self._on_cpu = copy.deepcopy(network).cpu().eval()
+        self._exporter = OnnxExporter(self._on_cpu, game.shape, model_metadata(game))
+        # Rows of flags, which need none of the game's kernels: those may still be compiling.
+        flags = np.random.default_rng(0).integers(2, size=(max(CHECK_SIZES), game.shape.features))
+        self._rows = (ONE * flags).astype(np.uint8)
+
+    def publish(self, network: nn.Module) -> int:
+        """Returns the new version."""
+        self._on_cpu.load_state_dict(network.state_dict())
+        data = self._exporter.export(self._on_cpu)
+        model = Model(data)
+        for size in CHECK_SIZES:
+            with torch.no_grad():
+                expected = [output.numpy() for output in self._on_cpu(torch.from_numpy(self._rows[:size]))]
+            for spec, want, got in zip(
+                model.outputs, expected, model.run({ROWS: self._rows[:size]}), strict=True
+            ):
+                if not np.isfinite(want).all():
+                    raise PlaymeshError(f"the network's {spec.name} is not finite, so it was not published")
+                if not np.abs(want - got).max() <= TOLERANCE * max(1, np.abs(want).max()):
+                    raise PlaymeshError(
+                        f"the ONNX export's {spec.name} differs from torch's, so it was not published"
+                    )
+        version = max(self._models.versions(self._name), default=0) + 1
+        self._models.publish(self._name, version, data)
+        return version

@@ -1,0 +1,188 @@
+"""`playmesh trainer`."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from playmesh.errors import InputError, PlaymeshError
+from playmesh.runtime import lifetime, machine
+from playmesh.runtime.config import Config, record_changes
+from playmesh.runtime.evaluators import model_metadata
+from playmesh.store import standings
+from playmesh.store.run import Pace, RunDirectory
+from playmesh.trainer import checkpoints
+from playmesh.trainer.feed import Feed
+from playmesh.trainer.learner import Learner, Losses
+from playmesh.trainer.meters import TrainerMeters
+from playmesh.trainer.publisher import Publisher
+
+log = logging.getLogger(__name__)
+
+LOOK_SECONDS = 0.25
+IDLE_SECONDS = 0.05
+TIDY_SECONDS = 10
+CHORE_SHARE = 0.03  # of the trainer's time, for each chore
+# Self-play waits while the trainer owes more than this much work. Games arrive in bursts, two seconds apart.
+MAX_BACKLOG_SECONDS = 4.0
+MAX_SKIPPED_STEPS = 50  # in a row
+VALIDATION_BATCH = 1024
+
+
+class Chore:
+    """Work that comes round every so often, or less often if it would take over CHORE_SHARE of the time."""
+
+    def __init__(self, seconds: float, work: Callable[[], None]) -> None:
+        self._seconds, self._work = seconds, work
+        self._due = time.monotonic() + seconds
+
+    def do_if_due(self) -> None:
+        if (began := time.monotonic()) >= self._due:
+            self._work()
+            self._due = began + max(self._seconds, (time.monotonic() - began) / CHORE_SHARE)
+
+
+class Trainer:
+    def __init__(self, config: Config, meters: TrainerMeters) -> None:
+        self._config, self._run, self._meters = config, config.run, meters
+        self._settings = settings = config.settings.trainer
+        self._game = game = config.settings.game.create()
+        self._built_for = {**model_metadata(game), "network.name": config.settings.network.name}
+        self.learner = Learner(game, config.settings.network.name, settings)
+        self.feed = Feed(game, self._run.chunks, settings, self.learner)
+        self._resume()
+        self._publisher = Publisher(game, self.learner.average, self._run.models)
+        self._rng = np.random.default_rng([settings.seed, self.learner.steps])
+        self._unpublished: deque[Losses] = deque(maxlen=1000)
+        self._step_seconds: deque[float] = deque(maxlen=200)
+        self._skipped = 0
+        self._saved_steps = self.learner.steps
+        if not self._run.models.versions(game.name):
+            log.info("published version %d", self._publisher.publish(self.learner.average))
+
+    def _resume(self) -> None:
+        if state := checkpoints.load_newest(self._run.checkpoints):
+            self._check_fit(state["built_for"], self._run.path)
+            self.learner.restore(state)
+            self.feed.positions, self.feed.owed = state["positions"], state["owed"]
+            log.info("resumed at step %d on %s", self.learner.steps, self.learner.device)
+            return
+        if source := self._settings.init_from:
+            state = checkpoints.load_newest(RunDirectory(Path(source)).checkpoints)
+            if state is None:
+                raise InputError(f"trainer.init_from: there is no checkpoint in {source}")
+            self._check_fit(state["built_for"], Path(source))
+            self.learner.restore({**state, "network": state["average"], "optimiser": None, "steps": 0})
+        log.info(
+            "starting from %s on %s",
+            f"the weights of {source}" if source else "random weights",
+            self.learner.device,
+        )
+        self._save()
+
+    def _check_fit(self, theirs: dict[str, str], source: Path) -> None:
+        for key, ours in reversed(self._built_for.items()):
+            if theirs.get(key) != ours:
+                raise InputError(
+                    f"the weights in {source} do not fit this run: they have {key} {theirs.get(key)}, "
+                    f"not {ours}. The game.* and network.* settings must agree"
+                )
+
+    def run(self, stopped: Callable[[], bool]) -> None:
+        chores = [
+            Chore(LOOK_SECONDS, self.look),
+            Chore(self._settings.publish_seconds, self.publish),
+            Chore(self._settings.checkpoint_seconds, self.checkpoint),
+            Chore(TIDY_SECONDS, self.tidy),
+        ]
+        while not stopped():
+            for chore in chores:
+                chore.do_if_due()
+            if not self.work():
+                time.sleep(IDLE_SECONDS)
+                self._meters.waited.inc(IDLE_SECONDS)
+        self.checkpoint()
+        self.publish()
+        self._run.write_pace(Pace(self.feed.games, hold=False))
+
+    def work(self) -> bool:
+        """Read a file or take a step. False if there is nothing to do."""
+        if self.feed.unread:
+            with self._meters.stage("replay"):
+                self.feed.read_next()
+        elif self.feed.ready:
+            with self._meters.stage("train"):
+                self._step()
+        else:
+            return False
+        return True
+
+    def _step(self) -> None:
+        began = time.monotonic()
+        losses = self.learner.train(self.feed.draw(self._rng))
+        self._step_seconds.append(time.monotonic() - began)
+        self._skipped = 0 if losses else self._skipped + 1
+        if losses:
+            self._unpublished.append(losses)
+            self._meters.trained.inc(self._settings.batch)
+            return
+        self._meters.skipped.inc()
+        if self._skipped == MAX_SKIPPED_STEPS:
+            raise PlaymeshError(
+                f"the loss was not finite for {MAX_SKIPPED_STEPS} steps in a row, and nothing was published "
+                "from them. Lower trainer.learning_rate and start again, from the last checkpoint"
+            )
+
+    def look(self) -> None:
+        self._meters.fresh.inc(self.feed.look())
+        step_seconds = float(np.median(self._step_seconds or [0]))
+        behind = (
+            self.feed.owed / self._settings.batch * step_seconds > MAX_BACKLOG_SECONDS and self.feed.ready
+        )
+        self._run.write_pace(Pace(self.feed.games, hold=behind))
+        self._meters.behind.set(behind)
+        self._meters.window.set(self.feed.size)
+        self._meters.learning_rate.set(self.learner.learning_rate)
+
+    def publish(self) -> None:
+        if not self._unpublished or self._skipped:
+            return
+        with self._meters.stage("publish"):
+            self._publisher.publish(self.learner.average)
+        self._meters.record_losses("training", self._unpublished)
+        self._unpublished.clear()
+        if held_out := self.feed.draw_held_out(VALIDATION_BATCH, self._rng):
+            self._meters.record_losses("validation", [self.learner.validate(held_out)])
+
+    def checkpoint(self) -> None:
+        if self.learner.steps != self._saved_steps and not self._skipped:
+            self._saved_steps = self.learner.steps
+            self._save()
+
+    def _save(self) -> None:
+        counters = {"positions": self.feed.positions, "owed": self.feed.owed}
+        checkpoints.save(
+            self._run.checkpoints, {**self.learner.state(), **counters, "built_for": self._built_for}
+        )
+
+    def tidy(self) -> None:
+        store = self._config.settings.store
+        self._run.models.thin(
+            self._game.name, {*store.keep_versions, *standings.read(self._run).versions_in_use()}
+        )
+        if store.max_gb:
+            self._run.chunks.trim(store.max_gb * 1e9, self.feed.reach)
+
+
+def main(config: Config) -> None:
+    torch.set_num_threads(max(1, machine.cores() // 4))
+    meters, signals = TrainerMeters(), list[None]()
+    with config.run.sole("trainer"), meters.published(config.run.metrics):
+        trainer = Trainer(config, meters)
+        record_changes(config)
+        lifetime.on_stop(lambda: signals.append(None))
+        trainer.run(lambda: bool(signals))
