@@ -1,0 +1,197 @@
+"""The commands and their options. Each imports its own code only when it runs, so that all start quickly."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from playmesh.runtime import config, lifetime
+from playmesh.runtime.config import Options
+from playmesh.runtime.settings import MAX_SIMULATIONS
+
+app = typer.Typer(
+    help="Self-play training for game-playing networks on one workstation.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Json = Annotated[bool, Option("--json", help="Print only JSON.")]
+Seed = Annotated[int, Option(min=0, help="Seed for every random choice.")]
+Version = Annotated[str, Option(metavar="V", help="The model: latest, best or a version's number.")]
+Simulations = Annotated[
+    int, Option(min=0, max=MAX_SIMULATIONS, help="In all, per move. 0 is the bare network.")
+]
+InitFrom = Annotated[Path | None, Option(metavar="RUN", help="Start a new run from this run's weights.")]
+
+
+def _options(
+    run_dir: Annotated[Path | None, Option(help="The run directory.  [default: runs/<game>]")] = None,
+    game: Annotated[str | None, Option(help="The game.  [default: blob]")] = None,
+    config: Annotated[Path | None, Option(help="A settings file.  [default: playmesh.toml]")] = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="SECTION.KEY=VALUE", help="A setting.")
+    ] = None,
+) -> Options:
+    return Options(run_dir, game, config, assignments or ())
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """Register a command, whose first parameter receives the options that every command takes."""
+    shared = inspect.signature(_options).parameters
+    own = list(inspect.signature(function).parameters.values())[1:]
+
+    @functools.wraps(function)
+    def run(**arguments: Any) -> None:
+        function(_options(**{name: arguments.pop(name) for name in shared}), **arguments)
+
+    parameters = [*own, *shared.values()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return app.command(function.__name__.rstrip("_"))(run)
+
+
+def _with_init(options: Options, init_from: Path | None) -> Options:
+    if init_from is None:
+        return options
+    return options._replace(assignments=[*options.assignments, f"trainer.init_from={init_from}"])
+
+
+@command
+def up(
+    options: Options,
+    duration: Annotated[
+        float | None, Option(min=0.1, metavar="SECONDS", help="Stop after this long.")
+    ] = None,
+    until_games: Annotated[
+        int | None, Option(min=1, metavar="N", help="Stop once the run has N games.")
+    ] = None,
+    init_from: InitFrom = None,
+) -> None:
+    """Run the whole mesh, going on from where the run was."""
+    from playmesh.tools import up
+
+    up.main(_with_init(options, init_from), duration, until_games)
+
+
+@command
+def inference(options: Options) -> None:
+    """Service: batched predictions over gRPC."""
+    lifetime.begin("inference")
+    from playmesh.inference import service
+
+    service.main(config.join(options))
+
+
+@command
+def selfplay(options: Options) -> None:
+    """Service: one process of self-play."""
+    lifetime.begin("selfplay")
+    from playmesh.selfplay import service
+
+    service.main(config.join(options))
+
+
+@command
+def trainer(options: Options, init_from: InitFrom = None) -> None:
+    """Service: train on the games and publish versions."""
+    lifetime.begin("trainer")
+    from playmesh.trainer import service
+
+    service.main(config.join(_with_init(options, init_from)))
+
+
+@command
+def arena(options: Options) -> None:
+    """Service: measure the strength of new versions."""
+    lifetime.begin("arena")
+    from playmesh.arena import service
+
+    service.main(config.join(options))
+
+
+@command
+def exporter(options: Options) -> None:
+    """Service: the whole mesh's metrics, for Prometheus."""
+    lifetime.begin("exporter")
+    from playmesh.exporter import service
+
+    service.main(config.join(options))
+
+
+@command
+def games(options: Options) -> None:
+    """Print every stored game as a JSON line."""
+    from playmesh.tools import games
+
+    games.main(config.existing(options))
+
+
+@command
+def eval_(
+    options: Options,
+    opponent: Annotated[
+        str, Option(metavar="NAME", help="random, rule, rollout, or a version as for --version.")
+    ],
+    games: Annotated[
+        int, Option(min=1, max=2_000_000, help="Rounded up to whole turns of the table.")
+    ] = 2000,
+    simulations: Simulations = 0,
+    version: Version = "latest",
+    opponent_run: Annotated[
+        Path | None, Option(metavar="RUN", help="Take the opponent from this run.")
+    ] = None,
+    players: Annotated[int | None, Option(help="[default: game.players]")] = None,
+    cards: Annotated[int | None, Option(help="[default: game.cards]")] = None,
+    match: Annotated[
+        bool, Option("--match", help="Play whole matches, from --cards down to 1 and back.")
+    ] = False,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Measure a version against a table of one opponent, taking every seat in turn."""
+    from playmesh.tools import evaluate
+
+    request = evaluate.Request(
+        opponent, opponent_run, version, games, simulations, players, cards, match, seed
+    )
+    evaluate.main(config.existing(options), request, as_json)
+
+
+@command
+def analyse(
+    options: Options, simulations: Simulations = 512, version: Version = "latest", seed: Seed = 0
+) -> None:
+    """Answer positions, read as JSON lines from standard input."""
+    from playmesh.tools import analyse
+
+    analyse.main(config.existing(options), version, simulations, seed)
+
+
+@command
+def export(
+    options: Options,
+    out: Annotated[Path, Option(metavar="DIR", help="The model repository to write.")],
+    version: Version = "latest",
+) -> None:
+    """Write one version as a model repository that stands alone."""
+    from playmesh.tools import export
+
+    export.main(config.existing(options), version, out)
+
+
+@command
+def bench(
+    options: Options,
+    seconds: Annotated[float, Option(min=0.1, max=3600, help="The length of each measurement.")] = 6,
+    as_json: Json = False,
+) -> None:
+    """Measure self-play's speed beside its baselines and its ceiling."""
+    from playmesh.tools.bench import command
+
+    command.main(options, seconds, as_json)

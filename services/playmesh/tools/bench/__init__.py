@@ -1,0 +1,1 @@
+"""`playmesh bench`: the mesh beside its baselines and its ceiling."""
