@@ -1,6 +1,17 @@
 """The Python client for playmesh's gRPC API. These names are public; all else here is private."""
 
-from playmesh_client._inference import AsyncClient, Result
+from playmesh_client._agent import AgentClient, AsyncAgentClient, Encoding, Move
+from playmesh_client._inference import AsyncClient, Client
+from playmesh_client._tensors import Result
 from playmesh_client._wire import RequestError
 
-__all__ = ["AsyncClient", "RequestError", "Result"]
+__all__ = [
+    "AgentClient",
+    "AsyncAgentClient",
+    "AsyncClient",
+    "Client",
+    "Encoding",
+    "Move",
+    "RequestError",
+    "Result",
+]

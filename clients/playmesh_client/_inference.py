@@ -1,77 +1,189 @@
-"""The asyncio client of the inference service."""
+"""The clients of the inference service."""
 
 import asyncio
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+import functools
+import time
+from typing import NamedTuple
 
 import grpc
-import numpy as np
-from numpy.typing import NDArray
 
+from playmesh_client import _tensors
+from playmesh_client._connection import CLOSED, RETRY_SECONDS, AsyncConnection, Connection
 from playmesh_client._stream import Stream
-from playmesh_client._wire import CHANNEL_OPTIONS, DATATYPES, DTYPES, RequestError
-from playmesh_client.v1.inference_pb2 import ModelInferRequest
+from playmesh_client._tensors import Inputs, Layout, Result
+from playmesh_client._wire import INFERENCE_SERVICE, RequestError
+from playmesh_client.v1.inference_pb2 import ModelInferRequest, ModelInferResponse
 
-MAX_CALLS = 16_384
+ADDRESS = "127.0.0.1:8001"
+# Large enough to spread a message's cost thin, small enough that several are in flight at once.
+BLOCK_ROWS = 128
+BLOCK_BYTES = 2**20
+MAX_CALLS = 65_536  # in flight
+MAX_STREAMS = 64
 
 
-class Result(NamedTuple):
-    outputs: dict[str, NDArray[Any]]  # read-only arrays, rows first
-    version: int  # of the model that computed them
+class Client(Connection):
+    """Blocking calls, from any number of threads. Each waits for the server until its timeout."""
 
+    _default_address = ADDRESS
 
-class AsyncClient:
-    """Waits for the server, and reconnects to it, for as long as each call's timeout allows."""
-
-    def __init__(self, address: str = "127.0.0.1:8001", *, timeout: float = 30.0) -> None:
-        self._address, self._timeout = address, timeout
-        self._channel = grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
-        self._streams: dict[tuple[str, int], Stream] = {}
-        self._calls = 0
-
-    async def infer(
+    def infer(
         self,
         model: str,
-        inputs: Mapping[str, NDArray[Any]],
+        inputs: Inputs,
         *,
         version: int | None = None,
         priority: int = 0,
         timeout: float | None = None,
     ) -> Result:
-        request = ModelInferRequest(model_name=model, model_version="" if version is None else str(version))
-        if priority:
-            request.parameters["priority"].uint64_param = priority
-        for name, array in inputs.items():
-            request.inputs.add(name=name, datatype=DATATYPES[array.dtype], shape=array.shape)
-            request.raw_input_contents.append(array.tobytes())
+        """Run `model` on arrays whose first dimension is the row. Priority 2 gives way to other callers."""
+        request = _tensors.request(model, version, priority, *_tensors.pack(inputs))
+        return _tensors.unpack(
+            self._call(f"/{INFERENCE_SERVICE}/ModelInfer", request, ModelInferResponse, timeout)
+        )
+
+
+# Calls may share a block if all of these are equal: model, version, priority, timeout and layout.
+_Kind = tuple[str, int | None, int, float | None, Layout]
+
+
+class _Call(NamedTuple):
+    rows: int
+    contents: list[bytes]
+    answer: "asyncio.Future[Result]"
+
+
+class _Block:
+    __slots__ = ("bytes", "calls", "deadline", "rows")
+
+    def __init__(self, deadline: float) -> None:
+        self.calls: list[_Call] = []
+        self.rows = self.bytes = 0
+        self.deadline = deadline
+
+
+class AsyncClient(AsyncConnection):
+    """Calls made in the same turn of the event loop are merged into blocks, and sent on a stream."""
+
+    _default_address = ADDRESS
+
+    @functools.cached_property
+    def _merger(self) -> "_Merger":
+        return _Merger(self)
+
+    async def infer(
+        self,
+        model: str,
+        inputs: Inputs,
+        *,
+        version: int | None = None,
+        priority: int = 0,
+        timeout: float | None = None,
+    ) -> Result:
+        """As `Client.infer`. A bad call fails alone, whichever calls it was merged with."""
+        layout, rows, contents = _tensors.pack(inputs)
+        return await self._merger.add((model, version, priority, timeout, layout), rows, contents)
+
+    async def close(self) -> None:
+        self._closed = True
+        await self._merger.close()
+        await super().close()
+
+
+class _Merger:
+    def __init__(self, client: AsyncClient) -> None:
+        self._client, self._loop = client, asyncio.get_running_loop()
+        self._filling: dict[_Kind, _Block] = {}
+        self._streams: dict[tuple[str, int], Stream] = {}
+        self._sending: set[asyncio.Task[None]] = set()
+        self._calls = 0
+
+    def add(self, kind: _Kind, rows: int, contents: list[bytes]) -> "asyncio.Future[Result]":
         if self._calls >= MAX_CALLS:
-            raise RequestError(grpc.StatusCode.RESOURCE_EXHAUSTED, f"over {MAX_CALLS} calls in flight")
-        if (model, priority) not in self._streams:
-            self._streams[model, priority] = Stream(self._channel)
-        seconds = self._timeout if timeout is None else timeout
-        deadline = asyncio.get_running_loop().time() + seconds
+            raise RequestError(grpc.StatusCode.RESOURCE_EXHAUSTED, f"over {MAX_CALLS} calls are in flight")
+        block, size = self._filling.get(kind), sum(map(len, contents))
+        if block is None or block.rows + rows > BLOCK_ROWS or block.bytes + size > BLOCK_BYTES:
+            block = self._filling[kind] = _Block(self._client._deadline(kind[3]))
+            # The task starts after every caller that is ready now has had its turn.
+            task = self._loop.create_task(self._send_block(kind, block))
+            self._sending.add(task)
+            task.add_done_callback(self._sending.discard)
+        answer: asyncio.Future[Result] = self._loop.create_future()
+        block.calls.append(_Call(rows, contents, answer))
+        block.rows += rows
+        block.bytes += size
         self._calls += 1
+        return answer
+
+    async def _send_block(self, kind: _Kind, block: _Block) -> None:
+        if self._filling.get(kind) is block:
+            del self._filling[kind]
         try:
-            async with asyncio.timeout_at(deadline):
-                response = await self._streams[model, priority].send(request, deadline)
+            async with asyncio.timeout(min(block.deadline - time.monotonic(), 1e9)):  # one timer for them all
+                await self._send(kind, block.calls, block.deadline)
         except TimeoutError:
-            message = f"no answer from {self._address} in {seconds:g} s"
-            raise RequestError(grpc.StatusCode.DEADLINE_EXCEEDED, message) from None
+            _fail(block.calls, self._client._too_late())
+        except Exception as error:  # whatever it is, the callers must hear of it
+            _fail(block.calls, error)
         finally:
-            self._calls -= 1
-        outputs = {
-            tensor.name: np.frombuffer(raw, DTYPES[tensor.datatype]).reshape(tensor.shape)
-            for tensor, raw in zip(response.outputs, response.raw_output_contents, strict=True)
-        }
-        return Result(outputs, int(response.model_version))
+            self._calls -= len(block.calls)
+
+    async def _send(self, kind: _Kind, calls: list[_Call], deadline: float) -> None:
+        model, version, priority, _, layout = kind
+        if not (calls := [call for call in calls if not call.answer.done()]):
+            return
+        contents = [b"".join(parts) for parts in zip(*[call.contents for call in calls], strict=True)]
+        request = _tensors.request(
+            model, version, priority, layout, sum([call.rows for call in calls]), contents
+        )
+        try:
+            outputs, answered_by = _tensors.unpack(await self._ask(request, priority, deadline))
+        except RequestError as error:
+            if error.code != grpc.StatusCode.INVALID_ARGUMENT or len(calls) == 1:
+                _fail(calls, error)
+            else:  # halve the block until the call at fault stands alone
+                half = len(calls) // 2
+                await asyncio.gather(
+                    self._send(kind, calls[:half], deadline), self._send(kind, calls[half:], deadline)
+                )
+            return
+        end, arrays = 0, outputs.items()
+        for rows, _contents, answer in calls:
+            start, end = end, end + rows
+            if not answer.done():
+                answer.set_result(Result({name: array[start:end] for name, array in arrays}, answered_by))
+
+    async def _ask(self, request: ModelInferRequest, priority: int, deadline: float) -> ModelInferResponse:
+        while True:
+            try:
+                return await self._stream(request.model_name, priority).send(request, deadline)
+            except RequestError as error:
+                # A run's server is up before its first model is.
+                if (
+                    error.code != grpc.StatusCode.UNAVAILABLE
+                    or time.monotonic() + 2 * RETRY_SECONDS >= deadline
+                ):
+                    raise
+            await asyncio.sleep(RETRY_SECONDS)
+
+    def _stream(self, model: str, priority: int) -> Stream:
+        """A stream answers in order, so a slow model or a low priority gets its own, while they last."""
+        if self._client._closed:
+            raise RequestError(grpc.StatusCode.CANCELLED, CLOSED)
+        key = (model, priority)
+        if key not in self._streams and len(self._streams) >= MAX_STREAMS:
+            key = next(reversed(self._streams))
+        if key not in self._streams:
+            self._streams[key] = Stream(self._client._channel, self._client._metadata)
+        return self._streams[key]
 
     async def close(self) -> None:
         for stream in self._streams.values():
             await stream.close()
-        await self._channel.close()
+        await asyncio.gather(*self._sending)
 
-    async def __aenter__(self) -> Self:
-        return self
 
-    async def __aexit__(self, *_exception: object) -> None:
-        await self.close()
+def _fail(calls: list[_Call], error: Exception) -> None:
+    for call in calls:
+        if not call.answer.done():
+            call.answer.set_exception(error)

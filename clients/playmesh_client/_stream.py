@@ -1,17 +1,15 @@
 """A ModelStreamInfer call that outlives its connection."""
 
 import asyncio
+import time
 from collections import deque
 from typing import Any, NamedTuple
 
 import grpc
 
+from playmesh_client._connection import CLOSED, CONNECTION_LOST, RETRY_SECONDS, Metadata
 from playmesh_client._wire import INFERENCE_SERVICE, RequestError, error_from_text
 from playmesh_client.v1.inference_pb2 import ModelInferRequest, ModelInferResponse, ModelStreamInferResponse
-
-RETRY_SECONDS = 0.05
-# What a server that stops or dies ends its streams with.
-CONNECTION_LOST = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 
 
 class _Call(NamedTuple):
@@ -23,7 +21,8 @@ class _Call(NamedTuple):
 class Stream:
     """Inference has no side effects, so what a lost connection left unanswered is sent again."""
 
-    def __init__(self, channel: grpc.aio.Channel) -> None:
+    def __init__(self, channel: grpc.aio.Channel, metadata: Metadata) -> None:
+        self._metadata = metadata
         self._open = channel.stream_stream(
             f"/{INFERENCE_SERVICE}/ModelStreamInfer",
             request_serializer=ModelInferRequest.SerializeToString,
@@ -47,12 +46,12 @@ class Stream:
     async def close(self) -> None:
         self._task.cancel()
         await asyncio.gather(self._task, return_exceptions=True)
-        self._fail_all(RequestError(grpc.StatusCode.CANCELLED, "the client was closed"))
+        self._fail_all(RequestError(grpc.StatusCode.CANCELLED, CLOSED))
 
     async def _run(self) -> None:
         while True:
             await self._more.wait()
-            rpc = self._open(wait_for_ready=True)
+            rpc = self._open(wait_for_ready=True, metadata=self._metadata)
             writer = asyncio.create_task(self._write(rpc))
             try:
                 await self._read(rpc)
@@ -77,7 +76,7 @@ class Stream:
             while self._unsent:
                 call = self._unsent.popleft()
                 if not call.answer.done():
-                    left = min(call.deadline - self._loop.time(), 1e9)
+                    left = min(call.deadline - time.monotonic(), 1e9)
                     call.request.parameters["timeout"].int64_param = max(int(left * 1e6), 1)
                     self._sent.append(call)
                     await rpc.write(call.request)

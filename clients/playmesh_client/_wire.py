@@ -6,7 +6,8 @@ import grpc
 import numpy as np
 
 INFERENCE_SERVICE = "inference.GRPCInferenceService"
-MAX_MESSAGE_BYTES = 64 * 2**20
+AGENT_SERVICE = "playmesh.v1.AgentService"
+MAX_MESSAGE_BYTES = 32 * 2**20
 LOW_PRIORITY = 2
 
 DTYPES: dict[str, np.dtype[Any]] = {

@@ -27,6 +27,9 @@ Version = Annotated[str, Option(metavar="V", help="The model: latest, best or a 
 Simulations = Annotated[
     int, Option(min=0, max=MAX_SIMULATIONS, help="In all, per move. 0 is the bare network.")
 ]
+Players = Annotated[int | None, Option(help="At the table.  [default: game.players]")]
+Cards = Annotated[int | None, Option(help="In each hand.  [default: game.cards]")]
+Match = Annotated[bool, Option("--match", help="Whole matches, from --cards down to 1 and back.")]
 InitFrom = Annotated[Path | None, Option(metavar="RUN", help="Start a new run from this run's weights.")]
 
 
@@ -80,12 +83,20 @@ def up(
 
 
 @command
-def inference(options: Options) -> None:
+def inference(
+    options: Options,
+    model_repository: Annotated[
+        Path | None, Option(metavar="DIR", help="Serve DIR/<name>/<version>/model.onnx, with no run.")
+    ] = None,
+) -> None:
     """Service: batched predictions over gRPC."""
     lifetime.begin("inference")
     from playmesh.inference import service
 
-    service.main(config.join(options))
+    if model_repository:
+        service.stand_alone(config.without_run(options), model_repository)
+    else:
+        service.main(config.join(options))
 
 
 @command
@@ -111,6 +122,15 @@ def arena(options: Options) -> None:
     """Service: measure the strength of new versions."""
     lifetime.begin("arena")
     from playmesh.arena import service
+
+    service.main(config.join(options))
+
+
+@command
+def agent(options: Options) -> None:
+    """Service: moves for positions, over gRPC."""
+    lifetime.begin("agent")
+    from playmesh.agent import service
 
     service.main(config.join(options))
 
@@ -146,11 +166,9 @@ def eval_(
     opponent_run: Annotated[
         Path | None, Option(metavar="RUN", help="Take the opponent from this run.")
     ] = None,
-    players: Annotated[int | None, Option(help="[default: game.players]")] = None,
-    cards: Annotated[int | None, Option(help="[default: game.cards]")] = None,
-    match: Annotated[
-        bool, Option("--match", help="Play whole matches, from --cards down to 1 and back.")
-    ] = False,
+    players: Players = None,
+    cards: Cards = None,
+    match: Match = False,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -171,6 +189,22 @@ def analyse(
     from playmesh.tools import analyse
 
     analyse.main(config.existing(options), version, simulations, seed)
+
+
+@command
+def play(
+    options: Options,
+    match: Match = False,
+    players: Players = None,
+    cards: Cards = None,
+    simulations: Simulations = 512,
+    version: Version = "latest",
+    seed: Annotated[int | None, Option(min=0, help="Seed for the deals and the search.")] = None,
+) -> None:
+    """Play against the network in the terminal."""
+    from playmesh.tools import play
+
+    play.main(config.existing(options), play.Request(version, simulations, players, cards, match, seed))
 
 
 @command

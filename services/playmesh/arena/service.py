@@ -77,8 +77,11 @@ class Arena:
         table = self.standings
         table.on_trial = version  # which keeps the trainer from thinning it away
         standings.write(self._run, table)
-        results = await self._play_all(version)
-        if results is None:
+        try:
+            results = await self._play_all(version)
+        except PlaymeshError as error:
+            log.warning("skipping version %d: %s", version, error)
+            self._unusable.add(version)
             return
         played = {(str(version), name): match for name, match in results.items()}
         for anchor in table.trials:
@@ -104,17 +107,17 @@ class Arena:
         ]
         log.info("version %d: %s; rating %.0f ±%.0f", version, ", ".join(fixed), *rating)
 
-    async def _play_all(self, version: int) -> dict[str, Match] | None:
-        if (player := self._network(version)) is None:
-            return None
+    async def _play_all(self, version: int) -> dict[str, Match]:
+        player = self._network(version)
         opponents = {
             name: matches.fixed_player(how, self._rng) for name, how in self._game.opponents().items()
         }
         for earlier in {*self.standings.anchors[-ANCHORS_PLAYED:], self.standings.best or 0} - {0}:
-            if opponent := self._network(earlier):
-                opponents[str(earlier)] = opponent
-        game = self._settings.game
-        deals = max(2, math.ceil(self._settings.arena.games / game.players))
+            try:
+                opponents[str(earlier)] = self._network(earlier)
+            except PlaymeshError as error:
+                log.warning("doing without version %d as an opponent: %s", earlier, error)
+        deals = math.ceil(self._settings.arena.games / self._settings.game.players)
         results = {}
         for name, opponent in opponents.items():
             starts = self._game.contests(deals, self._rng)
@@ -122,13 +125,8 @@ class Arena:
             results[name] = Match(**outcome.figures())
         return results
 
-    def _network(self, version: int) -> matches.Player | None:
-        try:
-            evaluator = LocalEvaluator.load(self._game, self._run, version)
-        except PlaymeshError as error:
-            log.warning("skipping version %d: %s", version, error)
-            self._unusable.add(version)
-            return None
+    def _network(self, version: int) -> matches.Player:
+        evaluator = LocalEvaluator.load(self._game, self._run, version)
         return matches.network_player(self._game, evaluator, Plan(1, 0), self._rng)
 
     async def run(self) -> None:

@@ -10,7 +10,12 @@ if TYPE_CHECKING:
 
 # Each game's own defaults for the settings.
 DEFAULTS: Mapping[str, Mapping[str, object]] = {
-    "blob": {"network.name": "blob-towers", "search.worlds": 8, "search.simulations": 6},
+    "blob": {
+        "network.name": "blob-towers",
+        "search.worlds": 3,
+        "search.simulations": 4,
+        "search.candidates": 4,
+    },
 }
 
 

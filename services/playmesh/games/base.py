@@ -113,7 +113,8 @@ class Game(ABC):
         """
         states, each, _ = evidence.shape
         noisy = evidence.sum(axis=2)[:, None, :] + rng.gumbel(size=(states, count, each))
-        return candidates.take((noisy.argmax(axis=2) + each * np.arange(states)[:, None]).ravel())
+        picks: Array = noisy.argmax(axis=2) + each * np.arange(states)[:, None]
+        return candidates[picks.ravel()]
 
     # Notation
 

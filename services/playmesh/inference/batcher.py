@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -39,10 +39,6 @@ class Limits(NamedTuple):
 class Job:
     """One request. Its rows may be spread over several calls, all to the same model."""
 
-    __slots__ = (
-        "answer", "arrived", "bytes", "deadline", "done", "inputs", "kind", "model", "parts", "rows", "taken",
-    )  # fmt: skip
-
     def __init__(self, model: Runner, inputs: dict[str, NDArray[Any]], deadline: float) -> None:
         self.model, self.inputs, self.deadline = model, inputs, deadline
         arrays = inputs.values()
@@ -50,6 +46,7 @@ class Job:
         self.bytes = JOB_OVERHEAD_BYTES + sum([array.nbytes for array in arrays])
         self.kind = (model, *[array.shape[1:] for array in arrays])  # equal kinds can share a call
         self.arrived = time.monotonic()
+        self.queued = 0.0  # seconds until its first rows were taken
         self.answer: asyncio.Future[Tensors] = asyncio.get_running_loop().create_future()
         self.taken = 0  # rows given to workers; under the batcher's lock
         self.done = 0  # rows computed; this and `parts` belong to the event loop
@@ -151,7 +148,8 @@ class Batcher:
                     passed_over.append(job)
                     continue
                 if not job.taken:
-                    self._meters.queue_seconds.observe(now - job.arrived)
+                    job.queued = now - job.arrived
+                    self._meters.queue_seconds.observe(job.queued)
                 rows = min(rows, room)
                 batch.append(_Slice(job, job.taken, job.taken + rows))
                 room -= rows
@@ -192,7 +190,7 @@ class Batcher:
             raise ModelError("an output does not have one row for each input row")
         return outputs
 
-    def _deliver(self, results: list[tuple[_Slice, Tensors | RequestError]]) -> None:
+    def _deliver(self, results: Sequence[tuple[_Slice, Tensors | RequestError]]) -> None:
         for (job, start, stop), result in results:
             if job.answer.done():
                 continue

@@ -1,15 +1,18 @@
-"""The models being served. New versions are loaded, checked and warmed off the event loop, then swapped in."""
+"""The models being served. New versions are loaded, checked and warmed in a thread, then swapped in."""
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from grpc import StatusCode
+from numpy.typing import NDArray
 
 from playmesh.inference.meters import InferenceMeters
+from playmesh.inference.served import Served
 from playmesh.runtime.backend import VARIES, Model, ModelError
 from playmesh.store.models import ModelRepository
 from playmesh_client import RequestError
@@ -18,13 +21,8 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2
 LOG_SECONDS = 60  # between messages about routine swaps
+MAX_PINNED = 8  # versions loaded because a caller named them; the least recently used goes first
 MAX_REFUSALS = 1000  # remembered, so that a bad file is not loaded again until it changes
-
-
-class Served(NamedTuple):
-    name: str
-    version: int
-    model: Model
 
 
 class Catalog:
@@ -41,21 +39,65 @@ class Catalog:
 
         It must keep the tensors of its first version, and give finite outputs.
         """
-        self.repository, self._device, self._meters = repository, device, meters
+        self.repository, self.device, self._meters = repository, device, meters
         self._own_model, self._newest_allowed = own_model, newest_allowed
         self.current: dict[str, Served] = {}
+        self._pinned: dict[tuple[str, int], Served] = {}
+        self._pinning = asyncio.Lock()
         self._refusals: dict[tuple[str, int], tuple[object, str]] = {}  # the file's stamp, and why
         self._logged = -float("inf")
 
-    def find(self, name: str) -> Served:
-        if served := self.current.get(name):
+    async def find(self, name: str, version: str = "") -> Served:
+        """A name or version from outside never becomes a path unless the repository lists it."""
+        served = self.current.get(name)
+        if served is None:
+            if name == self._own_model:
+                raise RequestError(
+                    StatusCode.UNAVAILABLE, f"the trainer has not yet published a usable {name} model"
+                )
+            known = ", ".join(sorted(self.current)) or "none"
+            raise RequestError(StatusCode.NOT_FOUND, f"unknown model {name!r:.80}; serving: {known}")
+        if not version or version == str(served.version):
             return served
-        if name == self._own_model:
+        if not re.fullmatch("[0-9]{1,18}", version):
             raise RequestError(
-                StatusCode.UNAVAILABLE, f"the trainer has not yet published a usable {name} model"
+                StatusCode.NOT_FOUND, f"unknown version {version!r:.40} of {name}: versions are numbers"
             )
-        known = ", ".join(sorted(self.current)) or "none"
-        raise RequestError(StatusCode.NOT_FOUND, f"unknown model {name!r:.80}; serving: {known}")
+        key = (name, int(version))
+        if key not in self._pinned:
+            return await asyncio.shield(self._pin(*key))  # a caller that gives up does not waste the loading
+        served = self._pinned[key] = self._pinned.pop(key)
+        return served
+
+    async def _pin(self, name: str, version: int) -> Served:
+        async with self._pinning:
+            if served := self._pinned.get((name, version)):
+                return served
+            if version not in (versions := self.repository.versions(name)):
+                message = f"unknown version {version} of {name}; the newest are {versions[-5:]}"
+                raise RequestError(StatusCode.NOT_FOUND, message)
+            try:
+                served = await asyncio.to_thread(
+                    self._load, name, version, like_current=name == self._own_model
+                )
+            except ModelError as error:
+                message = f"{name} version {version} was refused: {error}"
+                raise RequestError(StatusCode.FAILED_PRECONDITION, message) from None
+            self._pinned[name, version] = served
+            if len(self._pinned) > MAX_PINNED:
+                del self._pinned[next(iter(self._pinned))]
+            return served
+
+    def loaded(self) -> list[Served]:
+        return [*self.current.values(), *self._pinned.values()]
+
+    def index(self) -> list[tuple[str, int, str]]:
+        """Each name and version in the repository, and why it was refused, if it was."""
+        return [
+            (name, version, self._refusals.get((name, version), (None, ""))[1])
+            for name in self.repository.names()
+            for version in self.repository.versions(name)
+        ]
 
     async def follow(self) -> None:
         while True:
@@ -76,7 +118,7 @@ class Catalog:
 
     def _serve(self, name: str, version: int) -> bool:
         try:
-            served = self._load(name, version)
+            served = self._load(name, version, like_current=True)
         except ModelError:
             return False
         if name not in self.current or time.monotonic() > self._logged + LOG_SECONDS:
@@ -86,7 +128,7 @@ class Catalog:
         self._meters.version.set(self.current.get(self._own_model or name, served).version)
         return True
 
-    def _load(self, name: str, version: int) -> Served:
+    def _load(self, name: str, version: int, like_current: bool) -> Served:
         path = self.repository.file(name, version)
         try:
             status = path.stat()
@@ -97,8 +139,8 @@ class Catalog:
         if refused_stamp == stamp:
             raise ModelError(why)
         try:
-            model = Model(path, self._device)
-            if name in self.current:
+            model = Model(path, self.device)
+            if like_current and name in self.current:
                 _check_same_tensors(model, self.current[name].model)
             _warm_up(model, must_be_finite=name == self._own_model)
         except ModelError as error:
@@ -108,6 +150,7 @@ class Catalog:
             self._meters.loads.labels("refused").inc()
             log.warning("refused %s version %d: %s", name, version, error)
             raise
+        self._refusals.pop((name, version), None)
         self._meters.loads.labels("loaded").inc()
         return Served(name, version, model)
 
@@ -129,11 +172,18 @@ def _warm_up(model: Model, must_be_finite: bool) -> None:
     if any(VARIES in spec.shape[1:] for spec in model.inputs):
         return  # there is no telling which sizes it accepts
     for rows in (1, 3):
-        outputs = model.run(
-            {spec.name: np.zeros((rows, *spec.shape[1:]), spec.dtype) for spec in model.inputs}
-        )
+        try:
+            outputs = _run_on(model, rows, 0)
+        except ModelError:
+            outputs = _run_on(model, rows, 1)  # zero is not valid input for every model
         for spec, output in zip(model.outputs, outputs, strict=True):
             if output.shape[:1] != (rows,):
                 raise ModelError(f"{spec.name} has shape {list(output.shape)} for {rows} rows")
             if must_be_finite and not np.isfinite(output).all():
                 raise ModelError(f"{spec.name} is not finite")
+
+
+def _run_on(model: Model, rows: int, value: int) -> list[NDArray[Any]]:
+    return model.run(
+        {spec.name: np.full((rows, *spec.shape[1:]), value, spec.dtype) for spec in model.inputs}
+    )

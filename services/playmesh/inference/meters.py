@@ -2,9 +2,7 @@
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from playmesh.runtime.metrics import Meters
-
-SECONDS = [scale * step for scale in (1e-4, 1e-3, 1e-2, 1e-1, 1) for step in (1, 1.5, 2.5, 4, 6)] + [10]
+from playmesh.runtime.metrics import SECONDS_BUCKETS, Meters
 
 
 class InferenceMeters(Meters):
@@ -13,9 +11,8 @@ class InferenceMeters(Meters):
         registry = self.registry
 
         def seconds(name: str, meaning: str) -> Histogram:
-            buckets = [round(bound, 6) for bound in SECONDS]
             return Histogram(
-                f"playmesh_inference_{name}_seconds", meaning, buckets=buckets, registry=registry
+                f"playmesh_inference_{name}_seconds", meaning, buckets=SECONDS_BUCKETS, registry=registry
             )
 
         self.batch_size = Histogram(

@@ -8,17 +8,21 @@ from typing import Any, NamedTuple
 import grpc
 
 from playmesh.inference import tensors
-from playmesh.inference.batcher import Batcher, Job
-from playmesh.inference.catalog import Catalog, Served
+from playmesh.inference.batcher import JOB_OVERHEAD_BYTES, Batcher, Job
+from playmesh.inference.catalog import Catalog
 from playmesh.inference.meters import InferenceMeters
+from playmesh.inference.served import Served
+from playmesh.runtime import lifetime, server
 from playmesh_client import RequestError
 from playmesh_client._wire import LOW_PRIORITY
 from playmesh_client.v1.inference_pb2 import ModelInferRequest, ModelInferResponse, ModelStreamInferResponse
 
-Context = grpc.aio.ServicerContext[Any, Any]
-
-# Requests read from one stream and not yet answered. Beyond this, gRPC's flow control holds the caller back.
-STREAM_WINDOW = 256
+MAX_STREAMS = 256
+# Of requests read from one stream whose answers are not yet written. Beyond this the stream is not
+# read, and gRPC's flow control holds the caller back.
+STREAM_WINDOW_BYTES = 8 * 2**20
+MAX_ANSWER_BYTES = 256 * 2**20
+MAX_ID_LENGTH = 512
 
 
 class _Admitted(NamedTuple):
@@ -27,66 +31,109 @@ class _Admitted(NamedTuple):
     job: Job
 
 
+class _Entry(NamedTuple):
+    id: str
+    outcome: _Admitted | RequestError
+    bytes: int  # of memory, until it is answered
+
+
+class _Window:
+    """The requests of one stream, in order."""
+
+    def __init__(self) -> None:
+        self.entries: asyncio.Queue[_Entry | None] = asyncio.Queue()
+        self.bytes = 0
+        self.shrunk = asyncio.Event()
+
+
 class InferCalls:
     def __init__(self, catalog: Catalog, batcher: Batcher, meters: InferenceMeters) -> None:
         self._catalog, self._batcher, self._meters = catalog, batcher, meters
+        self._streams = 0
 
-    async def ModelInfer(self, request: ModelInferRequest, context: Context) -> ModelInferResponse:
+    async def ModelInfer(self, request: ModelInferRequest, deadline: float) -> ModelInferResponse:
         response = ModelInferResponse(id=request.id)
-        try:
-            await self._answer(self._admit(request, context), response)
-        except RequestError as error:
-            self._meters.errors.labels(error.code.name).inc()
-            await context.abort(error.code, error.message)
+        await self._answer(await self._admit(request, deadline), response)
         return response
 
-    async def ModelStreamInfer(self, _requests: Any, context: Context) -> None:
-        pending: asyncio.Queue[tuple[str, _Admitted | RequestError] | None] = asyncio.Queue(STREAM_WINDOW)
-        reader = asyncio.create_task(self._read(context, pending))
+    async def ModelStreamInfer(self, _requests: Any, context: server.Context) -> None:
+        if self._streams >= MAX_STREAMS:
+            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, f"{MAX_STREAMS} streams are already open")
+        self._streams += 1
+        window = _Window()
         try:
-            while entry := await pending.get():
-                await context.write(await self._stream_answer(*entry))
+            await lifetime.together(self._read(context, window), self._write(context, window))
+        except grpc.aio.BaseError:
+            pass  # the caller has gone
         finally:
-            reader.cancel()
-            while not pending.empty():
-                if (entry := pending.get_nowait()) and isinstance(entry[1], _Admitted):
-                    entry[1].job.answer.cancel()
+            self._streams -= 1
+            while not window.entries.empty():
+                if (entry := window.entries.get_nowait()) and isinstance(entry.outcome, _Admitted):
+                    entry.outcome.job.answer.cancel()
 
-    async def _read(self, context: Context, pending: asyncio.Queue[Any]) -> None:
-        while (request := await context.read()) is not grpc.aio.EOF:  # type: ignore[attr-defined]
-            try:
-                await pending.put((request.id, self._admit(request, context)))
-            except RequestError as error:
-                await pending.put((request.id, error))
-        await pending.put(None)
+    async def _read(self, context: server.Context, window: _Window) -> None:
+        deadline = server.deadline(context)
+        while (data := await context.read()) is not grpc.aio.EOF:
+            entry = await self._enter(data, deadline)
+            window.entries.put_nowait(entry)
+            window.bytes += entry.bytes
+            while window.bytes > STREAM_WINDOW_BYTES:
+                window.shrunk.clear()
+                await window.shrunk.wait()
+        window.entries.put_nowait(None)
 
-    async def _stream_answer(
-        self, request_id: str, admitted: _Admitted | RequestError
-    ) -> ModelStreamInferResponse:
-        response = ModelStreamInferResponse()
-        response.infer_response.id = request_id
+    async def _enter(self, data: bytes, deadline: float) -> _Entry:
+        request_id = ""
         try:
-            if isinstance(admitted, RequestError):
-                raise admitted
-            await self._answer(admitted, response.infer_response)
+            request = server.parse(ModelInferRequest, data)
+            request_id = request.id[:MAX_ID_LENGTH]
+            admitted = await self._admit(request, deadline)
         except RequestError as error:
-            self._meters.errors.labels(error.code.name).inc()
-            # tritonclient drops the id of a failed request, so the text repeats it.
-            response.error_message = f"{error} (request {request_id:.200})" if request_id else str(error)
-        return response
-
-    def _admit(self, request: ModelInferRequest, context: Context) -> _Admitted:
-        served = self._catalog.find(request.model_name)
-        left = context.time_remaining()
-        seconds = min(
-            tensors.read_parameter(request, "timeout") / 1e6 or math.inf, math.inf if left is None else left
+            # A fresh error, since this one's traceback holds the whole message.
+            return _Entry(request_id, RequestError(error.code, error.message), JOB_OVERHEAD_BYTES)
+        return _Entry(
+            request_id, admitted, admitted.job.bytes + admitted.job.rows * admitted.served.output_row_bytes
         )
+
+    async def _write(self, context: server.Context, window: _Window) -> None:
+        while entry := await window.entries.get():
+            response = ModelStreamInferResponse()
+            response.infer_response.id = entry.id
+            try:
+                if isinstance(entry.outcome, RequestError):
+                    raise entry.outcome
+                await self._answer(entry.outcome, response.infer_response)
+            except RequestError as error:
+                self._meters.errors.labels(error.code.name).inc()
+                # tritonclient drops the id of a failed request, so the text repeats it.
+                response.error_message = f"{error} (request {entry.id})" if entry.id else str(error)
+            await context.write(response)
+            window.bytes -= entry.bytes
+            window.shrunk.set()
+
+    async def _admit(self, request: ModelInferRequest, deadline: float) -> _Admitted:
+        if len(request.id) > MAX_ID_LENGTH:
+            raise tensors.invalid(f"the id is over the limit of {MAX_ID_LENGTH} characters")
+        deadline = min(
+            deadline, time.monotonic() + (tensors.read_parameter(request, "timeout") / 1e6 or math.inf)
+        )
+        served = await self._catalog.find(request.model_name, request.model_version)
         wanted = tensors.wanted_outputs(request, served)
-        job = Job(served.model, tensors.read_inputs(request, served), time.monotonic() + seconds)
+        job = Job(served, tensors.read_inputs(request, served), deadline)
+        if job.rows * served.output_row_bytes > MAX_ANSWER_BYTES:
+            message = f"the answer to {job.rows} rows would be over the limit of {MAX_ANSWER_BYTES >> 20} MiB"
+            raise RequestError(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
         self._batcher.submit(job, tensors.read_parameter(request, "priority") >= LOW_PRIORITY)
         return _Admitted(served, wanted, job)
 
     async def _answer(self, admitted: _Admitted, response: ModelInferResponse) -> None:
         served, wanted, job = admitted
-        tensors.write_outputs(response, served, wanted, await job.answer)
-        self._meters.request_seconds.observe(time.monotonic() - job.arrived)
+        try:
+            tensors.write_outputs(response, served, wanted, await job.answer)
+        except RequestError:
+            served.fail.add(time.monotonic() - job.arrived)
+            raise
+        seconds = time.monotonic() - job.arrived
+        served.success.add(seconds)
+        served.queue.add(job.queued)
+        self._meters.request_seconds.observe(seconds)

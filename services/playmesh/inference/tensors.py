@@ -7,7 +7,7 @@ import numpy as np
 from grpc import StatusCode
 from numpy.typing import NDArray
 
-from playmesh.inference.catalog import Served
+from playmesh.inference.served import Served
 from playmesh.runtime.backend import VARIES, TensorSpec
 from playmesh_client import RequestError
 from playmesh_client._wire import DATATYPES
@@ -64,7 +64,8 @@ def _read_tensor(
             raise invalid(f"input {spec.name} has both raw and typed contents")
         if len(raw) != elements * spec.dtype.itemsize:
             raise invalid(
-                f"input {spec.name} of shape {shape} needs {elements * spec.dtype.itemsize} bytes, not {len(raw)}"
+                f"input {spec.name} of shape {shape} needs "
+                f"{elements * spec.dtype.itemsize} bytes, not {len(raw)}"
             )
         array = np.frombuffer(raw, np.uint8) != 0 if datatype == "BOOL" else np.frombuffer(raw, spec.dtype)
         return array.reshape(shape)

@@ -20,7 +20,7 @@ CONFIG_FILE = Path("playmesh.toml")
 MAX_FILE_BYTES = 2**20
 MAX_CHANGES = 1000
 FROZEN = [key for key in KEYS if key.startswith(("game.", "network."))]
-TEXT_KEYS = ("trainer.init_from",)
+TEXT_KEYS = ("trainer.init_from", "security.tls_cert", "security.tls_key", "security.token_file")
 
 
 class Given(NamedTuple):
@@ -53,7 +53,7 @@ class Config(NamedTuple):
 
 def load(options: Options) -> Config:
     """Writes nothing."""
-    asked = _file_layer(options.config) | _environment_layer(os.environ) | _argument_layer(options)
+    asked = _asked(options)
     game = asked.get("game.name", Given("blob", "the default")).value
     if not isinstance(game, str) or game not in games.DEFAULTS:
         raise InputError(f"{asked['game.name'].source}: {unknown('game.name', game, games.DEFAULTS)}")
@@ -70,6 +70,14 @@ def load(options: Options) -> Config:
                 f"{values[key]!r} ({asked[key].source}); give another --run-dir for a new run"
             )
     return Config(settings, run, frozenset(stored | asked))
+
+
+def without_run(options: Options) -> Settings:
+    return _validate(_asked(options))
+
+
+def _asked(options: Options) -> Layer:
+    return _file_layer(options.config) | _environment_layer(os.environ) | _argument_layer(options)
 
 
 def existing(options: Options) -> Config:
@@ -195,7 +203,7 @@ def _validate(layer: Layer) -> Settings:
             raise InputError(f"{given.source}: {unknown('setting', key, KEYS, always_guess=True)}")
     values = {key: given.value for key, given in layer.items()}
     game = values.get("game.name", "blob")
-    if game not in games.DEFAULTS:
+    if not isinstance(game, str) or game not in games.DEFAULTS:
         raise unknown("game.name", game, games.DEFAULTS)
     try:
         settings = Settings.model_validate(_nest({**games.DEFAULTS[game], **values}))

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import TYPE_CHECKING
 
 import grpc
@@ -12,6 +12,8 @@ import numpy as np
 
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.games.base import POLICY, ROWS, VALUE, Array, Game
+from playmesh.runtime import security
+from playmesh.runtime.config import Config
 from playmesh.search.evaluator import Prediction
 from playmesh.store.run import RunDirectory
 from playmesh_client import AsyncClient, RequestError
@@ -24,7 +26,9 @@ log = logging.getLogger(__name__)
 LOCAL_BATCH = 256  # larger calls fall out of the CPU's cache
 MAX_REQUEST_BYTES = 2**22
 RETRY_SECONDS = 0.1
-PATIENCE_SECONDS = 15  # between messages about waiting
+PATIENCE_SECONDS = 30  # self-play's own deadline, after which it says that it is waiting and asks again
+_OVERLOADED = (grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.RESOURCE_EXHAUSTED)
+_ABSENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 
 
 def model_metadata(game: Game) -> dict[str, str]:
@@ -57,7 +61,7 @@ class LocalEvaluator:
         for key, value in model_metadata(game).items():
             if model.metadata.get(key) != value:
                 raise InputError(
-                    f"model version {version} has {key} {model.metadata.get(key)}, where this game has {value}"
+                    f"model version {version} has {key} {model.metadata.get(key)}, and this game {value}"
                 )
         self._game, self._model, self.version = game, model, version
 
@@ -80,15 +84,11 @@ class LocalEvaluator:
 
 
 class RemoteEvaluator:
-    """Waits out a service that is starting, restarting, full, or has moved to another port."""
+    """Waits out a service that is starting, restarting or has moved to another port."""
 
-    TRANSIENT = frozenset(
-        grpc.StatusCode[name]
-        for name in ("UNAVAILABLE", "CANCELLED", "DEADLINE_EXCEEDED", "RESOURCE_EXHAUSTED", "NOT_FOUND")
-    )
-
-    def __init__(self, game: Game, find_address: Callable[[], str | None], priority: int) -> None:
-        self._game, self._find_address, self._priority = game, find_address, priority
+    def __init__(self, game: Game, config: Config, priority: int = 0) -> None:
+        self._game, self._config, self._priority = game, config, priority
+        self._token = security.token(config.settings.security)
         self._client: AsyncClient | None = None
         self._last_heard = time.monotonic()
 
@@ -103,32 +103,39 @@ class RemoteEvaluator:
                 await self._client.close()
 
     async def _follow_address(self) -> None:
+        settings, run = self._config.settings, self._config.run
+        # Behind TLS, the service has a private socket for the mesh's own use.
+        configured = ":0" if settings.security.tls_cert else settings.inference.address
         address = None
         while True:
-            if (found := self._find_address()) and found != address:
-                address, old, self._client = found, self._client, AsyncClient(found)
+            if (found := run.find_address("inference-local", configured)) and found != address:
+                address, old, self._client = found, self._client, AsyncClient(found, token=self._token)
                 if old:
                     await old.close()
             await asyncio.sleep(2 * RETRY_SECONDS)
 
-    async def __call__(self, rows: Array) -> Prediction:
+    async def __call__(self, rows: Array, deadline: float | None = None) -> Prediction:
+        """With a caller's `deadline`, raises RequestError once it passes or the queue is full."""
         most = max(1, MAX_REQUEST_BYTES // rows.shape[1])
-        parts = [await self._infer(rows[at : at + most]) for at in range(0, len(rows), most)]
+        parts = [await self._infer(rows[at : at + most], deadline) for at in range(0, len(rows), most)]
         logits, values, versions = zip(*parts, strict=True)
         return _checked(self._game, rows, _joined(logits), _joined(values), versions[0])
 
-    async def _infer(self, rows: Array) -> Prediction:
+    async def _infer(self, rows: Array, deadline: float | None) -> Prediction:
         while True:
             cause = "it has not started on this host"
+            timeout = PATIENCE_SECONDS if deadline is None else deadline - time.monotonic()
             try:
                 if self._client:
                     outputs, version = await self._client.infer(
-                        self._game.name, {ROWS: rows}, priority=self._priority
+                        self._game.name, {ROWS: rows}, priority=self._priority, timeout=timeout
                     )
                     self._last_heard = time.monotonic()
                     return Prediction(outputs[POLICY], outputs[VALUE], version)
             except RequestError as error:
-                if error.code not in self.TRANSIENT:
+                if error.code in _OVERLOADED and deadline is not None:
+                    raise
+                if error.code not in (*_OVERLOADED, *_ABSENT):
                     raise PlaymeshError(f"the inference service refused a request: {error}") from None
                 cause = error.message
             if time.monotonic() > self._last_heard + PATIENCE_SECONDS:

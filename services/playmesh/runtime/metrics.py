@@ -24,6 +24,10 @@ prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 
 PERIOD_SECONDS = 1.0
 SILENT_SECONDS = 5.0  # after which a process counts as dead
+SECONDS_BUCKETS = [
+    *(round(step * 10**power, 6) for power in range(-4, 1) for step in (1, 1.5, 2.5, 4, 6)),
+    10,
+]
 # Gauges are summed over processes, except these.
 HIGHEST = {"playmesh_model_version"}
 

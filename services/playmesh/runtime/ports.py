@@ -21,7 +21,7 @@ def check_free(setting: str, address: str) -> None:
         if error.errno == errno.EADDRINUSE:
             raise PlaymeshError(
                 f"{setting}: port {port} is already in use on {host}. Stop what is listening there, "
-                f"or choose another with --set {setting}={address.rpartition(':')[0]}:PORT (0 picks a free one)"
+                f"or choose another: --set {setting}={with_port(address, 0)} picks a free one"
             ) from None
         raise PlaymeshError(f"{setting}: cannot listen on {address}: {error.strerror}") from None
 

@@ -48,8 +48,8 @@ class Section(BaseModel):
 
 class GameSettings(Section):
     name: str = "blob"
-    players: Integer = Field(4, ge=3, le=8)
-    cards: Integer = Field(5, ge=1, le=13)
+    players: Integer = Field(default=4, ge=3, le=8)
+    cards: Integer = Field(default=5, ge=1, le=13)
     mixed: bool = False
 
     def create(self) -> "Game":
@@ -63,10 +63,10 @@ class NetworkSettings(Section):
 class SearchSettings(Section):
     worlds: Integer = Field(ge=1, le=4096)
     simulations: Simulations
-    candidates: Integer = Field(0, ge=0, le=4096)
-    exploration: Number = Field(1.5, gt=0, le=100)
-    value_weight: Number = Field(8.0, gt=0, le=1000)
-    schedule: list[tuple[Annotated[Integer, Field(ge=0)], Simulations]] = Field([], max_length=100)
+    candidates: Integer = Field(ge=0, le=4096)
+    exploration: Number = Field(default=1.5, gt=0, le=100)
+    value_weight: Number = Field(default=14.0, gt=0, le=1000)
+    schedule: list[tuple[Annotated[Integer, Field(ge=0)], Simulations]] = Field(default=[], max_length=100)
 
     @field_validator("schedule")
     @classmethod
@@ -84,8 +84,8 @@ class SearchSettings(Section):
 class SelfplaySettings(Section):
     processes: Annotated[Integer, Field(ge=1, le=256)] | Auto = "auto"
     games: Annotated[Integer, Field(ge=1, le=65_536)] | Auto = "auto"
-    noise: Number = Field(0.25, ge=0, le=1)
-    random_moves: Number = Field(0.05, ge=0, le=1)
+    noise: Number = Field(default=0.25, ge=0, le=1)
+    random_moves: Number = Field(default=0.05, ge=0, le=1)
 
     def process_count(self) -> int:
         if self.processes != "auto":
@@ -96,7 +96,7 @@ class SelfplaySettings(Section):
     def game_count(self) -> int:
         if self.games != "auto":
             return self.games
-        return 1024 if machine.has_nvidia_driver() else 512
+        return 2048 if machine.has_nvidia_driver() else 1024
 
 
 class InferenceSettings(Section):
@@ -104,36 +104,50 @@ class InferenceSettings(Section):
     device: Device = "auto"
     workers: Annotated[Integer, Field(ge=1, le=256)] | Auto = "auto"
     max_batch: Annotated[Integer, Field(ge=1, le=65_536)] | Auto = "auto"
-    max_wait_ms: Number = Field(0.0, ge=0, le=1000)
-    queue_mb: Number = Field(256.0, gt=0, le=65_536)
+    max_wait_ms: Number = Field(default=0.0, ge=0, le=1000)
+    queue_mb: Number = Field(default=256.0, gt=0, le=65_536)
 
 
 class TrainerSettings(Section):
     device: Device = "auto"
-    seed: Integer = Field(0, ge=0, lt=2**63)
+    seed: Integer = Field(default=0, ge=0, lt=2**63)
     init_from: str = ""
-    replay_ratio: Number = Field(4.0, ge=0, le=1000)
-    window: Integer = Field(1_000_000, ge=1000, le=100_000_000)
-    batch: Integer = Field(512, ge=2, le=65_536)
-    learning_rate: Number = Field(0.003, gt=0, le=1)
-    td_lambda: Number = Field(0.6, ge=0, le=1)
-    publish_seconds: Number = Field(2.0, gt=0, le=86_400)
-    checkpoint_seconds: Number = Field(10.0, gt=0, le=86_400)
+    replay_ratio: Number = Field(default=5.0, ge=0, le=1000)
+    window: Integer = Field(default=1_000_000, ge=1000, le=100_000_000)
+    batch: Integer = Field(default=512, ge=2, le=65_536)
+    learning_rate: Number = Field(default=0.003, gt=0, le=1)
+    td_lambda: Number = Field(default=0.6, ge=0, le=1)
+    publish_seconds: Number = Field(default=2.0, gt=0, le=86_400)
+    checkpoint_seconds: Number = Field(default=10.0, gt=0, le=86_400)
 
 
 class ArenaSettings(Section):
-    share: Number = Field(0.03, ge=0, le=1)
-    games: Integer = Field(1000, ge=16, le=1_000_000)
+    share: Number = Field(default=0.03, ge=0, le=1)
+    games: Integer = Field(default=1000, ge=16, le=1_000_000)
     gate: bool = False
 
 
 class StoreSettings(Section):
-    max_gb: Number = Field(0.0, ge=0)
-    keep_versions: list[Integer] = Field([], max_length=10_000)
+    max_gb: Number = Field(default=0.0, ge=0)
+    keep_versions: list[Integer] = Field(default=[], max_length=10_000)
 
 
 class ExporterSettings(Section):
     address: Address = "127.0.0.1:8002"
+
+
+class AgentSettings(Section):
+    address: Address = "127.0.0.1:8003"
+    simulations: Integer = Field(default=512, ge=0, le=MAX_SIMULATIONS)
+    max_simulations: Simulations = 16_384
+    max_seconds: Number = Field(default=10.0, gt=0, le=3600)
+
+
+class SecuritySettings(Section):
+    tls_cert: str = ""
+    tls_key: str = ""
+    token_file: str = ""  # a file, since settings are recorded in the run directory
+    allow_insecure: bool = False
 
 
 class Settings(Section):
@@ -146,6 +160,8 @@ class Settings(Section):
     arena: ArenaSettings = ArenaSettings()
     store: StoreSettings = StoreSettings()
     exporter: ExporterSettings = ExporterSettings()
+    agent: AgentSettings = AgentSettings()
+    security: SecuritySettings = SecuritySettings()
 
     def flat(self) -> dict[str, Any]:
         """By dotted key, as JSON values."""

@@ -10,6 +10,8 @@ from playmesh.search.evaluator import Evaluator
 from playmesh.search.search import Decisions, Plan, Search
 
 BARE_WORLDS = 32  # over which the bare network's value is averaged
+SIMULATIONS_PER_WORLD = 6
+MAX_CANDIDATES = 256
 
 
 class Advice(NamedTuple):
@@ -22,6 +24,18 @@ class Advice(NamedTuple):
         return {"action": self.action, "policy": self.policy, "value": self.value}
 
 
+def plan_for(game: Game, simulations: int) -> Plan:
+    """The strongest way known to spend `simulations` in all on one move."""
+    if not game.hidden:
+        return Plan(1, simulations)
+    if not simulations:
+        return Plan(BARE_WORLDS, 0)
+    worlds = max(1, simulations // SIMULATIONS_PER_WORLD)
+    candidates = min(worlds // 2, MAX_CANDIDATES) if worlds >= 8 else 0
+    # With more worlds the values are less noisy, and deserve more say against the prior.
+    return Plan(worlds, simulations // worlds, candidates, value_weight=min(10 + worlds / 2, 50))
+
+
 class Adviser:
     """Advises on one batch at a time."""
 
@@ -29,11 +43,7 @@ class Adviser:
         self._game, self._search = game, Search(game, evaluator, rng)
 
     async def advise(self, states: States, simulations: int) -> list[Advice]:
-        plan = (
-            Plan.for_budget(self._game, simulations)
-            if simulations
-            else Plan(BARE_WORLDS if self._game.hidden else 1, 0)
-        )
+        plan = plan_for(self._game, simulations)
         advice: list[Advice] = []
         for at in range(0, len(states), plan.positions_at_once):
             part = states[at : at + plan.positions_at_once]

@@ -64,7 +64,7 @@ async def play(
     rng: Generator,
     progress: Callable[[int], object] = lambda _games: None,
 ) -> Outcome:
-    """`starts` is [contests, games in each], with two contests or more. A contest is won on its total points."""
+    """`starts` is [two or more contests, games in each]. A contest is won on its total points."""
     contests, length = starts.shape
     players = game.status(starts[:, 0].copy()).players.astype(np.int64)
     contest = np.arange(contests).repeat(players)

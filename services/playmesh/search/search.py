@@ -26,21 +26,13 @@ class Plan(NamedTuple):
     simulations: int  # per world; 0 is the bare network
     candidates: int = 0  # worlds to weigh by the opponents' choices; 0 draws worlds uniformly
     exploration: float = 1.5
-    value_weight: float = 8.0
+    value_weight: float = 14.0
     noise: float = 0.0
 
     @property
     def positions_at_once(self) -> int:
         """How many to search together, so that memory stays bounded."""
         return max(1, NODES_AT_ONCE // (self.worlds * (self.simulations + 1) + 16 * self.candidates))
-
-    @classmethod
-    def for_budget(cls, game: Game, simulations: int) -> "Plan":
-        """The strongest way known to spend `simulations` in all on one move."""
-        if not game.hidden:
-            return cls(1, simulations)
-        worlds = max(1, simulations // 6)
-        return cls(worlds, simulations // worlds)
 
 
 class Decisions(NamedTuple):
@@ -108,8 +100,8 @@ class Search:
             policy = softmax((await self._evaluate(clues.states)).logits, past.legal)
             likelihood = SURPRISE + (1 - SURPRISE) * policy[np.arange(len(policy)), clues.actions]
             np.add.at(evidence, (clues.world, past.mover), np.log(likelihood))
-        evidence = evidence.reshape(len(states), plan.candidates, -1)
-        return game.pick_worlds(candidates, evidence, plan.worlds, self._rng)
+        by_state = evidence.reshape(len(states), plan.candidates, -1)
+        return game.pick_worlds(candidates, by_state, plan.worlds, self._rng)
 
     async def _ask_network(self, worlds: States, status: Status) -> Decisions:
         count = len(status.mover)

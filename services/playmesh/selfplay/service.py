@@ -9,21 +9,22 @@ from collections import deque
 import numpy as np
 from prometheus_client import Counter, Gauge
 
-from playmesh.games.base import Array, Game
+from playmesh.games.base import Game
 from playmesh.games.records import Records
 from playmesh.runtime import lifetime
 from playmesh.runtime.config import Config
 from playmesh.runtime.evaluators import RemoteEvaluator
 from playmesh.runtime.metrics import Meters
-from playmesh.search.evaluator import Evaluator, Prediction
+from playmesh.search.evaluator import Evaluator
 from playmesh.search.search import Cost, Plan
+from playmesh.search.warm_up import compile_kernels
 from playmesh.selfplay.cohort import Cohort
 from playmesh.store import parquet
 from playmesh_client._wire import LOW_PRIORITY
 
 log = logging.getLogger(__name__)
 
-COHORTS = 4
+COHORTS = 3
 SAVE_SECONDS = 2.0
 PACE_SECONDS = 0.25
 RATE_SECONDS = 20  # the span of the games-per-minute gauge
@@ -46,6 +47,7 @@ class SelfplayMeters(Meters):
 class Selfplay:
     def __init__(self, config: Config, game: Game, meters: SelfplayMeters) -> None:
         self._settings, self._run, self._game, self._meters = config.settings, config.run, game, meters
+        self._config = config
         self._writer = secrets.token_hex(4)
         self._unsaved: list[Records] = []  # two seconds of games at most
         self._finished = 0
@@ -58,10 +60,7 @@ class Selfplay:
         return plan._replace(noise=self._settings.selfplay.noise)
 
     async def play(self) -> None:
-        address = self._settings.inference.address
-        evaluator = RemoteEvaluator(
-            self._game, lambda: self._run.find_address("inference", address), LOW_PRIORITY
-        )
+        evaluator = RemoteEvaluator(self._game, self._config, LOW_PRIORITY)
         games = self._settings.selfplay.game_count()
         sizes = [len(part) for part in np.array_split(np.arange(games), min(COHORTS, games))]
         log.info("playing %d games at once, at %d worlds x %d simulations", games, *self._plan[:2])
@@ -123,20 +122,8 @@ class Selfplay:
         self._meters.stage_seconds.labels("store").inc(time.thread_time() - began)
 
 
-async def compile_kernels(game: Game, plan: Plan) -> None:
-    """Play a throw-away game. Compiling later would block the event loop, and with it a prompt stop."""
-
-    async def blank(rows: Array) -> Prediction:
-        logits, values = (np.zeros((len(rows), width), np.float32) for width in game.shape[2:])
-        return Prediction(logits, values, 0)
-
-    cohort = Cohort(game, blank, 1, np.random.default_rng(0))
-    while not await cohort.move(plan._replace(worlds=2, simulations=2, candidates=min(plan.candidates, 2))):
-        pass
-
-
 def main(config: Config) -> None:
     game, meters = config.settings.game.create(), SelfplayMeters()
     with meters.published(config.run.metrics):
-        asyncio.run(compile_kernels(game, config.settings.search.plan()))
+        asyncio.run(compile_kernels(game))
         lifetime.run_until_stopped(Selfplay(config, game, meters).play())

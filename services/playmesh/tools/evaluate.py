@@ -16,6 +16,7 @@ from playmesh.games.blob.game import Blob
 from playmesh.runtime.config import Config
 from playmesh.runtime.evaluators import LocalEvaluator
 from playmesh.search import matches
+from playmesh.search.advice import plan_for
 from playmesh.search.search import Plan
 from playmesh.store.run import RunDirectory
 from playmesh.tools import versions
@@ -35,15 +36,9 @@ class Request(NamedTuple):
 
 def _starts(game: Game, request: Request, rng: np.random.Generator) -> States:
     assert isinstance(game, Blob)
-    players = game.players if request.players is None else request.players
-    cards = request.cards
-    if cards is None:
-        cards = min(game.cards, 52 // max(players, 1))
-    game.check_table(players, cards)
-    if not request.match:
-        return game.deal(max(2, math.ceil(request.games / players)), players, cards, rng)[:, None]
-    rounds = players + 2 * (cards - 1)
-    return game.deal_matches(max(2, math.ceil(request.games / players / rounds)), players, cards, rng)
+    (one,) = game.deal_contests(1, request.players, request.cards, request.match, rng)
+    count = max(2, math.ceil(request.games / (int(one["players"][0]) * len(one))))
+    return game.deal_contests(count, request.players, request.cards, request.match, rng)
 
 
 def _opponent(config: Config, game: Game, request: Request, rng: np.random.Generator) -> matches.Player:
@@ -65,8 +60,7 @@ def main(config: Config, request: Request, as_json: bool) -> None:
     starts = _starts(game, request, deal_rng)
     opponent = _opponent(config, game, request, opponent_rng)
     version = versions.resolve(config.run, game.name, request.version)
-    plan = Plan.for_budget(game, request.simulations)
-
+    plan = plan_for(game, request.simulations)
     player = matches.network_player(game, LocalEvaluator.load(game, config.run, version), plan, player_rng)
     players = int(game.status(starts[:1, 0].copy()).players[0])
     console = Console(stderr=True)
@@ -83,5 +77,6 @@ def main(config: Config, request: Request, as_json: bool) -> None:
     print(f"version {version} ({how}) against {players - 1} x {request.opponent}, {outcome.games:,} games")
     print(f"margin    {outcome.margin.mean:+.2f} ±{outcome.margin.ci95:.2f} points a game")
     print(
-        f"win rate  {outcome.win_rate.mean:.1%} ±{outcome.win_rate.ci95:.1%} of {wins} (equals win {1 / players:.1%})"
+        f"win rate  {outcome.win_rate.mean:.1%} ±{outcome.win_rate.ci95:.1%} of {wins} "
+        f"(equals win {1 / players:.1%})"
     )

@@ -4,13 +4,13 @@ import logging
 import math
 import time
 
-from playmesh.runtime import config, lifetime, ports
+from playmesh.runtime import config, lifetime, ports, security
 from playmesh.runtime.metrics import SnapshotReader, Totals
 from playmesh.tools.processes import Services
 
 log = logging.getLogger(__name__)
 
-SERVICES = ("trainer", "selfplay", "inference", "arena", "exporter")  # slowest to start first
+SERVICES = ("trainer", "selfplay", "inference", "agent", "arena", "exporter")  # slowest to start first
 POLL_SECONDS = 0.1
 REPORT_SECONDS = 5
 
@@ -20,7 +20,9 @@ def main(options: config.Options, duration: float | None, until_games: int | Non
     lifetime.log_to_stderr("up")
     lifetime.on_stop(lambda: signals.append(None))
     settings = config.load(options).settings
-    for service in ("inference", "exporter"):
+    security.check_exposure("inference.address", settings.inference.address, settings.security)
+    security.check_exposure("agent.address", settings.agent.address, settings.security)
+    for service in ("inference", "agent", "exporter"):
         ports.check_free(f"{service}.address", getattr(settings, service).address)
     _, run, _ = config.join(options)
     with run.sole("trainer"):

@@ -30,7 +30,7 @@ def save(folder: Path, state: dict[str, Any]) -> None:
 
 
 def load_newest(folder: Path) -> dict[str, Any] | None:
-    """The newest that can be read, or None if the folder has none at all. Loading runs no code from the file."""
+    """The newest that can be read, or None if there is none at all. No code in the file is run."""
     paths = _paths(folder)
     for path in reversed(paths):
         try:

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 # Training draws from the newest part of the run: little at first, while the policy changes quickly.
 REACH_SHARE = 0.1
-MIN_REACH = 50_000
+MIN_REACH = 20_000
 
 
 class Feed:

@@ -15,8 +15,9 @@ from playmesh.runtime.settings import TrainerSettings
 from playmesh.trainer.examples import Examples
 
 WARM_UP_STEPS = 100
-STEADY_STEPS = 4000
+STEADY_STEPS = 2000
 LOWEST_RATE = 0.05  # as a share of the highest
+LEAST_PROBABILITY = 1e-6  # about the least that a stored policy can hold
 VALUE_LOSS_WEIGHT = 4.0
 WEIGHT_DECAY = 0.01
 MAX_GRADIENT_NORM = 2.0
@@ -26,7 +27,7 @@ ESTIMATE_BATCH = 1024
 
 
 class Losses(NamedTuple):
-    policy: float  # cross-entropy with the search's policy
+    policy: float  # KL(network's policy || search's)
     value: float  # squared error per seat
     entropy: float  # of the network's policy
 
@@ -98,7 +99,7 @@ class Learner:
 
     @torch.no_grad()
     def _update_average(self) -> None:
-        span = min(AVERAGE_EVERY + self.steps / 100, MAX_AVERAGE_STEPS)
+        span = min(AVERAGE_EVERY + self.steps / 40, MAX_AVERAGE_STEPS)
         for average, parameter in zip(self._averages, self._parameters, strict=True):
             average.lerp_(parameter, AVERAGE_EVERY / span)
 
@@ -110,7 +111,7 @@ class Learner:
     def estimate(self, states: States) -> Array:
         """The critic's values, the mover's first."""
         rows = self._tensor(self._game.encode(states))
-        return torch.cat([self.average(part)[1] for part in rows.split(ESTIMATE_BATCH)]).cpu().numpy()
+        return torch.cat([self.average(part)[1] for part in torch.split(rows, ESTIMATE_BATCH)]).cpu().numpy()
 
     def _losses(self, network: torch.nn.Module, batch: Examples) -> tuple[Tensor, Tensor, Tensor]:
         status = self._game.status(batch.states)
@@ -119,7 +120,10 @@ class Learner:
         log_policy = logits.float().masked_fill(self._tensor(~status.legal), -1e4).log_softmax(dim=1)
         share = batch.weight.astype(np.float32)[:, None] / len(batch.weight)
         seated = np.arange(values.shape[1]) < status.players[:, None]
-        policy = -(self._tensor(share * batch.policy) * log_policy).sum()
+        # The log of the search's policy is linear in its noisy values, so in this direction their noise
+        # cancels out. Cross-entropy would keep rewarding actions that are only sometimes lucky.
+        log_target = self._tensor(np.log(np.maximum(batch.policy.astype(np.float32), LEAST_PROBABILITY)))
+        policy = (self._tensor(share) * log_policy.exp() * (log_policy - log_target)).sum()
         errors = (values.float() - self._tensor(batch.value)).square()
         value = (self._tensor(share * seated / status.players[:, None]) * errors).sum()
         with torch.no_grad():

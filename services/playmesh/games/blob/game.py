@@ -58,8 +58,15 @@ class Blob(Game):
         worlds.redeal_all(states, np.full(count, -1), _seed(rng))
         return states
 
-    def deal_matches(self, count: int, players: int, cards: int, rng: Generator) -> States:
-        """[count, rounds]: whole matches, from `cards` down to one card and back."""
+    def deal_contests(
+        self, count: int, players: int | None, cards: int | None, match: bool, rng: Generator
+    ) -> States:
+        """[count, rounds]: single rounds; or whole matches, from `cards` down to one card and back."""
+        players = self.players if players is None else players
+        cards = min(self.cards, DECK // max(players, 1)) if cards is None else cards
+        self.check_table(players, cards)
+        if not match:
+            return self.deal(count, players, cards, rng)[:, None]
         sizes = [*range(cards, 1, -1), *[1] * players, *range(2, cards + 1)]
         number = np.tile(np.arange(len(sizes)), count)
         states = self.deal(len(number), players, np.tile(sizes, count), rng)
@@ -123,7 +130,7 @@ class Blob(Game):
         return states
 
     def contests(self, count: int, rng: Generator) -> States:
-        return self.deal(count, self.players, self.cards, rng)[:, None]
+        return self.deal_contests(count, None, None, False, rng)
 
     def opponents(self) -> Mapping[str, Strategy]:
         return {**super().opponents(), "rule": _rule, "rollout": self._rollout}

@@ -15,6 +15,8 @@ SUITS = "DCHS"
 CARD_NAMES = [rank + suit for rank in "23456789TJQKA" for suit in SUITS]
 CARDS = {name: card for card, name in enumerate(CARD_NAMES)}
 TRUMPS = [*SUITS, None]
+# Suit symbols, filled or outlined; spaces; and the marks that make a symbol an emoji or plain.
+_AS_TYPED = str.maketrans("♦♣♥♠♢♧♡♤", SUITS * 2, " \t\u00a0\ufe0e\ufe0f")
 SETUP_KEYS = ("dealer", "trump", "hands")
 
 
@@ -64,7 +66,7 @@ def _read_setup(setup: Any) -> tuple[list[int], int, int, int, int, int]:
     if type(dealer) is not int or not 0 <= dealer < len(hands):
         raise InputError(f"dealer must be a seat from 0 to {len(hands) - 1}, not {dealer!r:.40}")
     if isinstance(trump, str):
-        trump = trump.strip().upper()
+        trump = trump.upper().translate(_AS_TYPED)
     if trump not in TRUMPS:
         raise InputError(f"trump must be S, H, C, D or null, not {trump!r:.40}")
     if not all(hand is None or isinstance(hand, list) for hand in hands):
@@ -91,7 +93,7 @@ def _read_card(name: Any) -> int:
     if isinstance(name, str):
         card = CARDS.get(name)
         if card is None:
-            card = CARDS.get(name.strip().upper().replace("10", "T"))
+            card = CARDS.get(name.upper().translate(_AS_TYPED).replace("10", "T"))
         if card is not None:
             return card
     raise InputError(f"{name!r:.40} is not a card; cards are written like AS, TD or 2C")
@@ -105,9 +107,9 @@ def parse(setup: Any, actions: Sequence[str]) -> States:
             if state["mover"] == OVER:
                 raise InputError("the game is already over")
             if rules.bidding(state):
-                rules.place_bid(state, _checked_bid(state, name))
+                rules.place_bid(state, checked_bid(state, name))
             else:
-                rules.play_card(state, _checked_card(state, name))
+                rules.play_card(state, checked_card(state, name))
         except InputError as error:
             raise InputError(f"action {number} ({name!r:.40}): {error}") from None
     if state["mover"] != OVER and state["unknown"] >> state["mover"] & 1:
@@ -117,7 +119,7 @@ def parse(setup: Any, actions: Sequence[str]) -> States:
     return states
 
 
-def _checked_bid(state: State, name: str) -> int:
+def checked_bid(state: State, name: str) -> int:
     match = re.fullmatch(r"bid\s*([0-9]{1,2})", name.strip().lower())
     if not match or int(match[1]) > state["cards"]:
         raise InputError(f"seat {state['mover']} must bid, from 'bid 0' to 'bid {state['cards']}'")
@@ -126,7 +128,7 @@ def _checked_bid(state: State, name: str) -> int:
     return int(match[1])
 
 
-def _checked_card(state: State, name: str) -> int:
+def checked_card(state: State, name: str) -> int:
     """The card, which joins the seat's hand if that was not given."""
     card, seat = _read_card(name), int(state["mover"])
     if state["gone"] >> card & 1:

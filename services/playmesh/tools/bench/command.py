@@ -36,12 +36,13 @@ REFERENCE = {
 
 
 def _scratch_run(options: Options, folder: Path) -> Options:
-    """The user's settings, in a throw-away run. A run that is named lends its settings, and is not touched."""
+    """The user's settings, in a throw-away run. A run that is named only lends its settings."""
     asked = config.load(options if options.run_dir else options._replace(run_dir=folder))
     values = asked.settings.flat() | {
         key: value for key, value in REFERENCE.items() if key not in asked.chosen
     }
     values |= {"inference.address": "127.0.0.1:0", "search.schedule": [], "arena.gate": False}
+    values |= {"security.tls_cert": "", "security.tls_key": "", "security.token_file": ""}
     return Options(
         folder,
         config=options.config,
@@ -49,7 +50,7 @@ def _scratch_run(options: Options, folder: Path) -> Options:
     )
 
 
-def _publish_fresh_network(run: Config, game: Game) -> None:
+def publish_fresh_network(run: Config, game: Game) -> None:
     import torch
 
     from playmesh import networks
@@ -60,7 +61,7 @@ def _publish_fresh_network(run: Config, game: Game) -> None:
     Publisher(game, network, run.run.models).publish(network)
 
 
-def _real_rows(game: Game) -> Array:
+def real_rows(game: Game) -> Array:
     rng = np.random.default_rng(0)
     states, rows = game.start(64, rng), []
     while len(states):
@@ -73,8 +74,8 @@ def _real_rows(game: Game) -> Array:
 def measure(options: Options, seconds: float) -> dict[str, Any]:
     run = config.join(options)
     settings, game = run.settings, run.settings.game.create()
-    _publish_fresh_network(run, game)
-    file, rows = run.run.models.file(game.name, 1), _real_rows(game)
+    publish_fresh_network(run, game)
+    file, rows = run.run.models.file(game.name, 1), real_rows(game)
     device = backend.choose_device(settings.inference.device).name
     log.info("finding the best arrangement for ONNX Runtime alone")
     arrangement = ceiling.best_arrangement(file, device, rows)
@@ -139,7 +140,8 @@ def measure(options: Options, seconds: float) -> dict[str, Any]:
         "ceiling_arrangement": str(arrangement),
         "workload": (
             f"{game.name} with {settings.network.name}, {settings.search.worlds} worlds x "
-            f"{settings.search.simulations} simulations, {processes} x {games} games, on {device} with {cores} cores"
+            f"{settings.search.simulations} simulations, {processes} x {games} games, "
+            f"on {device} with {cores} cores"
         ),
     }
 
@@ -162,7 +164,8 @@ def show(result: dict[str, Any]) -> None:
     print(f"evaluations per game  {result['evaluations_per_game'] or float('nan'):,.0f}")
     print(f"mean batch            {result['mean_batch']:.0f}")
     print(
-        f"share of ceiling      {result['share_of_ceiling']:.0%} (median of the rounds; {result['ceiling_arrangement']})"
+        f"share of ceiling      {result['share_of_ceiling']:.0%} "
+        f"(median of the rounds; the ceiling at {result['ceiling_arrangement']})"
     )
     print(f"CPU us per evaluation {stages}")
     print(f"ms per request        {result['request_ms']:.1f}, of which queue {result['queue_ms']:.1f}")

@@ -55,8 +55,7 @@ async def own_torch_network(config: Config, game: Game) -> AsyncIterator[Evaluat
 
 @contextlib.asynccontextmanager
 async def naive_client(config: Config, game: Game) -> AsyncIterator[Evaluator]:
-    address = config.run.find_address("inference", config.settings.inference.address)
-    async with RemoteEvaluator(game, lambda: address, priority=0).connected() as evaluator:
+    async with RemoteEvaluator(game, config).connected() as evaluator:
         yield _one_at_a_time(evaluator)
 
 

@@ -1,0 +1,58 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# With an NVIDIA driver, ONNX Runtime also needs the CUDA libraries.
+CUDA := $(shell nvidia-smi -L >/dev/null 2>&1 && echo cuda)
+RUNTIME := .venv/.runtime$(CUDA)
+DEVELOPMENT := .venv/.development
+GENERATED := clients/playmesh_client/v1
+PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=$(1) --pyi_out=$(1) protos/playmesh/v1/*.proto
+export PATH := $(PATH):$(CURDIR)/.venv/tools/bin
+
+.PHONY: run install test lint format protos bench-serving
+
+run: $(RUNTIME)
+	exec $(BIN)/playmesh up $(ARGS)
+
+install: $(RUNTIME)
+
+test: lint
+	sh deploy/test-tools.sh
+	$(BIN)/pytest $(ARGS)
+
+lint: $(DEVELOPMENT)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	rm -rf build/protos && mkdir -p build/protos && $(call PROTOC,build/protos)
+	diff -r -x __init__.py -x __pycache__ build/protos/playmesh/v1 $(GENERATED)
+
+format: $(DEVELOPMENT)
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+protos: $(DEVELOPMENT)
+	rm -rf build/protos && mkdir -p build/protos && $(call PROTOC,build/protos)
+	cp build/protos/playmesh/v1/* $(GENERATED)
+
+# Triton gets an environment of its own.
+bench-serving: $(DEVELOPMENT) .venv/triton/.installed
+	$(BIN)/python benchmarks/serving.py .venv/triton/bin/python
+
+.venv/triton/.installed: | $(BIN)/pip
+	$(PYTHON) -m venv .venv/triton
+	.venv/triton/bin/pip install nvidia-pytriton==0.7.0 onnxruntime==1.32.0
+	touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "playmesh needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+$(RUNTIME): pyproject.toml deploy/constraints.txt | $(BIN)/pip
+	$(BIN)/pip install -c deploy/constraints.txt -e '.$(if $(CUDA),[cuda])'
+	$(BIN)/pip check
+	touch $@
+
+$(DEVELOPMENT): $(RUNTIME)
+	$(BIN)/pip install -c deploy/constraints.txt -e '.[dev]'
+	touch $@

@@ -1,0 +1,68 @@
+"""Between arrays and the inference service's messages."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import grpc
+import numpy as np
+from numpy.typing import NDArray
+
+from playmesh_client._wire import DATATYPES, DTYPES, MAX_MESSAGE_BYTES, RequestError
+from playmesh_client.v1.inference_pb2 import ModelInferRequest, ModelInferResponse
+
+Inputs = Mapping[str, NDArray[Any]]
+# Each input's name, type, and shape of one row. Calls with equal layouts can travel together.
+Layout = tuple[tuple[str, np.dtype[Any], tuple[int, ...]], ...]
+
+HEADER_BYTES = 2**16  # allowed for all of a request but its contents
+
+
+class Result(NamedTuple):
+    outputs: dict[str, NDArray[Any]]  # read-only arrays, rows first
+    version: int  # of the model that computed them
+
+
+def _invalid(message: str) -> RequestError:
+    return RequestError(grpc.StatusCode.INVALID_ARGUMENT, message)
+
+
+def pack(inputs: Inputs) -> tuple[Layout, int, list[bytes]]:
+    """The layout, the number of rows, and a copy of each input's bytes."""
+    layout, contents, rows = [], [], 0
+    for name, array in inputs.items():
+        if not isinstance(array, np.ndarray) or array.dtype not in DATATYPES or not array.ndim:
+            raise _invalid(f"input {name} must be a NumPy array of numbers or booleans, with rows first")
+        if not array.size:
+            raise _invalid(f"input {name} has the shape {array.shape}: zero rows, or a zero dimension")
+        if rows and len(array) != rows:
+            raise _invalid("the inputs differ in their number of rows")
+        rows = len(array)
+        layout.append((name, array.dtype, array.shape[1:]))
+        contents.append(array.tobytes())
+    if sum(map(len, contents)) > MAX_MESSAGE_BYTES - HEADER_BYTES:
+        message = f"the inputs are over the limit of {MAX_MESSAGE_BYTES >> 20} MiB; send fewer rows at a time"
+        raise RequestError(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
+    return tuple(layout), rows, contents
+
+
+def request(
+    model: str, version: int | None, priority: int, layout: Layout, rows: int, contents: Sequence[bytes]
+) -> ModelInferRequest:
+    try:
+        message = ModelInferRequest(model_name=model, model_version="" if version is None else str(version))
+        if priority:
+            message.parameters["priority"].uint64_param = priority
+        for name, dtype, shape in layout:
+            message.inputs.add(name=name, datatype=DATATYPES[dtype], shape=(rows, *shape))
+    except (TypeError, ValueError) as error:
+        raise _invalid(f"names must be text, and the priority 0 or more: {error}") from None
+    message.raw_input_contents.extend(contents)
+    return message
+
+
+def unpack(response: ModelInferResponse) -> Result:
+    outputs = {
+        tensor.name: np.frombuffer(raw, DTYPES[tensor.datatype]).reshape(tensor.shape[:])
+        for tensor, raw in zip(response.outputs, response.raw_output_contents, strict=True)
+    }
+    return Result(outputs, int(response.model_version))

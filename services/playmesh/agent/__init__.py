@@ -1,0 +1,1 @@
+"""The agent service: a position in the plain notation goes in, and a move comes out."""

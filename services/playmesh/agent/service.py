@@ -1,0 +1,141 @@
+"""`playmesh agent`."""
+
+import asyncio
+import contextlib
+import functools
+import logging
+import time
+from collections.abc import AsyncIterator
+from typing import Any
+
+import numpy as np
+from google.protobuf import struct_pb2
+from prometheus_client import Counter, Histogram
+
+from playmesh.agent.desk import Desk
+from playmesh.errors import InputError
+from playmesh.games.base import Game, States
+from playmesh.games.positions import read_position
+from playmesh.runtime import lifetime, server
+from playmesh.runtime.config import Config
+from playmesh.runtime.evaluators import RemoteEvaluator
+from playmesh.runtime.metrics import SECONDS_BUCKETS, Meters
+from playmesh.runtime.settings import AgentSettings
+from playmesh.search.warm_up import compile_kernels
+from playmesh_client.v1 import agent_pb2 as pb
+
+log = logging.getLogger(__name__)
+
+SERVICE = pb.DESCRIPTOR.services_by_name["AgentService"]
+MAX_REQUEST_BYTES = 2**16
+MAX_WORLDS = 1024
+
+
+class AgentMeters(Meters):
+    def __init__(self) -> None:
+        super().__init__("agent")
+        registry = self.registry
+        self.errors = Counter("playmesh_agent_errors", "Failed requests.", ["code"], registry=registry)
+        self.move_seconds = Histogram(
+            "playmesh_agent_move_seconds", "Time to answer.", buckets=SECONDS_BUCKETS, registry=registry
+        )
+        self.search_size = Histogram(
+            "playmesh_agent_search_size",
+            "Positions searched together.",
+            buckets=[2**n for n in range(12)],
+            registry=registry,
+        )
+
+
+def _plain(value: struct_pb2.Value) -> Any:
+    """A Struct holds every number as a float; whole ones become integers again."""
+    match value.WhichOneof("kind"):
+        case "struct_value":
+            return {key: _plain(item) for key, item in value.struct_value.fields.items()}
+        case "list_value":
+            return [_plain(item) for item in value.list_value.values]
+        case "number_value":
+            return int(value.number_value) if value.number_value.is_integer() else value.number_value
+        case "string_value" | "bool_value" as kind:
+            return getattr(value, kind)
+    return None
+
+
+class AgentCalls:
+    def __init__(self, game: Game, settings: AgentSettings, desk: Desk, meters: AgentMeters) -> None:
+        self._game, self._settings, self._desk, self._meters = game, settings, desk, meters
+        self._rng = np.random.default_rng()
+
+    def _state(self, position: pb.Position) -> States:
+        setup = {key: _plain(item) for key, item in position.setup.fields.items()} or None
+        game = position.game or self._game.name
+        return read_position(self._game, {"game": game, "setup": setup, "actions": list(position.actions)})
+
+    async def Move(self, request: pb.MoveRequest, deadline: float) -> pb.MoveResponse:
+        began, limits, state = time.monotonic(), self._settings, self._state(request.position)
+        if request.HasField("seconds"):
+            if not 0 < request.seconds <= limits.max_seconds:
+                raise InputError(
+                    f"seconds must be above 0, within the limit of {limits.max_seconds:g} (agent.max_seconds)"
+                )
+            advice, simulations = await self._desk.ask_for_time(
+                state, request.seconds, limits.max_simulations, deadline
+            )
+        else:
+            default = min(limits.simulations, limits.max_simulations)
+            simulations = request.simulations if request.HasField("simulations") else default
+            if simulations > limits.max_simulations:
+                raise InputError(
+                    f"{simulations} simulations is over the limit of {limits.max_simulations} "
+                    "(agent.max_simulations)"
+                )
+            advice = await self._desk.ask(state, simulations, deadline)
+        self._meters.move_seconds.observe(time.monotonic() - began)
+        return pb.MoveResponse(**advice.as_json(), simulations=simulations, model_version=advice.version)
+
+    async def Encode(self, request: pb.EncodeRequest, _deadline: float) -> pb.EncodeResponse:
+        if request.worlds > MAX_WORLDS:
+            raise InputError(f"{request.worlds} worlds is over the limit of {MAX_WORLDS}")
+        game, state = self._game, self._state(request.position)
+        rows = game.encode(game.fill_unknown(state, request.worlds or 1, self._rng))
+        (mover,), (legal,), (players,) = (column.tolist() for column in game.status(state))
+        (names,) = game.action_names(state)
+        return pb.EncodeResponse(
+            model_name=game.name,
+            shape=rows.shape,
+            rows=rows.tobytes(),
+            legal_actions={names[action]: action for action, allowed in enumerate(legal) if allowed},
+            seats=[(mover + place) % players for place in range(players)],
+            encoding=game.encoding,
+        )
+
+
+@contextlib.asynccontextmanager
+async def serving(config: Config, game: Game, meters: AgentMeters) -> AsyncIterator[server.Listening]:
+    settings = config.settings
+    async with RemoteEvaluator(game, config).connected() as evaluator:
+        desk = Desk(
+            game, lambda deadline: functools.partial(evaluator, deadline=deadline), meters.search_size.observe
+        )
+        api = server.Api(
+            SERVICE, [AgentCalls(game, settings.agent, desk, meters)], meters.errors, MAX_REQUEST_BYTES
+        )
+        async with server.listen(
+            api, "agent.address", settings.agent.address, settings.security
+        ) as listening:
+            await listening.set_ready(True)
+            yield listening
+
+
+def main(config: Config) -> None:
+    game, meters = config.settings.game.create(), AgentMeters()
+
+    async def serve() -> None:
+        async with serving(config, game, meters) as listening:
+            config.run.record_address("agent", listening.address)
+            log.info("listening on %s", listening.address)
+            await asyncio.Event().wait()
+
+    with meters.published(config.run.metrics):
+        asyncio.run(compile_kernels(game))
+        lifetime.run_until_stopped(serve())

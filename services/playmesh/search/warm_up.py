@@ -1,0 +1,25 @@
+"""Compiles every kernel that a service will need. Compiling later would block its event loop."""
+
+import numpy as np
+
+from playmesh.games.base import OVER, Array, Game
+from playmesh.search.evaluator import Prediction
+from playmesh.search.search import Plan, Search
+
+
+async def compile_kernels(game: Game) -> None:
+    """Play one throw-away game, by way of the notation, searching each move."""
+
+    async def blank(rows: Array) -> Prediction:
+        logits, values = (np.zeros((len(rows), width), np.float32) for width in game.shape[2:])
+        return Prediction(logits, values, 0)
+
+    rng = np.random.default_rng(0)
+    search, states = Search(game, blank, rng), game.start(1, rng)
+    (setup,), actions = game.setups(states), list[str]()
+    while (mover := game.status(states).mover[0]) != OVER:
+        if mover >= 0:
+            await search.run(game.parse(setup, actions), Plan(worlds=2, simulations=2, candidates=2))
+        action = game.random_actions(states, rng)
+        actions.append(game.action_names(states)[0][action[0]])
+        states = game.step(states, action)

@@ -1,0 +1,136 @@
+"""`playmesh play`: a person at a table of networks, in the terminal."""
+
+import asyncio
+from typing import NamedTuple
+
+import numpy as np
+from rich.console import Console
+
+from playmesh.errors import InputError
+from playmesh.games.base import OVER, States
+from playmesh.games.blob import notation, rules
+from playmesh.games.blob.game import Blob
+from playmesh.runtime.config import Config
+from playmesh.runtime.evaluators import LocalEvaluator
+from playmesh.search.advice import Advice, Adviser
+from playmesh.tools import versions
+
+YOU = 0
+SYMBOLS = {"S": "♠", "H": "♥", "C": "♣", "D": "♦"}
+SUIT_NAMES = {"S": "spades", "H": "hearts", "C": "clubs", "D": "diamonds"}
+HELP = "Type a bid (2) or a card (td, 10d, T♦). `hint` asks the network, and `quit` leaves."
+
+
+class Request(NamedTuple):
+    version: str
+    simulations: int
+    players: int | None
+    cards: int | None
+    match: bool
+    seed: int | None
+
+
+class Quit(Exception):
+    pass
+
+
+def _seat(seat: int) -> str:
+    return "You" if seat == YOU else f"Seat {seat}"
+
+
+class Table:
+    def __init__(self, game: Blob, adviser: Adviser, simulations: int) -> None:
+        self._game, self._adviser, self._simulations = game, adviser, simulations
+        self.console = Console(highlight=False, soft_wrap=True)
+
+    def _shown(self, action: str) -> str:
+        if action.startswith("bid") or not self.console.encoding.startswith("utf"):
+            return action
+        card = action[0] + SYMBOLS[action[1]]
+        return f"[red]{card}[/red]" if action[1] in "HD" else card
+
+    def _advise(self, states: States) -> Advice:
+        # Even the bare network's value would otherwise come from everyone's real cards.
+        seen = states.copy()
+        seen["unknown"] = ~(1 << int(states["mover"][0]))
+        return asyncio.run(self._adviser.advise(seen, self._simulations))[0]
+
+    def play_round(self, states: States) -> list[int]:
+        (setup,), actions = self._game.setups(states), list[str]()
+        players, trump = len(setup["hands"]), SUIT_NAMES.get(setup["trump"], "none")
+        self.console.print(
+            f"{len(setup['hands'][YOU])} card(s) each. Trump: {trump}. Dealer: {_seat(setup['dealer'])}."
+        )
+        while (mover := int(states["mover"][0])) != OVER:
+            action = self._ask(states, setup, actions) if mover == YOU else self._advise(states).action
+            verb = "" if action.startswith("bid") else "played "
+            self.console.print(f"  {_seat(mover)} {verb}{self._shown(action)}")
+            actions.append(action)
+            states = self._game.parse(setup, actions)
+            if len(actions) > players and len(actions) % players == 0:
+                self.console.print(f"  {_seat(states['winner'][0])} won the trick.\n")
+        scores = [int(points) for points in self._game.scores(states)[0, :players]]
+        for seat, points in enumerate(scores):
+            self.console.print(
+                f"{_seat(seat):7} bid {states['bids'][0, seat]}, "
+                f"won {states['tricks'][0, seat]}: {points} points"
+            )
+        return scores
+
+    def _ask(self, states: States, setup: object, actions: list[str]) -> str:
+        state, names = states[0], self._game.action_names(states)[0]
+        legal = [names[action] for action in np.flatnonzero(self._game.status(states).legal[0])]
+        hand = notation.hand_names(rules.hand(state, YOU), int(state["trump"]))
+        self.console.print(f"Your hand: {' '.join(map(self._shown, hand))}")
+        if bidding := rules.bidding(state):
+            prompt = f"Your bid ({', '.join(name.removeprefix('bid ') for name in legal)}): "
+        else:
+            counts = (f"{_seat(s)} {state['tricks'][s]}/{state['bids'][s]}" for s in range(state["players"]))
+            self.console.print(f"Won/bid: {', '.join(counts)}")
+            prompt = f"Your card ({' '.join(map(self._shown, legal))}): "
+        while True:
+            try:
+                typed = self.console.input(prompt).strip().lower()
+            except EOFError:
+                raise Quit from None
+            if typed in ("quit", "exit", "q"):
+                raise Quit
+            if typed in ("hint", "h", "?"):
+                ranked = sorted(self._advise(states).policy.items(), key=lambda item: -item[1])[:3]
+                self.console.print(
+                    "Hint: " + ", ".join(f"{self._shown(name)} {share:.0%}" for name, share in ranked)
+                )
+            elif not typed and len(legal) == 1:
+                return legal[0]
+            elif typed in ("", "help"):
+                self.console.print(HELP)
+            else:
+                try:
+                    if bidding:
+                        return f"bid {notation.checked_bid(state, 'bid ' + typed.removeprefix('bid'))}"
+                    return notation.CARD_NAMES[notation.checked_card(state, typed)]
+                except InputError as error:
+                    self.console.print(f"No: {str(error).replace(f'seat {YOU}', 'your seat')}.", markup=False)
+
+
+def main(config: Config, request: Request) -> None:
+    game, rng = config.settings.game.create(), np.random.default_rng(request.seed)
+    assert isinstance(game, Blob)
+    (rounds,) = game.deal_contests(1, request.players, request.cards, request.match, rng)
+    version = versions.resolve(config.run, game.name, request.version)
+    table = Table(
+        game, Adviser(game, LocalEvaluator.load(game, config.run, version), rng), request.simulations
+    )
+    say, totals = table.console.print, np.zeros(rounds["players"][0], int)
+    say(f"You are seat {YOU}, against version {version}. An exact bid scores 10 plus the bid.\n{HELP}")
+    try:
+        for number in range(len(rounds)):
+            say(f"\n[bold]Round {number + 1} of {len(rounds)}[/bold]")
+            totals += table.play_round(rounds[number : number + 1])
+            if request.match:
+                say("Totals: " + ", ".join(f"{_seat(seat)} {points}" for seat, points in enumerate(totals)))
+    except Quit:
+        say("\nLeft the table.")
+        return
+    winners = " and ".join(_seat(int(seat)) for seat in np.flatnonzero(totals == totals.max()))
+    say(f"\n{winners} won, with {totals.max()} points.")

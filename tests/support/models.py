@@ -1,0 +1,56 @@
+"""Small ONNX models, and the real inference service around them."""
+
+import asyncio
+import contextlib
+from types import SimpleNamespace
+
+import onnx.parser
+
+from playmesh.inference import service
+from playmesh.inference.catalog import Catalog
+from playmesh.inference.meters import InferenceMeters
+from playmesh.runtime import config
+from playmesh.runtime.config import Options
+from playmesh.store.models import ModelRepository
+
+
+def model(signature, body):
+    text = f'<ir_version: 9, opset_import: ["" : 18]> test {signature} {{ {body} }}'
+    return onnx.parser.parse_model(text).SerializeToString()
+
+
+def times(factor, shape="n, 2"):
+    return model(
+        f"(float[{shape}] x) => (float[{shape}] y)",
+        f"k = Constant<value_float = {factor:.1f}>() y = Mul(x, k)",
+    )
+
+
+# Raises for an index past 2.
+LOOKUP = model(
+    "(int64[n] x) => (float[n] y)", "t = Constant<value = float[3] {10, 20, 30}>() y = Gather(t, x)"
+)
+
+
+@contextlib.asynccontextmanager
+async def serve(folder, own_model=None, security=None, **inference):
+    meters = InferenceMeters()
+    catalog = Catalog(ModelRepository(folder), "cpu", meters, own_model=own_model)
+    catalog.refresh()
+    chosen = {f"inference.{key}": value for key, value in {"address": "127.0.0.1:0", **inference}.items()}
+    chosen |= {f"security.{key}": value for key, value in (security or {}).items()}
+    settings = config.without_run(Options(assignments=[f"{key}={value}" for key, value in chosen.items()]))
+    async with service.serving(settings, catalog, meters) as listening:
+        follower = asyncio.create_task(service.follow(catalog, listening))
+        try:
+            yield SimpleNamespace(
+                address=listening.address, catalog=catalog, metric=meters.registry.get_sample_value
+            )
+        finally:
+            follower.cancel()
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.01)

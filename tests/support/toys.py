@@ -1,0 +1,104 @@
+"""Small games in plain NumPy, and stand-in networks for the search."""
+
+import numpy as np
+
+from playmesh.games.base import CHANCE, OVER, Game, Shape, Status
+from playmesh.search.evaluator import Prediction
+
+
+class Toy(Game):
+    encoding = 1
+
+    def values(self, states):
+        return self.scores(states)
+
+    def encode(self, states):
+        return states.view(np.uint8).reshape(len(states), -1)
+
+    def parse(self, setup, actions):
+        raise NotImplementedError
+
+
+class Nim(Toy):
+    """Take 1 to 3 stones; whoever takes the last wins. The winning move leaves a multiple of 4."""
+
+    name, shape, longest = "nim", Shape(2, 2, 3, 2), 20
+
+    def start(self, count, rng, stones=10):
+        return np.array([(stones, 0)] * count, [("stones", "i1"), ("mover", "i1")])
+
+    def status(self, states):
+        mover = np.where(states["stones"] > 0, states["mover"], OVER).astype(np.int8)
+        return Status(mover, np.arange(3) < states["stones"][:, None], np.full(len(states), 2, np.int8))
+
+    def step(self, states, actions):
+        states = states.copy()
+        states["stones"] -= (actions + 1).astype(np.int8)
+        states["mover"] ^= 1
+        return states
+
+    def scores(self, states):
+        return np.where(np.arange(2) == states["mover"][:, None], -1, 1).astype(np.float32)
+
+
+class Gamble(Toy):
+    """Seat 0 takes a sure `safe`, or rolls a loaded die twice for 0.5 a six. Seat 1 pays."""
+
+    name, shape, longest = "gamble", Shape(3, 3, 6, 2), 3
+    DIE = np.array([0.1, 0.1, 0.1, 0.1, 0.1, 0.5], np.float32)
+
+    def __init__(self, safe):
+        self.safe = safe
+
+    def start(self, count, rng):
+        return np.zeros(count, [("turn", "i1"), ("sixes", "i1"), ("stuck", "?")])
+
+    def status(self, states):
+        over = states["stuck"] | (states["turn"] == 3)
+        mover = np.select([over, states["turn"] > 0], [OVER, CHANCE], 0).astype(np.int8)
+        choices = np.select([over, mover == CHANCE], [0, 6], 2)
+        return Status(mover, np.arange(6) < choices[:, None], np.full(len(states), 2, np.int8))
+
+    def chances(self, states):
+        return np.tile(self.DIE, (len(states), 1))
+
+    def step(self, states, actions):
+        states = states.copy()
+        states["stuck"] = (states["turn"] == 0) & (actions == 0)
+        states["sixes"] += actions == 5
+        states["turn"] += 1
+        return states
+
+    def scores(self, states):
+        won = np.where(states["stuck"], self.safe, 0.5 * states["sixes"])
+        return np.stack([won, -won], axis=1).astype(np.float32)
+
+
+class StandInNetwork:
+    """A fixed random function of each row alone, whose policy reads only the view. Scale 0 knows nothing."""
+
+    def __init__(self, game, scale=1.0):
+        rng, self.shape = np.random.default_rng(0), game.shape
+        self._policy = rng.integers(-99, 99, (self.shape.view, self.shape.actions))
+        self._value = rng.integers(-99, 99, (self.shape.features, self.shape.seats))
+        self._scale = scale
+        self.calls = []
+
+    def predict(self, rows):
+        logits = self._scale * np.sin(rows[:, : self.shape.view] @ self._policy)
+        values = self._scale * 0.5 * np.sin(rows @ self._value)
+        return Prediction(logits.astype(np.float32), values.astype(np.float32), 7)
+
+    async def __call__(self, rows):
+        self.calls.append(rows)
+        return self.predict(rows)
+
+
+def random_positions(game, count, rng, starts=None):
+    """States from all stages of random games, each with a choice to make."""
+    states, found = game.start(count, rng) if starts is None else starts, []
+    while len(states):
+        found.append(states[game.status(states).legal.sum(axis=1) > 1])
+        states, status = game.advance(states, game.random_actions(states, rng))
+        states = states[status.mover != OVER]
+    return rng.permutation(np.concatenate(found))[:count]

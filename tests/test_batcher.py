@@ -1,0 +1,119 @@
+"""The model is held still and released, so that nothing here depends on timing."""
+
+import asyncio
+import contextlib
+import math
+import threading
+
+import numpy as np
+import pytest
+from grpc import StatusCode
+
+from playmesh.inference.batcher import JOB_OVERHEAD_BYTES, Batcher, Job, Limits
+from playmesh.inference.meters import InferenceMeters
+from playmesh.runtime.backend import ModelError
+from playmesh_client import RequestError
+from support.models import until
+
+
+class HeldModel:
+    """Negates its rows, refuses 13, and does nothing until released."""
+
+    def __init__(self):
+        self.batches, self.released = [], threading.Event()
+
+    def run(self, inputs):
+        self.batches.append(inputs["x"][:, 0].tolist())
+        self.released.wait()
+        if 13 in inputs["x"]:
+            raise ModelError("unlucky")
+        return [-inputs["x"]]
+
+
+@contextlib.asynccontextmanager
+async def busy_batcher(max_batch=8, queue_bytes=10**6, max_wait=0):
+    """Yields `send` and the model, whose one worker is held on a first request."""
+    model = HeldModel()
+    with Batcher(Limits(1, max_batch, queue_bytes, max_wait), InferenceMeters()).running() as batcher:
+
+        def send(*rows, low=False, deadline=math.inf, width=1):
+            job = Job(model, {"x": np.array(rows)[:, None].repeat(width, 1)}, deadline)
+            batcher.submit(job, low)
+            return job.answer
+
+        send(*[0] * max_batch)
+        await until(lambda: model.batches)
+        model.batches.clear()
+        try:
+            yield send, model
+        finally:
+            model.released.set()
+
+
+async def release(model, *answers):
+    model.released.set()
+    results = await asyncio.gather(*answers, return_exceptions=True)
+    return [r.code if isinstance(r, RequestError) else r[0][:, 0].tolist() for r in results]
+
+
+async def test_waiting_requests_share_one_call_and_get_their_own_rows():
+    async with busy_batcher() as (send, model):
+        assert await release(model, send(1), send(2, 3, 4), send(5, 6)) == [[-1], [-2, -3, -4], [-5, -6]]
+        assert model.batches == [[1, 2, 3, 4, 5, 6]]
+
+
+async def test_a_lone_request_does_not_wait_for_a_batch_to_fill():
+    async with busy_batcher() as (send, model):
+        assert await release(model, send(1)) == [[-1]]
+
+
+async def test_with_waiting_on_a_full_batch_goes_at_once():
+    async with busy_batcher(max_batch=2, max_wait=1000) as (send, model):
+        model.released.set()
+        first = send(1)
+        await asyncio.sleep(0.05)
+        assert await release(model, first, send(2)) == [[-1], [-2]]
+        assert model.batches == [[1, 2]]
+
+
+async def test_a_large_request_is_split_and_put_together_again():
+    async with busy_batcher(max_batch=3) as (send, model):
+        assert await release(model, send(1, 2, 3, 4, 5, 6, 7), send(8)) == [
+            [-1, -2, -3, -4, -5, -6, -7],
+            [-8],
+        ]
+        assert model.batches == [[1, 2, 3], [4, 5, 6], [7, 8]]
+
+
+async def test_only_requests_of_the_same_width_share_a_call():
+    async with busy_batcher() as (send, model):
+        await release(model, send(1), send(2, width=2), send(3), send(4, width=2))
+        assert model.batches == [[1, 3], [2, 4]]
+
+
+async def test_low_priority_gives_way_but_does_not_starve():
+    async with busy_batcher(max_batch=1) as (send, model):
+        await release(model, send(101, low=True), send(102, low=True), *[send(n) for n in range(1, 8)])
+        assert [row for (row,) in model.batches] == [1, 2, 101, 3, 4, 5, 102, 6, 7]
+
+
+async def test_expired_and_cancelled_work_never_reaches_the_model():
+    async with busy_batcher() as (send, model):
+        send(1).cancel()
+        assert await release(model, send(2, deadline=0), send(3)) == [StatusCode.DEADLINE_EXCEEDED, [-3]]
+        assert model.batches == [[3]]
+
+
+async def test_a_full_queue_refuses_at_once_and_only_its_own_priority():
+    async with busy_batcher(queue_bytes=2 * JOB_OVERHEAD_BYTES + 100) as (send, model):
+        queued = [send(1, low=True), send(2, low=True)]
+        with pytest.raises(RequestError, match="RESOURCE_EXHAUSTED"):
+            send(3, low=True)
+        assert await release(model, *queued, send(4)) == [[-1], [-2], [-4]]
+        assert await release(model, send(5, low=True), send(6, low=True)) == [[-5], [-6]]
+
+
+async def test_a_row_that_breaks_the_model_fails_alone():
+    async with busy_batcher() as (send, model):
+        answers = await release(model, send(1), send(2), send(13, 3), send(4))
+        assert answers == [[-1], [-2], StatusCode.INVALID_ARGUMENT, [-4]]

@@ -1,0 +1,154 @@
+"""The real service, over real gRPC, on real ONNX Runtime."""
+
+import asyncio
+import socket
+
+import grpc
+import numpy as np
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from playmesh import networks
+from playmesh.errors import PlaymeshError
+from playmesh.games.blob.game import Blob
+from playmesh.runtime import backend, machine
+from playmesh.runtime.backend import Model
+from playmesh.store.models import ModelRepository
+from playmesh.trainer.publisher import Publisher
+from playmesh_client import AsyncClient, RequestError
+from playmesh_client._wire import CHANNEL_OPTIONS
+from support.models import model, serve, times, until
+
+X = {"x": np.array([[1, 2]], np.float32)}
+
+
+@pytest.fixture
+def repository(tmp_path):
+    repository = ModelRepository(tmp_path)
+    repository.publish("m", 1, times(1))
+    return repository
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+async def test_callers_of_1_3_and_2_rows_each_get_what_onnx_runtime_gives(tmp_path):
+    game, repository = Blob(), ModelRepository(tmp_path)
+    network = networks.create("blobnet-small", game.shape)
+    Publisher(game, network, repository).publish(network)
+    blocks = np.split(game.encode(game.start(6, np.random.default_rng(0))), [1, 4])
+
+    async def call(rows):
+        async with AsyncClient(server.address) as client:
+            return await client.infer("blob", {"rows": rows})
+
+    async with serve(tmp_path, max_batch=6, max_wait_ms=1000) as server:
+        results = await asyncio.gather(*map(call, blocks))
+    assert server.metric("playmesh_inference_batch_size_count") == 1
+    assert server.metric("playmesh_inference_batch_size_sum") == 6
+    for rows, result in zip(blocks, results, strict=True):
+        policy, value = Model(repository.file("blob", 1)).run({"rows": rows})
+        np.testing.assert_allclose(result.outputs["policy"], policy, atol=1e-5)
+        np.testing.assert_allclose(result.outputs["value"], value, atol=1e-5)
+
+
+async def test_the_client_waits_for_the_server_and_rides_out_a_restart(repository):
+    address = free_address()
+    async with AsyncClient(address) as client:
+        for _ in range(2):
+            early = asyncio.create_task(client.infer("m", X))
+            await asyncio.sleep(0.1)
+            assert not early.done()
+            async with serve(repository.root, address=address):
+                assert (await early).outputs["y"].tolist() == [[1, 2]]
+
+
+async def test_a_call_ends_at_its_deadline_and_the_client_goes_on(repository):
+    address = free_address()
+    async with AsyncClient(address) as client:
+        with pytest.raises(RequestError, match=f"DEADLINE_EXCEEDED: no answer from {address}"):
+            await client.infer("m", X, timeout=0.05)
+        async with serve(repository.root, address=address) as server:
+            assert (await client.infer("m", X)).version == 1
+            assert server.metric("playmesh_inference_batch_size_sum") == 1
+
+
+async def test_health_says_serving_only_once_there_is_a_model(tmp_path):
+    async with (
+        serve(tmp_path) as server,
+        grpc.aio.insecure_channel(server.address, CHANNEL_OPTIONS) as channel,
+    ):
+        watch = health_pb2_grpc.HealthStub(channel).Watch(health_pb2.HealthCheckRequest())
+        assert (await watch.read()).status == health_pb2.HealthCheckResponse.NOT_SERVING
+        ModelRepository(tmp_path).publish("m", 1, times(1))
+        assert (await watch.read()).status == health_pb2.HealthCheckResponse.SERVING
+
+
+async def test_a_port_in_use_says_so(repository):
+    async with serve(repository.root) as first:
+        with pytest.raises(PlaymeshError, match=r"inference\.address: port \d+ is already in use"):
+            async with serve(repository.root, address=first.address):
+                pass
+
+
+async def test_swaps_under_load_fail_no_request_and_mix_no_versions(repository):
+    rows, seen = np.ones((50, 2), np.float32), set()
+
+    async def keep_calling():
+        while 5 not in seen:
+            result = await client.infer("m", {"x": rows})
+            assert (result.outputs["y"] == result.version).all()
+            seen.add(result.version)
+
+    async def keep_publishing():
+        for version in range(2, 6):
+            await until(lambda: version - 1 in seen)  # noqa: B023
+            repository.publish("m", version, times(version))
+
+    async with serve(repository.root, max_batch=8) as server, AsyncClient(server.address) as client:
+        await asyncio.gather(keep_publishing(), *[keep_calling() for _ in range(4)])
+    assert seen == {1, 2, 3, 4, 5}
+
+
+BAD_MODELS = {
+    "truncated": (times(2)[:-9], "Protobuf"),
+    "fixed batch": (times(2, "4, 2"), "callers expect"),
+    "wrong width": (times(2, "n, 3"), "callers expect"),
+    "hidden fixed batch": (
+        model(
+            "(float[n, 2] x) => (float[n, 2] y)",
+            "k = Constant<value = float[3, 1] {1, 1, 1}>() y = Mul(x, k)",
+        ),
+        "",
+    ),
+    "not finite": (model("(float[n, 2] x) => (float[n, 2] y)", "y = Div(x, x)"), "not finite"),
+}
+
+
+@pytest.mark.parametrize(("bad", "cause"), BAD_MODELS.values(), ids=BAD_MODELS)
+async def test_a_bad_version_is_refused_once_and_the_next_good_one_loads(repository, bad, cause, caplog):
+    repository.publish("m", 2, bad)
+    async with serve(repository.root, own_model="m") as server, AsyncClient(server.address) as client:
+        server.catalog.refresh()
+        assert (await client.infer("m", X)).version == 1
+        assert server.metric("playmesh_model_loads_total", {"result": "refused"}) == 1
+        assert "refused m version 2" in caplog.text and cause in caplog.text
+        repository.publish("m", 3, times(3))
+        await until(lambda: server.metric("playmesh_model_version") == 3)
+        assert (await client.infer("m", X)).outputs["y"].tolist() == [[3, 6]]
+
+
+@pytest.mark.skipif(machine.has_nvidia_driver(), reason="needs a machine with no GPU")
+@pytest.mark.parametrize("driver", [False, True])
+def test_without_working_cuda_auto_says_why_and_cuda_is_refused(monkeypatch, driver):
+    monkeypatch.setattr(machine, "has_nvidia_driver", lambda: driver)
+    device = backend.choose_device("auto")
+    assert device.name == "cpu" and ("CUDA" if driver else "no NVIDIA driver") in device.reason
+    with pytest.raises(PlaymeshError, match="cuda:0 cannot work"):
+        backend.choose_device("cuda:0")
+
+
+def test_the_model_that_tries_out_a_gpu_is_sound():
+    assert Model(backend.trial_model()).run({"x": np.ones((1, 1, 3, 3), np.float32)})[0].item() == 9

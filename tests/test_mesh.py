@@ -1,0 +1,129 @@
+"""The whole mesh, in its own processes."""
+
+import json
+import shutil
+import signal
+import socket
+
+import pytest
+
+from playmesh.runtime.metrics import SnapshotReader
+from playmesh.store.run import RunDirectory
+from playmesh.tools import up
+from playmesh.trainer import checkpoints
+from support import meshes
+from support.meshes import QUICK, QUICK_SETTINGS, ROOT, eventually, playmesh, scrape, started
+from support.plain_blob import replays
+
+GAMES = "playmesh_selfplay_games_total"
+
+
+def counted(run_dir, name=GAMES, **labels):
+    return SnapshotReader(run_dir / "metrics").totals().get(name, **labels)
+
+
+def test_the_procfile_under_honcho_plays_reports_and_saves(tmp_path):
+    run_dir, log = tmp_path / "run", tmp_path / "log"
+    environment = meshes.environment(QUICK_SETTINGS, PLAYMESH_RUN_DIR=str(run_dir))
+    with started(
+        "honcho", "-f", ROOT / "Procfile", "start", "-c", "selfplay=2", log=log, env=environment
+    ) as honcho:
+        exporter = meshes.address(run_dir, "exporter")
+        eventually(lambda: scrape(exporter).get("playmesh_model_version") > 1)
+        eventually(
+            lambda: (
+                len({name.split("-")[1] for name, *_ in RunDirectory(run_dir).chunks.listing().chunks}) == 2
+            )
+        )
+        totals, processes = scrape(exporter), meshes.family(honcho)
+        honcho.send_signal(signal.SIGINT)
+        honcho.wait()
+    assert totals.get("playmesh_processes", service="selfplay") == 2
+    assert totals.get("playmesh_selfplay_games_per_minute") > 0
+    for histogram in ("batch_size", "request_seconds", "queue_seconds", "compute_seconds"):
+        assert totals.get(f"playmesh_inference_{histogram}_count") > 0
+    assert not meshes.alive(processes)
+    assert "Traceback" not in log.read_text() and "SIGKILL" not in log.read_text()
+    games = meshes.stored_games(run_dir)
+    assert len({game["id"] for game in games}) == len(games) == counted(run_dir) >= totals.get(GAMES) > 0
+    assert all(map(replays, games))
+
+
+def test_up_runs_what_the_procfile_lists():
+    lines = (ROOT / "Procfile").read_text().splitlines()
+    assert sorted(lines) == sorted(f"{name}: exec playmesh {name}" for name in up.SERVICES)
+
+
+def test_up_stops_at_a_number_of_games_and_leaves_a_summary(finished_run):
+    summary = json.loads((finished_run / "summary.json").read_text())
+    assert summary["games"] == len(meshes.stored_games(finished_run)) == counted(finished_run) >= 3000
+    assert summary["throughput"]["mean_batch"] > 1
+    assert {"search", "encode", "model", "train"} <= summary["stage_cpu_seconds"].keys()
+    assert counted(finished_run, "playmesh_inference_errors_total", code="INVALID_ARGUMENT") == 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL], ids=lambda n: n.name)
+def test_a_signal_to_up_ends_every_service_with_all_games_saved(finished_run, tmp_path, number):
+    run_dir = shutil.copytree(finished_run, tmp_path / "run")
+    before = counted(run_dir)
+    with started("playmesh", "up", "--run-dir", run_dir, log=tmp_path / "log") as process:
+        eventually(lambda: counted(run_dir) > before)
+        processes = meshes.family(process)
+        process.send_signal(number)
+        assert process.wait() == (-number if number == signal.SIGKILL else 0)
+        assert number == signal.SIGKILL or not meshes.alive(processes)
+        eventually(lambda: not meshes.alive(processes))
+    assert RunDirectory(run_dir).chunks.listing().games == counted(run_dir) > before
+    assert "Traceback" not in (tmp_path / "log").read_text()
+
+
+def test_a_killed_run_goes_on_from_where_it_was_and_has_one_trainer(finished_run, tmp_path):
+    run = RunDirectory(shutil.copytree(finished_run, tmp_path / "run"))
+
+    def progress():
+        return checkpoints.load_newest(run.checkpoints)["steps"], run.models.versions("blob")[-1]
+
+    for stop in ("kill", "terminate"):
+        steps, version = progress()
+        with started("playmesh", "up", "--run-dir", run.path, log=tmp_path / "log") as process:
+            eventually(lambda: progress()[0] > steps and progress()[1] > version)  # noqa: B023
+            if stop == "terminate":
+                for command in ("up", "trainer"):
+                    assert "another trainer" in playmesh(command, "--run-dir", run.path, expect=1).stderr
+                process.terminate()
+                assert process.wait() == 0
+        assert f"resumed at step {steps} " in (tmp_path / "log").read_text()
+    ids = [game["id"] for game in meshes.stored_games(run.path)]
+    assert len(set(ids)) == len(ids)
+
+
+def test_up_reports_a_port_in_use(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        done = playmesh(
+            "up", "--run-dir", tmp_path, *QUICK, f"--set=exporter.address=127.0.0.1:{port}", expect=1
+        )
+    assert f"exporter.address: port {port} is already in use" in done.stderr
+
+
+def test_up_stops_with_the_cause_when_a_service_fails(tmp_path):
+    done = playmesh("up", "--run-dir", tmp_path, *QUICK, "--set=inference.device=cuda:99", expect=1)
+    assert "cuda:99 cannot work" in done.stderr and "the inference service exited" in done.stderr
+
+
+def test_bench_measures_every_part(tmp_path):
+    small = ["--set=search.simulations=4", "--set=selfplay.games=64"]
+    result = json.loads(playmesh("bench", "--seconds", 0.5, "--json", *small, cwd=tmp_path).stdout)
+    for key in (
+        "games_per_minute",
+        "evaluations_per_second",
+        "mean_batch",
+        "speedup_over_baseline",
+        "share_of_ceiling",
+    ):
+        assert result[key] > 0
+    assert min(result["evaluations_per_second_of"].values()) > 0
+    assert (
+        12 * 8 < result["evaluations_per_game"] < 13 * 20
+    )  # a root and up to 3 x 4 leaves for each decision
+    assert not list(tmp_path.iterdir())

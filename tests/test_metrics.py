@@ -1,0 +1,42 @@
+from playmesh.inference.meters import InferenceMeters
+from playmesh.runtime.metrics import SILENT_SECONDS, SnapshotReader, add_up
+from playmesh.selfplay.service import SelfplayMeters
+
+
+def replica(games, rate):
+    meters = SelfplayMeters()
+    meters.games.inc(games)
+    meters.rate.set(rate)
+    return meters
+
+
+def test_the_dead_keep_their_counters_and_lose_their_gauges():
+    killed = replica(100, 10).snapshot()
+    killed["time"] -= SILENT_SECONDS
+    totals = add_up(
+        [replica(1, 20).snapshot(), replica(2, 40).snapshot(), replica(10, 80).snapshot(closed=True), killed]
+    )
+    assert totals.get("playmesh_selfplay_games_total") == 113
+    assert totals.get("playmesh_selfplay_games_per_minute") == 60
+    assert totals.get("playmesh_processes", service="selfplay") == 2
+
+
+def test_histograms_add_up_and_versions_do_not():
+    services = [InferenceMeters(), InferenceMeters()]
+    for meters, batch, version in zip(services, (3, 200), (5, 6), strict=True):
+        meters.batch_size.observe(batch)
+        meters.version.set(version)
+    totals = add_up(meters.snapshot() for meters in services)
+    buckets = totals.by_label("playmesh_inference_batch_size_bucket", "le")
+    assert (buckets["2.0"], buckets["4.0"], buckets["256.0"], buckets["+Inf"]) == (0, 1, 2, 2)
+    assert totals.get("playmesh_model_version") == 6
+
+
+def test_a_damaged_snapshot_does_not_make_a_counter_fall(tmp_path):
+    reader = SnapshotReader(tmp_path)
+    with replica(5, 0).published(tmp_path):
+        pass
+    assert reader.totals().get("playmesh_selfplay_games_total") == 5
+    for path in [*tmp_path.iterdir(), tmp_path / "other.json"]:
+        path.write_text('{"half')
+    assert reader.totals().get("playmesh_selfplay_games_total") == 5

@@ -1,0 +1,121 @@
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from playmesh.errors import InputError
+from playmesh.runtime import config
+from playmesh.runtime.config import Options
+from playmesh.runtime.settings import KEYS
+from support.meshes import ROOT, playmesh
+
+
+def load(*assignments, **options):
+    return config.load(Options(assignments=assignments, **options))
+
+
+def test_later_sources_win(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config.join(Options(assignments=["search.worlds=11"]))
+    assert load().run.path == Path("runs/blob")
+    assert load().settings.search.worlds == 11
+    Path("playmesh.toml").write_text("[search]\nworlds = 12")
+    assert load().settings.search.worlds == 12
+    monkeypatch.setenv("PLAYMESH_SEARCH__WORLDS", "13")
+    assert load().settings.search.worlds == 13
+    assert load("search.worlds=14").settings.search.worlds == 14
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("search.simulation=3", "unknown setting 'search.simulation'; did you mean search.simulations?"),
+        ("serch.worlds=3", "did you mean search.worlds?"),
+        ("search.worlds=0", "search.worlds = 0: should be greater than or equal to 1"),
+        ("search.worlds=many", "search.worlds = 'many'"),
+        ("search.worlds=true", "must be a number"),
+        ("trainer.learning_rate=nan", "trainer.learning_rate"),
+        ("inference.device=gpu", "must be auto, cpu or cuda:N"),
+        ("inference.address=8001", "inference.address"),
+        ("exporter.address=127.0.0.1:99999", "must be HOST:PORT"),
+        ("network.name=blobnet-tiny", "blobnet-small"),
+        ("game.name=blub", "did you mean blob?"),
+        ("search.worlds", "section.key=value"),
+    ],
+)
+def test_a_bad_setting_is_refused_by_name(assignment, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        load(assignment)
+
+
+def test_a_bad_setting_exits_2_and_creates_nothing(tmp_path):
+    done = playmesh(
+        "up", "--run-dir", tmp_path / "run", "--set", "game.players=8", "--set", "game.cards=7", expect=2
+    )
+    assert "game.cards = 7" in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_error_names_where_the_setting_came_from(tmp_path, monkeypatch):
+    (tmp_path / "mine.toml").write_text("[selfplay]\ngame = 3")
+    with pytest.raises(InputError, match=r"mine\.toml: .*did you mean selfplay\.games"):
+        load(config=tmp_path / "mine.toml")
+    monkeypatch.setenv("PLAYMESH_SEARCH__WORLDS", "-1")
+    with pytest.raises(InputError, match="PLAYMESH_SEARCH__WORLDS"):
+        load()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
+    (tmp_path / "mine.toml").write_bytes("[search]\r\n\r\n worlds = 12 \r\n".encode(encoding))
+    assert load(config=tmp_path / "mine.toml").settings.search.worlds == 12
+
+
+def test_the_game_and_network_are_frozen_and_other_changes_are_recorded(tmp_path):
+    config.join(Options(tmp_path, assignments=["game.players=5", "search.worlds=2"]))
+    for frozen in ("game.players=4", "game.mixed=true", "network.name=blobnet"):
+        with pytest.raises(InputError, match=f"{frozen.partition('=')[0]} is .* cannot change"):
+            load(frozen, run_dir=tmp_path)
+    config.record_changes(load("search.worlds=3", run_dir=tmp_path))
+    stored = tomllib.loads((tmp_path / "run.toml").read_text())
+    assert [(c["key"], c["from"], c["to"]) for c in stored["changes"]] == [("search.worlds", 2, 3)]
+    assert "selfplay" not in stored  # its defaults come from the machine
+    assert load(run_dir=tmp_path).settings.search.worlds == 3
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "run.toml").write_text("format_version = 99")
+    with pytest.raises(InputError, match="format_version 99"):
+        load(run_dir=tmp_path)
+
+
+def test_simulations_follow_the_schedule():
+    search = load("search.simulations=4", "search.schedule=[[500, 16], [100, 8]]").settings.search
+    assert [search.plan(games).simulations for games in (0, 99, 100, 499, 10**9)] == [4, 4, 8, 8, 16]
+
+
+@given(
+    st.sampled_from(KEYS),
+    st.text(max_size=8) | st.sampled_from(["[]", "{}", "[[1]]", "1e99", "-1", "2020-01-01"]),
+)
+def test_any_text_is_accepted_or_refused_by_name(key, text):
+    try:
+        assert key in load(f"{key}={text}").chosen
+    except InputError as error:
+        assert key in str(error)
+
+
+@pytest.mark.parametrize(
+    "preset", sorted((ROOT / "deploy" / "presets").glob("*.toml")), ids=lambda path: path.name
+)
+def test_the_presets_load(preset):
+    assert load(config=preset).chosen
+
+
+def test_the_manual_lists_every_setting_with_its_default():
+    rows = re.findall(r"^\| `(\w+\.\w+)` \| `(.*?)` \|", (ROOT / "docs" / "settings.md").read_text(), re.M)
+    assert [key for key, _ in rows] == KEYS
+    assert load(*(f"{key}={default.strip(chr(34))}" for key, default in rows)).settings == load().settings

@@ -1,0 +1,232 @@
+import asyncio
+import copy
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from playmesh import networks
+from playmesh.errors import InputError, PlaymeshError
+from playmesh.games.blob.game import Blob
+from playmesh.runtime import config
+from playmesh.runtime.backend import Model
+from playmesh.runtime.config import Options
+from playmesh.runtime.evaluators import LocalEvaluator
+from playmesh.search import matches
+from playmesh.search.search import Plan
+from playmesh.selfplay.cohort import Cohort
+from playmesh.store import parquet
+from playmesh.store.models import ModelRepository
+from playmesh.trainer import checkpoints, examples, service
+from playmesh.trainer.examples import Examples
+from playmesh.trainer.learner import rate_factor
+from playmesh.trainer.meters import TrainerMeters
+from playmesh.trainer.publisher import Publisher
+from playmesh.trainer.service import Trainer
+from playmesh.trainer.window import Window
+from support.toys import random_positions
+
+torch.set_num_threads(1)
+
+
+def new_trainer(run_dir, *assignments):
+    return Trainer(config.join(Options(run_dir, assignments=assignments)), TrainerMeters())
+
+
+def catch_up(trainer):
+    trainer.look()
+    while trainer.work():
+        pass
+
+
+@pytest.fixture
+def run_with_games(finished_run, tmp_path):
+    """Games that no trainer has seen."""
+    shutil.copytree(finished_run / "games", tmp_path / "run" / "games")
+    return tmp_path / "run"
+
+
+def test_selfplay_and_training_learn_blob_from_random_weights(tmp_path):
+    """The services' own parts, taking turns in one process so that the seed decides the result."""
+    run = config.join(Options(tmp_path, assignments=["trainer.replay_ratio=4"]))
+    game, trainer, rng = Blob(), Trainer(run, TrainerMeters()), np.random.default_rng(0)
+
+    def latest():
+        return LocalEvaluator.load(game, run.run, run.run.models.versions("blob")[-1])
+
+    async def margin_against_rule():
+        network = matches.network_player(game, latest(), Plan(1, 0), rng)
+        rule = matches.fixed_player(game.opponents()["rule"], rng)
+        return (await matches.play(game, game.contests(1000, rng), network, rule, rng)).margin.mean
+
+    async def learn():
+        cohort = Cohort(game, lambda rows: evaluator(rows), 256, rng, run.settings.selfplay.random_moves)
+        cohort._id_prefix = "seeded"  # ids decide which games are held out
+        for _ in range(25):
+            evaluator = latest()
+            batches = [
+                records for _ in range(24) if (records := await cohort.move(Plan(2, 4, value_weight=16)))
+            ]
+            counts = (sum(len(b.ids) for b in batches), sum(len(b.weight) for b in batches))
+            run.run.chunks.add("ab", *counts, parquet.to_bytes(batches))
+            catch_up(trainer)
+            trainer.publish()
+
+    assert asyncio.run(margin_against_rule()) < -2
+    asyncio.run(learn())
+    assert asyncio.run(margin_against_rule()) > 0
+
+
+@pytest.mark.parametrize(
+    ("td_lambda", "trust", "expected"),
+    [
+        (1, [1, 1, 1], [8, 8, -8]),
+        (0, [1, 1, 1], [4, 8, -8]),
+        (0.5, [1, 1, 1], [6, 8, -8]),
+        (1, [1, 0, 0.5], [4, 4, -4]),
+    ],
+)
+def test_value_targets_blend_the_outcome_with_later_estimates(td_lambda, trust, expected):
+    owner, estimates, outcomes = (
+        np.array([0, 0, 1]),
+        np.array([[2.0], [4.0], [0.0]]),
+        np.array([[8.0], [-8.0]]),
+    )
+    assert (
+        examples.value_targets(owner, estimates, np.array(trust), outcomes, td_lambda)[:, 0].tolist()
+        == expected
+    )
+
+
+def test_an_example_is_valued_from_its_movers_seat_and_held_out_games_stay_apart(finished_run):
+    game = Blob()
+    records = parquet.read(
+        max((finished_run / "games").iterdir(), key=lambda path: path.stat().st_size), game.shape
+    )
+    records = records._replace(policy=np.ones_like(records.policy))
+    training, held_out = examples.from_records(game, records, lambda states: np.zeros((len(states), 4)), 1)
+    assert len(training.states) + len(held_out.states) == len(records.weight) > 10 * len(held_out.states) > 0
+
+    def deals(states):
+        return [tuple(dealt) for dealt in states["dealt"]]
+
+    assert not set(deals(training.states)) & set(deals(held_out.states))
+    scores = dict(
+        zip(deals(game.from_setups([*map(json.loads, records.setups)])), records.scores, strict=True)
+    )
+    for deal, mover, value in zip(
+        deals(training.states), training.states["mover"], training.value, strict=True
+    ):
+        points = np.roll(scores[deal], -mover)
+        assert np.allclose(value, (points - (points.sum() - points) / 3) / 15, atol=1e-6)
+
+
+def test_the_window_keeps_the_newest_and_draws_from_them():
+    window, rng = Window(5), np.random.default_rng(0)
+    for numbers in (np.arange(3), np.arange(3, 7)):
+        window.add(Examples(*[numbers] * 4))
+    assert set(window.draw(200, 99, rng).states) == {2, 3, 4, 5, 6}
+    assert set(window.draw(200, 2, rng).value) == {5, 6}
+    window.add(Examples(*[np.arange(10, 22)] * 4))
+    assert set(window.draw(200, 99, rng).states) == {17, 18, 19, 20, 21}
+
+
+def test_the_schedule_warms_up_then_falls_to_a_floor():
+    assert [rate_factor(step) for step in (0, 99, 2000, 8000, 10**12)] == [0.01, 1, 1, 0.5, 0.05]
+
+
+def test_training_keeps_to_the_ratio_and_holds_selfplay_while_behind(run_with_games, monkeypatch):
+    monkeypatch.setattr(service, "MAX_BACKLOG_SECONDS", 0)
+    trainer = new_trainer(run_with_games, "trainer.replay_ratio=0.5")
+    run = trainer._run
+    trainer.look()
+    while trainer.learner.steps == 0:
+        trainer.work()
+    trainer.look()
+    assert run.read_pace().hold
+    catch_up(trainer)
+    trainer.look()
+    assert not run.read_pace().hold
+    assert trainer.learner.steps == 0.5 * min(run.chunks.listing().positions, trainer.feed.reach) // 512
+
+
+def test_a_resumed_trainer_takes_the_step_that_the_old_one_would_have(run_with_games):
+    first = new_trainer(run_with_games, "trainer.replay_ratio=0.2")
+    catch_up(first)
+    first.checkpoint()
+    second = new_trainer(run_with_games)
+    assert (second.learner.steps, second.feed.owed) == (first.learner.steps, first.feed.owed)
+    assert second.feed.look() == 0
+    batch = first.feed.draw(np.random.default_rng(0))
+    for trainer in (first, second):
+        for _ in range(4):
+            trainer.learner.train(batch)
+    torch.testing.assert_close(
+        first.learner.average.state_dict(), second.learner.average.state_dict(), rtol=0, atol=0
+    )
+
+
+def test_a_loss_that_is_not_finite_changes_and_publishes_nothing(run_with_games, monkeypatch):
+    trainer = new_trainer(run_with_games)
+    monkeypatch.setattr(examples, "value_targets", lambda _owner, estimates, *_: estimates * np.nan)
+    before = copy.deepcopy(trainer.learner.network.state_dict())
+    with pytest.raises(PlaymeshError, match="not finite"):
+        trainer.run(stopped=lambda: False)
+    torch.testing.assert_close(trainer.learner.network.state_dict(), before, rtol=0, atol=0)
+    assert trainer._run.models.versions("blob") == [1]
+
+
+def test_damaged_files_are_skipped_by_name(run_with_games, caplog):
+    damaged = sorted((run_with_games / "games").iterdir())[-1]
+    damaged.write_bytes(damaged.read_bytes()[:-100])
+    trainer = new_trainer(run_with_games, "trainer.replay_ratio=0.1")
+    catch_up(trainer)
+    trainer.checkpoint()
+    (run_with_games / "checkpoints" / "999999999999.pt").write_bytes(b"junk")
+    assert new_trainer(run_with_games).learner.steps == trainer.learner.steps > 0
+    assert damaged.name in caplog.text and "999999999999.pt" in caplog.text
+
+
+def test_init_from_takes_the_weights_and_refuses_another_network(finished_run, tmp_path):
+    trainer = new_trainer(tmp_path / "new", f"trainer.init_from={finished_run}")
+    source = checkpoints.load_newest(finished_run / "checkpoints")
+    torch.testing.assert_close(dict(trainer.learner.network.state_dict()), dict(source["average"]))
+    assert trainer.learner.steps == 0 < source["steps"]
+    with pytest.raises(InputError, match=r"network\.name blob-towers, not blobnet-small"):
+        new_trainer(tmp_path / "other", f"trainer.init_from={finished_run}", "network.name=blobnet-small")
+
+
+@pytest.mark.parametrize("name", ["blob-towers", "blobnet-small"])
+def test_each_published_version_computes_what_torch_does(tmp_path, name):
+    game, models = Blob(mixed=True), ModelRepository(tmp_path)
+    network = networks.create(name, game.shape).eval()
+    publisher = Publisher(game, network, models)
+    rows = game.encode(random_positions(game, 300, np.random.default_rng(0)))
+    with torch.no_grad():
+        for _ in range(2):
+            for parameter in network.parameters():
+                parameter += 0.02 * torch.randn_like(parameter)
+            model = Model(models.file("blob", publisher.publish(network)))
+            for got, want in zip(model.run({"rows": rows}), network(torch.from_numpy(rows)), strict=True):
+                np.testing.assert_allclose(got, want, atol=1e-4)
+
+
+def test_an_export_that_differs_from_torch_is_not_published(tmp_path):
+    class TwoFaced(torch.nn.Linear):
+        def forward(self, rows):
+            outputs = super().forward(rows.float()) + float(torch.onnx.is_in_onnx_export())
+            return outputs[:, :6], outputs[:, 6:]
+
+    network, models = TwoFaced(Blob().shape.features, 10), ModelRepository(tmp_path)
+    with pytest.raises(PlaymeshError, match="differs from torch"):
+        Publisher(Blob(), network, models).publish(network)
+    assert not models.names()
+
+
+@pytest.mark.parametrize(("name", "size"), [("blobnet-small", 361_000), ("blobnet", 4_917_000)])
+def test_the_reference_networks_have_their_stated_size(name, size):
+    assert sum(p.numel() for p in networks.create(name, Blob().shape).parameters()) == pytest.approx(
+        size, rel=0.1
+    )
