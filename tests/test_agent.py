@@ -9,6 +9,7 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import grpc
 import numpy as np
 import pytest
 from grpc import StatusCode
@@ -18,6 +19,8 @@ from playmesh.agent.desk import Desk
 from playmesh.games.blob import encoding
 from playmesh.games.blob.game import Blob
 from playmesh_client import AgentClient, AsyncAgentClient, Client, RequestError
+from playmesh_client._agent import MOVE, _request
+from playmesh_client.v1.agent_pb2 import MoveRequest
 from support import meshes
 from support.meshes import ROOT, started
 from support.models import until
@@ -115,6 +118,17 @@ async def test_many_callers_each_get_the_answer_to_their_own_position(mesh):
         assert [move.action for move in await asyncio.gather(*calls)] == [
             game["actions"][-1] for game in games
         ]
+
+
+def test_with_no_inference_service_it_says_so_and_still_encodes(tmp_path):
+    with (
+        started("playmesh", "agent", "--run-dir", tmp_path / "run", *meshes.QUICK, log=tmp_path / "log"),
+        AgentClient(meshes.address(tmp_path / "run", "agent")) as agent,
+    ):
+        assert set(agent.encode(LEAD, worlds=3).legal_actions) == set(HAND)
+        with pytest.raises(grpc.RpcError, match="the inference service is not running") as failure:
+            agent._channel.unary_unary(MOVE)(_request(MoveRequest(), LEAD).SerializeToString())
+        assert failure.value.code() == StatusCode.UNAVAILABLE
 
 
 def held_desk():

@@ -112,6 +112,15 @@ async def test_swaps_under_load_fail_no_request_and_mix_no_versions(repository):
     assert seen == {1, 2, 3, 4, 5}
 
 
+async def test_a_restart_serves_the_newest_version_and_never_the_first(repository, caplog):
+    repository.publish("m", 2, times(2))
+    repository.file("m", 3).parent.mkdir()
+    with caplog.at_level("INFO"):
+        async with serve(repository.root, own_model="m"):
+            assert [m for m in caplog.messages if "serving" in m] == ["serving m version 2"]
+            assert "refused m version 3" in caplog.text
+
+
 BAD_MODELS = {
     "truncated": (times(2)[:-9], "Protobuf"),
     "fixed batch": (times(2, "4, 2"), "callers expect"),

@@ -19,7 +19,7 @@ def load(*assignments, **options):
 
 def test_later_sources_win(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    config.join(Options(assignments=["search.worlds=11"]))
+    config.record_changes(config.join(Options(assignments=["search.worlds=11"])))
     assert load().run.path == Path("runs/blob")
     assert load().settings.search.worlds == 11
     Path("playmesh.toml").write_text("[search]\nworlds = 12")
@@ -44,6 +44,8 @@ def test_later_sources_win(tmp_path, monkeypatch):
         ("network.name=blobnet-tiny", "blobnet-small"),
         ("game.name=blub", "did you mean blob?"),
         ("search.worlds", "section.key=value"),
+        ("search.simulations=99999", "over the limit of 100,000 a move"),
+        ("trainer.init_from=nowhere", "no checkpoint in nowhere"),
     ],
 )
 def test_a_bad_setting_is_refused_by_name(assignment, message):
@@ -76,14 +78,21 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
 
 def test_the_game_and_network_are_frozen_and_other_changes_are_recorded(tmp_path):
     config.join(Options(tmp_path, assignments=["game.players=5", "search.worlds=2"]))
+    assert load(run_dir=tmp_path).settings.search == load().settings.search  # only the trainer records these
+    config.record_changes(load("search.worlds=2", run_dir=tmp_path))
     for frozen in ("game.players=4", "game.mixed=true", "network.name=blobnet"):
         with pytest.raises(InputError, match=f"{frozen.partition('=')[0]} is .* cannot change"):
             load(frozen, run_dir=tmp_path)
     config.record_changes(load("search.worlds=3", run_dir=tmp_path))
     stored = tomllib.loads((tmp_path / "run.toml").read_text())
-    assert [(c["key"], c["from"], c["to"]) for c in stored["changes"]] == [("search.worlds", 2, 3)]
+    assert [(c["key"], c["from"], c["to"]) for c in stored["changes"][1:]] == [("search.worlds", 2, 3)]
     assert "selfplay" not in stored  # its defaults come from the machine
     assert load(run_dir=tmp_path).settings.search.worlds == 3
+
+
+def test_a_gate_with_no_arena_is_refused():
+    with pytest.raises(InputError, match=r"arena\.gate needs the arena"):
+        load("arena.gate=true", "arena.share=0")
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -23,6 +23,7 @@ from playmesh.trainer import checkpoints, examples, service
 from playmesh.trainer.examples import Examples
 from playmesh.trainer.learner import rate_factor
 from playmesh.trainer.meters import TrainerMeters
+from playmesh.trainer.muon import Muon
 from playmesh.trainer.publisher import Publisher
 from playmesh.trainer.service import Trainer
 from playmesh.trainer.window import Window
@@ -134,7 +135,7 @@ def test_the_window_keeps_the_newest_and_draws_from_them():
 
 
 def test_the_schedule_warms_up_then_falls_to_a_floor():
-    assert [rate_factor(step) for step in (0, 99, 2000, 8000, 10**12)] == [0.01, 1, 1, 0.5, 0.05]
+    assert [rate_factor(step) for step in (0, 99, 1000, 4000, 10**12)] == [0.01, 1, 1, 0.5, 0.05]
 
 
 def test_training_keeps_to_the_ratio_and_holds_selfplay_while_behind(run_with_games, monkeypatch):
@@ -149,7 +150,7 @@ def test_training_keeps_to_the_ratio_and_holds_selfplay_while_behind(run_with_ga
     catch_up(trainer)
     trainer.look()
     assert not run.read_pace().hold
-    assert trainer.learner.steps == 0.5 * min(run.chunks.listing().positions, trainer.feed.reach) // 512
+    assert trainer.learner.steps == 0.5 * min(run.chunks.listing().positions, trainer.feed.reach) // 1024
 
 
 def test_a_resumed_trainer_takes_the_step_that_the_old_one_would_have(run_with_games):
@@ -194,8 +195,28 @@ def test_init_from_takes_the_weights_and_refuses_another_network(finished_run, t
     source = checkpoints.load_newest(finished_run / "checkpoints")
     torch.testing.assert_close(dict(trainer.learner.network.state_dict()), dict(source["average"]))
     assert trainer.learner.steps == 0 < source["steps"]
-    with pytest.raises(InputError, match=r"network\.name blob-towers, not blobnet-small"):
+    with pytest.raises(InputError, match=r"needs network\.name = 'blob-towers', not 'blobnet-small'"):
         new_trainer(tmp_path / "other", f"trainer.init_from={finished_run}", "network.name=blobnet-small")
+    assert not (tmp_path / "other").exists()
+
+
+def test_init_from_brings_the_table_along_and_is_only_for_a_new_run(tmp_path):
+    new_trainer(tmp_path / "a", "game.players=5")
+    assert new_trainer(tmp_path / "b", f"trainer.init_from={tmp_path / 'a'}")._game.shape.seats == 5
+    with pytest.raises(InputError, match="is for a new run"):
+        new_trainer(tmp_path / "a", f"trainer.init_from={tmp_path / 'b'}")
+
+
+def test_muon_steps_as_torchs_own_does():
+    torch.manual_seed(0)
+    ours, theirs = (torch.nn.Parameter(torch.ones(20, 40)) for _ in range(2))
+    mine, reference = Muon([ours], weight_decay=0.1), torch.optim.Muon([theirs], lr=0.1, weight_decay=0.1)
+    for _ in range(3):
+        ours.grad = theirs.grad = torch.randn(20, 40)
+        mine.step(0.1)
+        reference.step()
+    assert (ours - ours.mean()).std() > 0.02
+    torch.testing.assert_close(ours, theirs, atol=0.004, rtol=0)
 
 
 @pytest.mark.parametrize("name", ["blob-towers", "blobnet-small"])

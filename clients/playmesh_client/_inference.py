@@ -12,9 +12,15 @@ from playmesh_client._connection import CLOSED, RETRY_SECONDS, AsyncConnection, 
 from playmesh_client._stream import Stream
 from playmesh_client._tensors import Inputs, Layout, Result
 from playmesh_client._wire import INFERENCE_SERVICE, RequestError
-from playmesh_client.v1.inference_pb2 import ModelInferRequest, ModelInferResponse
+from playmesh_client.v1.inference_pb2 import (
+    ModelInferRequest,
+    ModelInferResponse,
+    ServerReadyRequest,
+    ServerReadyResponse,
+)
 
 ADDRESS = "127.0.0.1:8001"
+INFER, READY = f"/{INFERENCE_SERVICE}/ModelInfer", f"/{INFERENCE_SERVICE}/ServerReady"
 # Large enough to spread a message's cost thin, small enough that several are in flight at once.
 BLOCK_ROWS = 128
 BLOCK_BYTES = 2**20
@@ -38,9 +44,11 @@ class Client(Connection):
     ) -> Result:
         """Run `model` on arrays whose first dimension is the row. Priority 2 gives way to other callers."""
         request = _tensors.request(model, version, priority, *_tensors.pack(inputs))
-        return _tensors.unpack(
-            self._call(f"/{INFERENCE_SERVICE}/ModelInfer", request, ModelInferResponse, timeout)
-        )
+        return _tensors.unpack(self._call(INFER, request, ModelInferResponse, timeout))
+
+    def is_ready(self, *, timeout: float | None = None) -> bool:
+        """Whether the server has a model to serve."""
+        return self._call(READY, ServerReadyRequest(), ServerReadyResponse, timeout).ready
 
 
 # Calls may share a block if all of these are equal: model, version, priority, timeout and layout.
@@ -83,6 +91,9 @@ class AsyncClient(AsyncConnection):
         """As `Client.infer`. A bad call fails alone, whichever calls it was merged with."""
         layout, rows, contents = _tensors.pack(inputs)
         return await self._merger.add((model, version, priority, timeout, layout), rows, contents)
+
+    async def is_ready(self, *, timeout: float | None = None) -> bool:
+        return (await self._call(READY, ServerReadyRequest(), ServerReadyResponse, timeout)).ready
 
     async def close(self) -> None:
         self._closed = True

@@ -1,15 +1,14 @@
 """`playmesh agent`."""
 
 import asyncio
-import contextlib
 import functools
 import logging
 import time
-from collections.abc import AsyncIterator
 from typing import Any
 
 import numpy as np
 from google.protobuf import struct_pb2
+from grpc import StatusCode
 from prometheus_client import Counter, Histogram
 
 from playmesh.agent.desk import Desk
@@ -22,6 +21,7 @@ from playmesh.runtime.evaluators import RemoteEvaluator
 from playmesh.runtime.metrics import SECONDS_BUCKETS, Meters
 from playmesh.runtime.settings import AgentSettings
 from playmesh.search.warm_up import compile_kernels
+from playmesh_client import RequestError
 from playmesh_client.v1 import agent_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 SERVICE = pb.DESCRIPTOR.services_by_name["AgentService"]
 MAX_REQUEST_BYTES = 2**16
 MAX_WORLDS = 1024
+WATCH_SECONDS = 0.5
 
 
 class AgentMeters(Meters):
@@ -65,6 +66,7 @@ class AgentCalls:
     def __init__(self, game: Game, settings: AgentSettings, desk: Desk, meters: AgentMeters) -> None:
         self._game, self._settings, self._desk, self._meters = game, settings, desk, meters
         self._rng = np.random.default_rng()
+        self.has_model = False
 
     def _state(self, position: pb.Position) -> States:
         setup = {key: _plain(item) for key, item in position.setup.fields.items()} or None
@@ -73,6 +75,10 @@ class AgentCalls:
 
     async def Move(self, request: pb.MoveRequest, deadline: float) -> pb.MoveResponse:
         began, limits, state = time.monotonic(), self._settings, self._state(request.position)
+        if not self.has_model:
+            raise RequestError(
+                StatusCode.UNAVAILABLE, "the inference service is not running, or has no model yet"
+            )
         if request.HasField("seconds"):
             if not 0 < request.seconds <= limits.max_seconds:
                 raise InputError(
@@ -110,32 +116,27 @@ class AgentCalls:
         )
 
 
-@contextlib.asynccontextmanager
-async def serving(config: Config, game: Game, meters: AgentMeters) -> AsyncIterator[server.Listening]:
+async def _serve(config: Config, game: Game, meters: AgentMeters) -> None:
     settings = config.settings
     async with RemoteEvaluator(game, config).connected() as evaluator:
         desk = Desk(
             game, lambda deadline: functools.partial(evaluator, deadline=deadline), meters.search_size.observe
         )
-        api = server.Api(
-            SERVICE, [AgentCalls(game, settings.agent, desk, meters)], meters.errors, MAX_REQUEST_BYTES
-        )
+        calls = AgentCalls(game, settings.agent, desk, meters)
+        api = server.Api(SERVICE, [calls], meters.errors, MAX_REQUEST_BYTES)
         async with server.listen(
             api, "agent.address", settings.agent.address, settings.security
         ) as listening:
-            await listening.set_ready(True)
-            yield listening
+            config.run.record_address("agent", listening.address)
+            log.info("listening on %s", listening.address)
+            while True:
+                calls.has_model = await evaluator.is_ready()
+                await listening.set_ready(calls.has_model)
+                await asyncio.sleep(WATCH_SECONDS)
 
 
 def main(config: Config) -> None:
     game, meters = config.settings.game.create(), AgentMeters()
-
-    async def serve() -> None:
-        async with serving(config, game, meters) as listening:
-            config.run.record_address("agent", listening.address)
-            log.info("listening on %s", listening.address)
-            await asyncio.Event().wait()
-
     with meters.published(config.run.metrics):
         asyncio.run(compile_kernels(game))
-        lifetime.run_until_stopped(serve())
+        lifetime.run_until_stopped(_serve(config, game, meters))

@@ -12,9 +12,9 @@ if TYPE_CHECKING:
 DEFAULTS: Mapping[str, Mapping[str, object]] = {
     "blob": {
         "network.name": "blob-towers",
-        "search.worlds": 3,
+        "search.worlds": 4,
         "search.simulations": 4,
-        "search.candidates": 4,
+        "search.candidates": 5,
     },
 }
 

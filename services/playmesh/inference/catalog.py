@@ -1,6 +1,7 @@
 """The models being served. New versions are loaded, checked and warmed in a thread, then swapped in."""
 
 import asyncio
+import contextlib
 import logging
 import re
 import time
@@ -42,6 +43,7 @@ class Catalog:
         self.repository, self.device, self._meters = repository, device, meters
         self._own_model, self._newest_allowed = own_model, newest_allowed
         self.current: dict[str, Served] = {}
+        self._references: dict[str, Model] = {}  # whose tensors a new version must have
         self._pinned: dict[tuple[str, int], Served] = {}
         self._pinning = asyncio.Lock()
         self._refusals: dict[tuple[str, int], tuple[object, str]] = {}  # the file's stamp, and why
@@ -78,7 +80,7 @@ class Catalog:
                 raise RequestError(StatusCode.NOT_FOUND, message)
             try:
                 served = await asyncio.to_thread(
-                    self._load, name, version, like_current=name == self._own_model
+                    self._load, name, version, like_reference=name == self._own_model
                 )
             except ModelError as error:
                 message = f"{name} version {version} was refused: {error}"
@@ -109,39 +111,44 @@ class Catalog:
         for name in self.repository.names():
             versions = self.repository.versions(name)
             if name == self._own_model:
-                if name not in self.current:
-                    any(self._serve(name, version) for version in versions)
+                if name not in self._references:
+                    any(self._take_as_reference(name, version) for version in versions)
                 if (allowed := self._newest_allowed()) is not None:
-                    versions = [version for version in versions if version <= allowed]
+                    versions = [version for version in versions if version <= max(allowed, versions[0])]
             now = self.current[name].version if name in self.current else -1
             any(self._serve(name, version) for version in reversed(versions) if version > now)
 
+    def _take_as_reference(self, name: str, version: int) -> bool:
+        with contextlib.suppress(ModelError):
+            self._references[name] = self._load(name, version, like_reference=False).model
+        return name in self._references
+
     def _serve(self, name: str, version: int) -> bool:
         try:
-            served = self._load(name, version, like_current=True)
+            served = self._load(name, version, like_reference=True)
         except ModelError:
             return False
         if name not in self.current or time.monotonic() > self._logged + LOG_SECONDS:
             self._logged = time.monotonic()
             log.info("serving %s version %d", name, version)
+        self._references[name] = served.model
+        self._meters.loads.labels("loaded").inc()
         self.current = {**self.current, name: served}
         self._meters.version.set(self.current.get(self._own_model or name, served).version)
         return True
 
-    def _load(self, name: str, version: int, like_current: bool) -> Served:
+    def _load(self, name: str, version: int, like_reference: bool) -> Served:
         path = self.repository.file(name, version)
-        try:
-            status = path.stat()
-        except OSError as error:
-            raise ModelError(f"its model.onnx cannot be read: {error.strerror}") from None
-        stamp = (status.st_size, status.st_mtime_ns)
+        stamp: object = "unreadable"
+        with contextlib.suppress(OSError):
+            stamp = (path.stat().st_size, path.stat().st_ctime_ns)
         refused_stamp, why = self._refusals.get((name, version), (None, ""))
         if refused_stamp == stamp:
             raise ModelError(why)
         try:
             model = Model(path, self.device)
-            if like_current and name in self.current:
-                _check_same_tensors(model, self.current[name].model)
+            if like_reference and name in self._references:
+                _check_same_tensors(model, self._references[name])
             _warm_up(model, must_be_finite=name == self._own_model)
         except ModelError as error:
             if len(self._refusals) >= MAX_REFUSALS:
@@ -151,7 +158,6 @@ class Catalog:
             log.warning("refused %s version %d: %s", name, version, error)
             raise
         self._refusals.pop((name, version), None)
-        self._meters.loads.labels("loaded").inc()
         return Served(name, version, model)
 
 

@@ -1,17 +1,15 @@
 """Blob's default network: an actor over the mover's view, and a separate critic over the whole deal."""
 
-import torch
 from torch import Tensor, nn
 
 from playmesh.games.base import ONE, Shape
-from playmesh.games.blob.encoding import CARD
 
 
 class BlobTowers(nn.Module):
-    """Every card shares the actor's weights, and every seat the critic's, so both learn from fewer games.
+    """The critic applies the same weights to every seat, so each position teaches it once per player.
 
-    It relies on Blob's row: the first feature says whether seats are bidding, the view ends with the
-    mover's cards, and the deal is one block per seat, whose first feature says whether the seat is in use.
+    It relies on Blob's row: the first feature says whether seats are bidding, and the deal is one
+    block per seat, whose first feature says whether the seat is in use.
     """
 
     def __init__(self, shape: Shape, actor_width: int, critic_width: int, blocks: int) -> None:
@@ -19,14 +17,11 @@ class BlobTowers(nn.Module):
         self.shape = shape
         self.seat_features = (shape.features - shape.view) // shape.seats
         layers: list[nn.Module] = [nn.Linear(shape.view, actor_width), nn.ReLU()]
-        for _ in range(blocks - 1):
+        for _ in range(blocks):
             layers += [nn.Linear(actor_width, actor_width), nn.ReLU()]
         self.actor = nn.Sequential(*layers)
         self.bids = nn.Linear(actor_width, shape.actions)
-        card_width = actor_width * 3 // 8
-        self.card = nn.Linear(CARD.itemsize, card_width)
-        self.context = nn.Linear(actor_width, card_width)
-        self.play = nn.Sequential(nn.Linear(card_width, card_width), nn.ReLU(), nn.Linear(card_width, 1))
+        self.cards = nn.Linear(actor_width, shape.actions)
 
         self.embed = nn.Linear(self.seat_features, critic_width)
         self.own = nn.ModuleList(nn.Linear(critic_width, critic_width) for _ in range(blocks))
@@ -40,11 +35,7 @@ class BlobTowers(nn.Module):
 
     def _policy(self, view: Tensor) -> Tensor:
         hidden, bidding = self.actor(view), view[:, :1]
-        slots, width = self.shape.actions - 1, self.card.out_features
-        cards = self.card(view[:, -slots * CARD.itemsize :].reshape(-1, CARD.itemsize))
-        cards = (cards.reshape(-1, slots, width) + self.context(hidden).unsqueeze(1)).relu()
-        plays = self.play(cards.reshape(-1, width)).reshape(-1, slots)
-        logits: Tensor = bidding * self.bids(hidden) + (1 - bidding) * torch.cat([plays, bidding], dim=1)
+        logits: Tensor = bidding * self.bids(hidden) + (1 - bidding) * self.cards(hidden)
         return logits
 
     def _value(self, deal: Tensor) -> Tensor:

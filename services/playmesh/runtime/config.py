@@ -61,6 +61,8 @@ def load(options: Options) -> Config:
     if run.path.exists() and not run.path.is_dir():
         raise InputError(f"the run directory {run.path} is a file")
     stored = _flatten(_read_run_file(run), str(run.settings_file))
+    if given := asked.get("trainer.init_from"):
+        asked = _inherited(given, run, stored, asked) | asked
     settings = _validate(stored | asked)
     values = settings.flat()
     for key in FROZEN:
@@ -70,6 +72,32 @@ def load(options: Options) -> Config:
                 f"{values[key]!r} ({asked[key].source}); give another --run-dir for a new run"
             )
     return Config(settings, run, frozenset(stored | asked))
+
+
+def _inherited(init_from: Given, run: RunDirectory, stored: Layer, asked: Layer) -> Layer:
+    """The game and network of the run that this one starts from. Checked before anything is frozen."""
+    if not init_from.value or not isinstance(init_from.value, str):
+        return {}
+    if files.names(run.checkpoints):
+        if "trainer.init_from" in stored and stored["trainer.init_from"].value == init_from.value:
+            return {}
+        raise InputError(
+            f"trainer.init_from is for a new run, and {run.path} has begun; give another --run-dir"
+        )
+    source = RunDirectory(Path(init_from.value))
+    if not files.names(source.checkpoints):
+        raise InputError(f"trainer.init_from: there is no checkpoint in {source.path}")
+    theirs = _flatten(_read_run_file(source), str(source.settings_file))
+    inherited = {key: theirs[key] for key in FROZEN if key in theirs}
+    any_table = "game.mixed" in inherited and inherited["game.mixed"].value
+    for key in inherited.keys() & asked.keys():
+        if asked[key].value != inherited[key].value and not (
+            any_table and key in ("game.players", "game.cards")
+        ):
+            raise InputError(
+                f"{source.path} needs {key} = {inherited[key].value!r}, not {asked[key].value!r}"
+            )
+    return inherited
 
 
 def without_run(options: Options) -> Settings:
@@ -94,7 +122,7 @@ def join(options: Options) -> Config:
     config = load(options)
     if config.run.settings_file.exists():
         return config
-    files.write(config.run.settings_file, _run_file(config, []), replace=False)
+    files.write(config.run.settings_file, _run_file(config._replace(chosen=frozenset()), []), replace=False)
     return load(options)
 
 
@@ -108,8 +136,7 @@ def record_changes(config: Config) -> None:
         for key, value in config.settings.flat().items()
         if value != before[key]
     ]
-    if changes:
-        files.write(config.run.settings_file, _run_file(config, [*content.get("changes", []), *changes]))
+    files.write(config.run.settings_file, _run_file(config, [*content.get("changes", []), *changes]))
 
 
 def _run_file(config: Config, changes: list[Any]) -> bytes:
@@ -212,5 +239,5 @@ def _validate(layer: Layer) -> Settings:
         key = ".".join(map(str, error["loc"][:2]))
         reason = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
         raise InputError(f"{layer[key].source}: {key} = {values[key]!r:.80}: {reason}") from None
-    games.check(settings.game.players, settings.game.cards)
+    settings.check_combinations()
     return settings

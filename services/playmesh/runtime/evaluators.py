@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 LOCAL_BATCH = 256  # larger calls fall out of the CPU's cache
 MAX_REQUEST_BYTES = 2**22
 RETRY_SECONDS = 0.1
+READY_SECONDS = 5
 PATIENCE_SECONDS = 30  # self-play's own deadline, after which it says that it is waiting and asks again
 _OVERLOADED = (grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.RESOURCE_EXHAUSTED)
 _ABSENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
@@ -113,6 +114,12 @@ class RemoteEvaluator:
                 if old:
                     await old.close()
             await asyncio.sleep(2 * RETRY_SECONDS)
+
+    async def is_ready(self) -> bool:
+        """Whether the service answers within a few seconds, and has a model."""
+        with contextlib.suppress(RequestError):
+            return self._client is not None and await self._client.is_ready(timeout=READY_SECONDS)
+        return False
 
     async def __call__(self, rows: Array, deadline: float | None = None) -> Prediction:
         """With a caller's `deadline`, raises RequestError once it passes or the queue is full."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from playmesh import games
+from playmesh.errors import InputError
 from playmesh.runtime import machine
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ class SearchSettings(Section):
     simulations: Simulations
     candidates: Integer = Field(ge=0, le=4096)
     exploration: Number = Field(default=1.5, gt=0, le=100)
-    value_weight: Number = Field(default=14.0, gt=0, le=1000)
+    value_weight: Number = Field(default=20.0, gt=0, le=1000)
     schedule: list[tuple[Annotated[Integer, Field(ge=0)], Simulations]] = Field(default=[], max_length=100)
 
     @field_validator("schedule")
@@ -114,7 +115,7 @@ class TrainerSettings(Section):
     init_from: str = ""
     replay_ratio: Number = Field(default=5.0, ge=0, le=1000)
     window: Integer = Field(default=1_000_000, ge=1000, le=100_000_000)
-    batch: Integer = Field(default=512, ge=2, le=65_536)
+    batch: Integer = Field(default=1024, ge=2, le=65_536)
     learning_rate: Number = Field(default=0.003, gt=0, le=1)
     td_lambda: Number = Field(default=0.6, ge=0, le=1)
     publish_seconds: Number = Field(default=2.0, gt=0, le=86_400)
@@ -162,6 +163,16 @@ class Settings(Section):
     exporter: ExporterSettings = ExporterSettings()
     agent: AgentSettings = AgentSettings()
     security: SecuritySettings = SecuritySettings()
+
+    def check_combinations(self) -> None:
+        games.check(self.game.players, self.game.cards)
+        if self.arena.gate and not self.arena.share:
+            raise InputError("arena.gate needs the arena, but arena.share = 0 turns it off")
+        most = max([self.search.simulations, *(simulations for _, simulations in self.search.schedule)])
+        if self.search.worlds * most > MAX_SIMULATIONS:
+            raise InputError(
+                f"search.worlds x search.simulations is over the limit of {MAX_SIMULATIONS:,} a move"
+            )
 
     def flat(self) -> dict[str, Any]:
         """By dotted key, as JSON values."""

@@ -7,10 +7,9 @@ from numpy.random import Generator
 
 from playmesh.games.base import Game, States
 from playmesh.search.evaluator import Evaluator
-from playmesh.search.search import Decisions, Plan, Search
+from playmesh.search.search import Plan, Search
 
 BARE_WORLDS = 32  # over which the bare network's value is averaged
-SIMULATIONS_PER_WORLD = 6
 MAX_CANDIDATES = 256
 
 
@@ -30,7 +29,7 @@ def plan_for(game: Game, simulations: int) -> Plan:
         return Plan(1, simulations)
     if not simulations:
         return Plan(BARE_WORLDS, 0)
-    worlds = max(1, simulations // SIMULATIONS_PER_WORLD)
+    worlds = max(1, simulations // game.shape.actions)  # each just large enough to try every action
     candidates = min(worlds // 2, MAX_CANDIDATES) if worlds >= 8 else 0
     # With more worlds the values are less noisy, and deserve more say against the prior.
     return Plan(worlds, simulations // worlds, candidates, value_weight=min(10 + worlds / 2, 50))
@@ -43,14 +42,7 @@ class Adviser:
         self._game, self._search = game, Search(game, evaluator, rng)
 
     async def advise(self, states: States, simulations: int) -> list[Advice]:
-        plan = plan_for(self._game, simulations)
-        advice: list[Advice] = []
-        for at in range(0, len(states), plan.positions_at_once):
-            part = states[at : at + plan.positions_at_once]
-            advice += self._named(part, await self._search.run(part, plan))
-        return advice
-
-    def _named(self, states: States, decisions: Decisions) -> list[Advice]:
+        decisions = await self._search.run(states, plan_for(self._game, simulations))
         status = self._game.status(states)
         return [
             Advice(

@@ -28,11 +28,10 @@ def network_player(game: Game, evaluator: Evaluator, plan: Plan, rng: Generator)
     search = Search(game, evaluator, rng)
     if not plan.simulations:
         plan = Plan(worlds=1, simulations=0)
-    size = plan.positions_at_once
 
     async def choose(states: States) -> Array:
-        parts = [await search.run(states[at : at + size], plan) for at in range(0, len(states), size)]
-        return np.concatenate([part.policy.argmax(axis=1) for part in parts])
+        best: Array = (await search.run(states, plan)).policy.argmax(axis=1)
+        return best
 
     return choose
 

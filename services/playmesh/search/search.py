@@ -16,7 +16,7 @@ PRIOR_WEIGHT = 0.9
 # The chance allowed for an opponent's choice that the network would never make.
 SURPRISE = 0.03
 NOISE_CONCENTRATION = 0.5
-NODES_AT_ONCE = 100_000
+NODES_AT_ONCE = 200_000  # about 50 MB
 
 
 class Plan(NamedTuple):
@@ -26,7 +26,7 @@ class Plan(NamedTuple):
     simulations: int  # per world; 0 is the bare network
     candidates: int = 0  # worlds to weigh by the opponents' choices; 0 draws worlds uniformly
     exploration: float = 1.5
-    value_weight: float = 14.0
+    value_weight: float = 20.0
     noise: float = 0.0
 
     @property
@@ -67,6 +67,15 @@ class Search:
 
         With no simulations, the value alone also uses whatever else the state holds.
         """
+        size = plan.positions_at_once
+        *columns, versions = zip(
+            *[await self._run(states[at : at + size], plan) for at in range(0, len(states), size)],
+            strict=True,
+        )
+        policy, value, visits = map(np.concatenate, columns)
+        return Decisions(policy, value, visits, versions[0])
+
+    async def _run(self, states: States, plan: Plan) -> Decisions:
         self._resumed = thread_time()
         status = self._game.status(states)
         if plan.simulations:

@@ -19,7 +19,10 @@ class ModelRepository:
 
     def versions(self, name: str) -> list[int]:
         """Oldest first."""
-        folders = files.names(self.root / name)
+        try:
+            folders = files.names(self.root / name)
+        except PermissionError:  # such as lost+found
+            return []
         return sorted(int(f) for f in folders if f.isascii() and f.isdigit() and str(int(f)) == f)
 
     def file(self, name: str, version: int) -> Path:

@@ -12,12 +12,13 @@ from playmesh import networks
 from playmesh.errors import PlaymeshError
 from playmesh.games.base import Array, Game, States
 from playmesh.runtime.settings import TrainerSettings
+from playmesh.trainer import muon
 from playmesh.trainer.examples import Examples
 
 WARM_UP_STEPS = 100
-STEADY_STEPS = 2000
+STEADY_STEPS = 1000
 LOWEST_RATE = 0.05  # as a share of the highest
-LEAST_PROBABILITY = 1e-6  # about the least that a stored policy can hold
+MUON_RATE = 5  # as a multiple of AdamW's
 VALUE_LOSS_WEIGHT = 4.0
 WEIGHT_DECAY = 0.01
 MAX_GRADIENT_NORM = 2.0
@@ -27,7 +28,7 @@ ESTIMATE_BATCH = 1024
 
 
 class Losses(NamedTuple):
-    policy: float  # KL(network's policy || search's)
+    policy: float  # cross-entropy with the search's policy
     value: float  # squared error per seat
     entropy: float  # of the network's policy
 
@@ -60,18 +61,20 @@ class Learner:
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         self.steps = 0
         self._parameters, self._averages = list(self.network.parameters()), list(self.average.parameters())
+        self._muon = muon.Muon([p for p in self._parameters if muon.suits(p)], WEIGHT_DECAY)
         self._optimiser: torch.optim.Optimizer | None = None
-        cuda = self.device.type == "cuda"
-        old_card = cuda and torch.cuda.get_device_capability(self.device) < (8, 0)
-        self._precision = torch.float16 if old_card else torch.bfloat16
-        self._scaler = torch.amp.GradScaler("cuda", enabled=old_card)
+        # Older cards have only float16, whose narrow range is not worth the risk for networks this small.
+        self._mixed = self.device.type == "cuda" and torch.cuda.get_device_capability(self.device) >= (8, 0)
 
     @property
     def optimiser(self) -> torch.optim.Optimizer:
-        """Made on first use: its imports take seconds, for which the first model should not wait."""
+        """For what Muon leaves. Made on first use, so that the first model need not wait for its imports."""
         if self._optimiser is None:
             self._optimiser = torch.optim.AdamW(
-                self._parameters, betas=(0.9, 0.99), weight_decay=WEIGHT_DECAY, fused=True
+                [p for p in self._parameters if not muon.suits(p)],
+                betas=(0.9, 0.99),
+                weight_decay=WEIGHT_DECAY,
+                fused=True,
             )
         return self._optimiser
 
@@ -82,19 +85,16 @@ class Learner:
     def train(self, batch: Examples) -> Losses | None:
         """One step. Returns None, with the weights untouched, if the loss or its gradient is not finite."""
         policy, value, entropy = self._losses(self.network, batch)
-        self.optimiser.zero_grad()
-        self._scaler.scale(policy + VALUE_LOSS_WEIGHT * value).backward()  # type: ignore[no-untyped-call]
-        self._scaler.unscale_(self.optimiser)
-        finite = bool(
-            torch.nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM, foreach=True).isfinite()
-        )
+        self.network.zero_grad()
+        (policy + VALUE_LOSS_WEIGHT * value).backward()  # type: ignore[no-untyped-call]
+        finite = torch.nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM, foreach=True).isfinite()
         if finite:
             self.optimiser.param_groups[0]["lr"] = self.learning_rate
-            self._scaler.step(self.optimiser)
+            self.optimiser.step()
+            self._muon.step(MUON_RATE * self.learning_rate)
             self.steps += 1
             if self.steps % AVERAGE_EVERY == 0:
                 self._update_average()
-        self._scaler.update()
         return Losses(policy.item(), value.item(), entropy.item()) if finite else None
 
     @torch.no_grad()
@@ -115,15 +115,12 @@ class Learner:
 
     def _losses(self, network: torch.nn.Module, batch: Examples) -> tuple[Tensor, Tensor, Tensor]:
         status = self._game.status(batch.states)
-        with torch.autocast(self.device.type, self._precision, enabled=self.device.type == "cuda"):
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._mixed):
             logits, values = network(self._tensor(self._game.encode(batch.states)))
         log_policy = logits.float().masked_fill(self._tensor(~status.legal), -1e4).log_softmax(dim=1)
         share = batch.weight.astype(np.float32)[:, None] / len(batch.weight)
         seated = np.arange(values.shape[1]) < status.players[:, None]
-        # The log of the search's policy is linear in its noisy values, so in this direction their noise
-        # cancels out. Cross-entropy would keep rewarding actions that are only sometimes lucky.
-        log_target = self._tensor(np.log(np.maximum(batch.policy.astype(np.float32), LEAST_PROBABILITY)))
-        policy = (self._tensor(share) * log_policy.exp() * (log_policy - log_target)).sum()
+        policy = -(self._tensor(share * batch.policy) * log_policy).sum()
         errors = (values.float() - self._tensor(batch.value)).square()
         value = (self._tensor(share * seated / status.players[:, None]) * errors).sum()
         with torch.no_grad():
@@ -138,6 +135,7 @@ class Learner:
             "network": self.network.state_dict(),
             "average": self.average.state_dict(),
             "optimiser": self._optimiser.state_dict() if self._optimiser else None,
+            "momenta": self._muon.momenta,
             "steps": self.steps,
         }
 
@@ -146,4 +144,5 @@ class Learner:
         self.average.load_state_dict(state["average"])
         if state["optimiser"]:
             self.optimiser.load_state_dict(state["optimiser"])
+            self._muon.momenta = [momentum.to(self.device) for momentum in state["momenta"]]
         self.steps = state["steps"]

@@ -14,7 +14,7 @@ from playmesh.runtime import lifetime, machine
 from playmesh.runtime.config import Config, record_changes
 from playmesh.runtime.evaluators import model_metadata
 from playmesh.store import standings
-from playmesh.store.run import Pace, RunDirectory
+from playmesh.store.run import PACE_LIFETIME_SECONDS, Pace, RunDirectory
 from playmesh.trainer import checkpoints
 from playmesh.trainer.feed import Feed
 from playmesh.trainer.learner import Learner, Losses
@@ -36,14 +36,16 @@ VALIDATION_BATCH = 1024
 class Chore:
     """Work that comes round every so often, or less often if it would take over CHORE_SHARE of the time."""
 
-    def __init__(self, seconds: float, work: Callable[[], None]) -> None:
-        self._seconds, self._work = seconds, work
+    def __init__(self, seconds: float, work: Callable[[], None], longest: float = 120) -> None:
+        self._seconds, self._work, self._longest = seconds, work, longest
         self._due = time.monotonic() + seconds
 
     def do_if_due(self) -> None:
         if (began := time.monotonic()) >= self._due:
             self._work()
-            self._due = began + max(self._seconds, (time.monotonic() - began) / CHORE_SHARE)
+            self._due = began + max(
+                self._seconds, min((time.monotonic() - began) / CHORE_SHARE, self._longest)
+            )
 
 
 class Trainer:
@@ -94,7 +96,7 @@ class Trainer:
 
     def run(self, stopped: Callable[[], bool]) -> None:
         chores = [
-            Chore(LOOK_SECONDS, self.look),
+            Chore(LOOK_SECONDS, self.look, longest=PACE_LIFETIME_SECONDS / 2),
             Chore(self._settings.publish_seconds, self.publish),
             Chore(self._settings.checkpoint_seconds, self.checkpoint),
             Chore(TIDY_SECONDS, self.tidy),

@@ -44,7 +44,9 @@ SEAT = _record(
     "place has_played winning no_trumps cannot_follow"
 )
 CARD = _record("present trump rank higher lower likely_top suit_length playable follows wins voids")
-OPEN_CARD = _record("present trump higher lower top bottom suit_length ruffers playable wins")
+OPEN_CARD = _record(
+    "present trump unseen_higher higher top bottom overtakers suit_length ruffers playable wins"
+)
 
 
 def layout(seats: int, cards: int) -> np.dtype[Any]:
@@ -198,10 +200,15 @@ def _open_card(out: Any, state: State, seat: int, card: int, rivals: int, threat
     suit = suit_cards(card & 3)
     higher = count_bits((rivals & suit) >> card)
     lower = count_bits(rivals & suit) - higher
+    overtakers = 0
+    for other in range(state.players):
+        following = state.dealt[other] & rivals & suit
+        overtakers += following & -following > 1 << card
     out.present = ONE
     out.trump = ONE * (card & 3 == state.trump)
+    out.unseen_higher = 2 * count_bits((suit & ~(state.gone | hand(state, seat))) >> card)
     out.higher = STEP * higher
-    out.lower = STEP * lower
+    out.overtakers = 3 * STEP * overtakers
     out.top = ONE * (higher == 0)
     out.bottom = ONE * (lower == 0)
     out.suit_length = 2 * STEP * count_bits(hand(state, seat) & suit)
