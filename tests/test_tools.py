@@ -133,7 +133,7 @@ def test_a_person_plays_a_match_with_hints_and_loosely_typed_cards(finished_run)
     ) as process:
         while character := process.stdout.read(1):
             transcript += character
-            if prompt := re.search(r"Your (bid|card) \((.+?)[,) ].*: \Z", transcript[-60:]):
+            if prompt := re.search(r"Your (bid|card) \(([^, )]+)[^)]*\): \Z", transcript[-60:]):
                 typed = (
                     mistakes.pop()
                     if mistakes

@@ -21,7 +21,7 @@ from playmesh.store import parquet
 from playmesh.store.models import ModelRepository
 from playmesh.trainer import checkpoints, examples, service
 from playmesh.trainer.examples import Examples
-from playmesh.trainer.learner import rate_factor
+from playmesh.trainer.learner import cross_entropy_share, policy_loss, rate_factor
 from playmesh.trainer.meters import TrainerMeters
 from playmesh.trainer.muon import Muon
 from playmesh.trainer.publisher import Publisher
@@ -205,6 +205,14 @@ def test_init_from_brings_the_table_along_and_is_only_for_a_new_run(tmp_path):
     assert new_trainer(tmp_path / "b", f"trainer.init_from={tmp_path / 'a'}")._game.shape.seats == 5
     with pytest.raises(InputError, match="is for a new run"):
         new_trainer(tmp_path / "a", f"trainer.init_from={tmp_path / 'b'}")
+
+
+@pytest.mark.parametrize(("step", "drifts"), [(0, True), (10_000, False)])
+def test_later_on_noise_in_the_searchs_values_hardly_moves_the_policy(step, drifts):
+    logits = torch.tensor([[3.0, 0.0]], requires_grad=True)
+    lucky_and_unlucky = (logits.detach() + torch.tensor([[0, 3.0], [0, -3.0]])).softmax(dim=1)
+    policy_loss(logits.log_softmax(dim=1), lucky_and_unlucky, cross_entropy_share(step)).sum().backward()
+    assert logits.grad[0, 1] < -0.3 if drifts else abs(logits.grad[0, 1]) < 0.03
 
 
 def test_muon_steps_as_torchs_own_does():

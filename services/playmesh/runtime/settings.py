@@ -113,7 +113,7 @@ class TrainerSettings(Section):
     device: Device = "auto"
     seed: Integer = Field(default=0, ge=0, lt=2**63)
     init_from: str = ""
-    replay_ratio: Number = Field(default=5.0, ge=0, le=1000)
+    replay_ratio: Number = Field(default=4.0, ge=0, le=1000)
     window: Integer = Field(default=1_000_000, ge=1000, le=100_000_000)
     batch: Integer = Field(default=1024, ge=2, le=65_536)
     learning_rate: Number = Field(default=0.003, gt=0, le=1)

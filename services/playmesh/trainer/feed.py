@@ -16,7 +16,7 @@ from playmesh.trainer.window import Window
 log = logging.getLogger(__name__)
 
 # Training draws from the newest part of the run: little at first, while the policy changes quickly.
-REACH_SHARE = 0.1
+REACH_SHARE = 0.06
 MIN_REACH = 20_000
 
 

@@ -19,6 +19,9 @@ WARM_UP_STEPS = 100
 STEADY_STEPS = 1000
 LOWEST_RATE = 0.05  # as a share of the highest
 MUON_RATE = 5  # as a multiple of AdamW's
+CROSS_ENTROPY_STEPS = 1000
+LEAST_CROSS_ENTROPY = 0.05
+LEAST_PROBABILITY = 1e-6  # about the least that a stored policy can hold
 VALUE_LOSS_WEIGHT = 4.0
 WEIGHT_DECAY = 0.01
 MAX_GRADIENT_NORM = 2.0
@@ -28,7 +31,7 @@ ESTIMATE_BATCH = 1024
 
 
 class Losses(NamedTuple):
-    policy: float  # cross-entropy with the search's policy
+    policy: float  # divergence from the search's policy
     value: float  # squared error per seat
     entropy: float  # of the network's policy
 
@@ -38,6 +41,21 @@ def rate_factor(step: int) -> float:
     return min(
         (step + 1) / WARM_UP_STEPS, max(math.sqrt(STEADY_STEPS / max(step, STEADY_STEPS)), LOWEST_RATE)
     )
+
+
+def cross_entropy_share(step: int) -> float:
+    """All of the policy loss at first, then falling to a little."""
+    return min(max(2 - step / CROSS_ENTROPY_STEPS, LEAST_CROSS_ENTROPY), 1)
+
+
+def policy_loss(log_policy: Tensor, target: Tensor, share: float) -> Tensor:
+    """Terms, by position and action, of a mix of the KL divergence's two directions.
+
+    Cross-entropy keeps every promising action alive, but rewards those that are only sometimes lucky.
+    The reverse direction is linear in the search's noisy values, so their noise cancels out.
+    """
+    gaps = target.clamp(min=LEAST_PROBABILITY).log() - log_policy
+    return (share * target - (1 - share) * log_policy.exp()) * gaps
 
 
 def choose_device(setting: str) -> torch.device:
@@ -120,7 +138,10 @@ class Learner:
         log_policy = logits.float().masked_fill(self._tensor(~status.legal), -1e4).log_softmax(dim=1)
         share = batch.weight.astype(np.float32)[:, None] / len(batch.weight)
         seated = np.arange(values.shape[1]) < status.players[:, None]
-        policy = -(self._tensor(share * batch.policy) * log_policy).sum()
+        by_action = policy_loss(
+            log_policy, self._tensor(batch.policy).float(), cross_entropy_share(self.steps)
+        )
+        policy = (self._tensor(share) * by_action).sum()
         errors = (values.float() - self._tensor(batch.value)).square()
         value = (self._tensor(share * seated / status.players[:, None]) * errors).sum()
         with torch.no_grad():
