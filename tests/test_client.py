@@ -47,6 +47,19 @@ async def test_a_bad_or_cancelled_call_leaves_its_block_mates_alone(server):
         assert error.code == StatusCode.INVALID_ARGUMENT and cause in error.message
 
 
+async def test_an_asyncio_client_may_be_made_before_its_loop_starts(server):
+    def program():
+        client = AsyncClient(server.address)
+
+        async def main():
+            async with client:
+                return await look_up(client, 2)
+
+        return asyncio.run(main())
+
+    assert (await asyncio.to_thread(program)).outputs["y"].item() == 30
+
+
 async def test_an_oversized_call_is_refused_before_it_is_sent(server):
     async with AsyncClient(server.address) as client:
         with pytest.raises(RequestError, match=r"RESOURCE_EXHAUSTED.*over the limit"):

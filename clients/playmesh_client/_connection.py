@@ -1,6 +1,7 @@
 """Channels, credentials, and single calls that wait for the server."""
 
 import asyncio
+import functools
 import math
 import os
 import time
@@ -40,11 +41,16 @@ class _Endpoint:
         self._address, self._timeout = address or self._default_address, timeout
         self._metadata: Metadata = (("authorization", f"Bearer {token.strip()}"),) if token else ()
         self._closed = False
-        if tls is False:
-            self._channel = self._grpc.insecure_channel(self._address, CHANNEL_OPTIONS)
-        else:
-            credentials = grpc.ssl_channel_credentials(None if tls is True else Path(tls).read_bytes())
-            self._channel = self._grpc.secure_channel(self._address, credentials, CHANNEL_OPTIONS)
+        self._credentials = None
+        if tls is not False:
+            self._credentials = grpc.ssl_channel_credentials(None if tls is True else Path(tls).read_bytes())
+
+    @functools.cached_property
+    def _channel(self) -> Any:
+        """Made at first use: an asyncio channel belongs to the loop that is running then."""
+        if self._credentials:
+            return self._grpc.secure_channel(self._address, self._credentials, CHANNEL_OPTIONS)
+        return self._grpc.insecure_channel(self._address, CHANNEL_OPTIONS)
 
     def _deadline(self, timeout: float | None) -> float:
         return time.monotonic() + (self._timeout if timeout is None else timeout)
