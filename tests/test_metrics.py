@@ -1,10 +1,9 @@
 import re
 
-from support.meshes import ROOT
-
 from playmesh.inference.meters import InferenceMeters
 from playmesh.runtime.metrics import SILENT_SECONDS, SnapshotReader, add_up
 from playmesh.selfplay.service import SelfplayMeters
+from support.meshes import ROOT
 
 
 def replica(games, rate):
@@ -47,6 +46,10 @@ def test_a_damaged_snapshot_does_not_make_a_counter_fall(tmp_path):
 
 
 def test_the_manual_lists_every_metric_and_no_other(finished_run):
-    families = [f for snapshot in SnapshotReader(finished_run / "metrics").read().values() for f in snapshot["families"]]
+    families = [
+        f
+        for snapshot in SnapshotReader(finished_run / "metrics").read().values()
+        for f in snapshot["families"]
+    ]
     published = {family["name"] + "_total" * (family["type"] == "counter") for family in families}
     assert set(re.findall(r"`(playmesh_\w+)`", (ROOT / "docs" / "metrics.md").read_text())) == published

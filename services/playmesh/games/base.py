@@ -114,7 +114,8 @@ class Game(ABC):
         states, each, _ = evidence.shape
         noisy = evidence.sum(axis=2)[:, None, :] + rng.gumbel(size=(states, count, each))
         picks: Array = noisy.argmax(axis=2) + each * np.arange(states)[:, None]
-        return candidates[picks.ravel()]
+        picked: States = candidates.take(picks.ravel())
+        return picked
 
     # Notation
 

@@ -19,6 +19,7 @@ from playmesh.runtime.backend import ModelError
 from playmesh_client import RequestError
 
 Tensors = list[NDArray[Any]]
+Outcome = Tensors | RequestError
 
 JOB_OVERHEAD_BYTES = 2048  # so that tiny requests count against the queue's limit too
 LOW_PRIORITY_TURN = 4  # low priority leads every fourth batch, so that it cannot starve
@@ -48,9 +49,9 @@ class Job:
         self.arrived = time.monotonic()
         self.queued = 0.0  # seconds until its first rows were taken
         self.answer: asyncio.Future[Tensors] = asyncio.get_running_loop().create_future()
-        self.taken = 0  # rows given to workers; under the batcher's lock
-        self.done = 0  # rows computed; this and `parts` belong to the event loop
-        self.parts: list[tuple[int, Tensors]] = []
+        # The rest is under the batcher's lock.
+        self.taken = self.done = 0  # rows given to workers, and rows computed
+        self.parts: list[tuple[int, Tensors]] = []  # by first row
 
 
 class _Slice(NamedTuple):
@@ -106,8 +107,9 @@ class Batcher:
             # The threads that feed the model must not wait behind it for a core.
             os.nice(WORKER_NICENESS)
         while (batch := self._next_batch()) is not None:
-            if batch:
-                self._loop.call_soon_threadsafe(self._deliver, self._compute(batch))
+            # The event loop is woken only for whole answers: it would take the core from the model.
+            if batch and (answers := self._whole_answers(self._compute(batch))):
+                self._loop.call_soon_threadsafe(_deliver, answers)
 
     def _next_batch(self) -> list[_Slice] | None:
         with self._changed:
@@ -142,7 +144,7 @@ class Batcher:
             rows = job.rows - job.taken
             if now > job.deadline:
                 late = RequestError(StatusCode.DEADLINE_EXCEEDED, "the deadline passed in the queue")
-                self._loop.call_soon_threadsafe(self._deliver, [(_Slice(job, 0, 0), late)])
+                self._loop.call_soon_threadsafe(_deliver, [(job, late)])
             elif not job.answer.done():
                 if batch and job.kind != batch[0].job.kind:
                     passed_over.append(job)
@@ -162,7 +164,7 @@ class Batcher:
         queue.jobs.extendleft(reversed(passed_over))
         return room
 
-    def _compute(self, batch: list[_Slice]) -> list[tuple[_Slice, Tensors | RequestError]]:
+    def _compute(self, batch: list[_Slice]) -> list[tuple[_Slice, Outcome]]:
         try:
             outputs = self._call_model(batch)
         except (ModelError, MemoryError) as error:
@@ -170,7 +172,7 @@ class Batcher:
                 return [(batch[0], RequestError(StatusCode.INVALID_ARGUMENT, f"the model failed: {error}"))]
             # Halve the batch until the request at fault stands alone.
             return self._compute(batch[: len(batch) // 2]) + self._compute(batch[len(batch) // 2 :])
-        results: list[tuple[_Slice, Tensors | RequestError]] = []
+        results: list[tuple[_Slice, Outcome]] = []
         end = 0
         for piece in batch:
             start, end = end, end + piece.stop - piece.start
@@ -190,28 +192,38 @@ class Batcher:
             raise ModelError("an output does not have one row for each input row")
         return outputs
 
-    def _deliver(self, results: Sequence[tuple[_Slice, Tensors | RequestError]]) -> None:
+    def _whole_answers(self, results: list[tuple[_Slice, Outcome]]) -> list[tuple[Job, Outcome]]:
+        answers: list[tuple[Job, Outcome]] = []
         for (job, start, stop), result in results:
-            if job.answer.done():
+            if isinstance(result, RequestError) or stop - start == job.rows:
+                answers.append((job, result))
                 continue
-            if isinstance(result, RequestError):
-                job.answer.set_exception(result)
-            elif stop - start == job.rows:
-                job.answer.set_result(result)
-            else:
+            with self._changed:
                 job.parts.append((start, result))
                 job.done += stop - start
-                if job.done == job.rows:
-                    _assemble(job)
+                complete = job.done == job.rows
+            if complete:
+                answers.append((job, _assemble(job)))
+        return answers
 
 
-def _assemble(job: Job) -> None:
+def _deliver(answers: Sequence[tuple[Job, Outcome]]) -> None:
+    for job, outcome in answers:
+        if job.answer.done():
+            continue
+        if isinstance(outcome, RequestError):
+            job.answer.set_exception(outcome)
+        else:
+            job.answer.set_result(outcome)
+
+
+def _assemble(job: Job) -> Outcome:
     parts = [tensors for _, tensors in sorted(job.parts, key=lambda part: part[0])]
     try:
-        job.answer.set_result([np.concatenate(pieces) for pieces in zip(*parts, strict=True)])
+        return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
     except ValueError:
         cause = "the shape of the model's output depends on the batch, so the request cannot be split"
-        job.answer.set_exception(RequestError(StatusCode.INVALID_ARGUMENT, cause))
+        return RequestError(StatusCode.INVALID_ARGUMENT, cause)
 
 
 def _join(arrays: Tensors) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import logging
 import os
 import signal
@@ -13,6 +14,7 @@ from typing import Any
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # Set by a supervisor that holds the other end of the service's standard input.
 SUPERVISED = "PLAYMESH_SUPERVISED"
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def stop_signals() -> list[signal.Signals]:
@@ -29,8 +31,16 @@ def begin(service: str) -> None:
     """Call first. Until a service has something to save and says so, a stop signal ends it at once."""
     on_stop(lambda: os._exit(0))
     log_to_stderr(service)
+    _reuse_freed_memory()
     if os.environ.get(SUPERVISED):
         threading.Thread(target=_stop_with_supervisor, name="lifeline", daemon=True).start()
+
+
+def _reuse_freed_memory() -> None:
+    """glibc would hand each freed message back to the system, and fault the next one in page by page."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_TRIM_THRESHOLD, 32 * 2**20)
+        mallopt(M_MMAP_THRESHOLD, 8 * 2**20)
 
 
 def log_to_stderr(name: str) -> None:

@@ -94,10 +94,11 @@ class SelfplaySettings(Section):
         # Without a GPU, the model needs most of the cores.
         return max(1, machine.cores() // (2 if machine.has_nvidia_driver() else 4))
 
-    def game_count(self) -> int:
+    def game_count(self, worlds: int) -> int:
         if self.games != "auto":
             return self.games
-        return 2048 if machine.has_nvidia_driver() else 1024
+        # Each tree adds a row to a message, and a message's cost is mostly fixed.
+        return max(1, (8192 if machine.has_nvidia_driver() else 4096) // worlds)
 
 
 class InferenceSettings(Section):

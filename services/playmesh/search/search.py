@@ -171,10 +171,11 @@ class Search:
     def _add(self, states: States, status: Status, parents: Array, actions: Array) -> Array:
         first, end = self._size, self._size + len(states)
         self._reserve(end, states)
-        self._states[first:end] = states
+        new = np.arange(first, end)
+        self._states.put(new, states)  # assignment would copy records field by field, ten times slower
         tree.attach(*self._trees, first, parents, actions, *status)
         self._size = end
-        return np.arange(first, end)
+        return new
 
     def _reserve(self, capacity: int, like: States) -> None:
         """Make room for `capacity` nodes. Only chance nodes make a search outgrow its first estimate."""

@@ -61,7 +61,7 @@ class Selfplay:
 
     async def play(self) -> None:
         evaluator = RemoteEvaluator(self._game, self._config, LOW_PRIORITY)
-        games = self._settings.selfplay.game_count()
+        games = self._settings.selfplay.game_count(self._plan.worlds)
         sizes = [len(part) for part in np.array_split(np.arange(games), min(COHORTS, games))]
         log.info("playing %d games at once, at %d worlds x %d simulations", games, *self._plan[:2])
         try:

@@ -80,7 +80,7 @@ def measure(options: Options, seconds: float) -> dict[str, Any]:
     log.info("finding the best arrangement for ONNX Runtime alone")
     arrangement = ceiling.best_arrangement(file, device, rows)
 
-    processes, games = settings.selfplay.process_count(), settings.selfplay.game_count()
+    processes, games = settings.selfplay.process_count(), settings.selfplay.game_count(settings.search.worlds)
     stretches: list[Rates] = []
     ceilings: list[float] = []
     with Services(["inference", *["selfplay"] * processes], options) as services:
