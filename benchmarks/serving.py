@@ -30,7 +30,8 @@ from playmesh.tools.processes import Services
 from playmesh_client import AsyncClient, Client
 
 SECONDS, ROUNDS = 3, 3
-SWAP_SECONDS, SWAP_STRETCH = 2, 6
+SWAP_SECONDS, SWAP_STRETCH = 2, 4
+WARM_UP_GAMES = 700
 
 
 def free_address():
@@ -83,7 +84,10 @@ def triton_server(python, model, address):
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment) as server:
         if b"ready\n" not in server.stdout:
             sys.exit("Triton did not start")
-        yield
+        try:
+            yield
+        finally:
+            server.communicate()
 
 
 @contextlib.contextmanager
@@ -132,7 +136,7 @@ def under_selfplay(options, run, address, rows):
     with Services(["inference", "selfplay"], options) as services:
         reader = SnapshotReader(run.metrics)
         probe = Probe(reader, services)
-        probe.wait_for_games(256)
+        probe.wait_for_games(WARM_UP_GAMES)
         print(
             "p99 of a one-row call under self-play: "
             f"{median(p99_ms(address, rows[:1]) for _ in range(ROUNDS)):.1f} ms"
@@ -173,7 +177,7 @@ def main(triton_python):
                 compare(ours, theirs, rows)
             with Services(["selfplay"], against_triton) as services:
                 probe = Probe(SnapshotReader(second.run.metrics), services)
-                probe.wait_for_games(256)
+                probe.wait_for_games(WARM_UP_GAMES)
                 rate = probe.measure(2 * SECONDS).games_per_minute
             print(
                 f"self-play against Triton: {rate:,.0f} games/min, "
