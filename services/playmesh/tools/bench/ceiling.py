@@ -12,7 +12,6 @@ from playmesh.runtime import machine
 from playmesh.runtime.backend import Model
 
 TRIAL_SECONDS = 0.3
-FINALISTS = 3
 
 
 class Arrangement(NamedTuple):
@@ -24,7 +23,7 @@ class Arrangement(NamedTuple):
         return f"{self.calls} x {self.threads} threads, batch {self.batch}"
 
 
-def rows_per_second(file: Path, device: str, rows: Array, arrangement: Arrangement, seconds: float) -> float:
+def _rows_per_second(file: Path, device: str, rows: Array, arrangement: Arrangement, seconds: float) -> float:
     model = Model(file, device, arrangement.threads)
     inputs = {ROWS: np.resize(rows, (arrangement.batch, rows.shape[1]))}
 
@@ -40,14 +39,20 @@ def rows_per_second(file: Path, device: str, rows: Array, arrangement: Arrangeme
         return sum(pool.map(keep_calling, range(arrangement.calls)))
 
 
-def best_arrangement(file: Path, device: str, rows: Array) -> Arrangement:
-    """Try each briefly, then the quickest few again for longer."""
+def finalists(file: Path, device: str, rows: Array) -> list[Arrangement]:
+    """The quickest batch for each way to divide the cores. Brief trials are too noisy to pick one way."""
     cores = machine.cores()
     splits, batches = {(cores, 1), (1, cores)}, (64, 128, 256, 512, 1024)
     if device != "cpu":
         splits, batches = {(1, 1), (2, 1)}, (512, 1024, 2048, 4096, 8192)
-    tried = [Arrangement(*split, batch) for split in splits for batch in batches]
-    tried.sort(key=lambda how: rows_per_second(file, device, rows, how, TRIAL_SECONDS))
-    return max(
-        tried[-FINALISTS:], key=lambda how: rows_per_second(file, device, rows, how, 3 * TRIAL_SECONDS)
-    )
+    ways = [[Arrangement(*split, batch) for batch in batches] for split in splits]
+    return [
+        max(way, key=lambda how: _rows_per_second(file, device, rows, how, TRIAL_SECONDS)) for way in ways
+    ]
+
+
+def measure(
+    file: Path, device: str, rows: Array, ways: list[Arrangement], seconds: float
+) -> tuple[float, Arrangement]:
+    """The rows per second of the quickest of `ways`, which share the time."""
+    return max((_rows_per_second(file, device, rows, how, seconds / len(ways)), how) for how in ways)

@@ -78,7 +78,7 @@ def measure(options: Options, seconds: float) -> dict[str, Any]:
     file, rows = run.run.models.file(game.name, 1), real_rows(game)
     device = backend.choose_device(settings.inference.device).name
     log.info("finding the best arrangement for ONNX Runtime alone")
-    arrangement = ceiling.best_arrangement(file, device, rows)
+    finalists = ceiling.finalists(file, device, rows)
 
     processes, games = settings.selfplay.process_count(), settings.selfplay.game_count(settings.search.worlds)
     stretches: list[Rates] = []
@@ -90,7 +90,8 @@ def measure(options: Options, seconds: float) -> dict[str, Any]:
         for number in range(1, ROUNDS + 1):
             stretches.append(probe.measure(seconds))
             services.send(signal.SIGSTOP)
-            ceilings.append(ceiling.rows_per_second(file, device, rows, arrangement, seconds))
+            top, arrangement = ceiling.measure(file, device, rows, finalists, seconds)
+            ceilings.append(top)
             services.send(signal.SIGCONT)
             log.info(
                 "round %d: mesh %.0f, ceiling %.0f evaluations/s",
