@@ -8,7 +8,7 @@ GENERATED := clients/playmesh_client/v1
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=$(1) --pyi_out=$(1) protos/playmesh/v1/*.proto
 export PATH := $(PATH):$(CURDIR)/.venv/tools/bin
 
-.PHONY: run install test lint format protos bench-serving
+.PHONY: run install test test-gpu lint format protos bench-serving
 
 run: $(RUNTIME)
 	exec $(BIN)/playmesh up $(ARGS)
@@ -18,6 +18,12 @@ install: $(RUNTIME)
 test: lint
 	sh deploy/test-tools.sh
 	$(BIN)/pytest $(ARGS)
+
+# The benchmark uses the larger reference network, since a small one cannot keep a GPU busy.
+test-gpu: $(DEVELOPMENT)
+	$(BIN)/playmesh doctor --set inference.device=cuda:0
+	$(BIN)/pytest --gpu -m gpu
+	$(BIN)/playmesh bench --set inference.device=cuda:0 --set network.name=blobnet
 
 lint: $(DEVELOPMENT)
 	$(BIN)/ruff check .

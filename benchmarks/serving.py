@@ -20,12 +20,12 @@ from statistics import median
 import numpy as np
 import tritonclient.grpc.aio as triton
 import uvloop
+from playmesh.tools.bench.mesh import Probe
 
 from playmesh.runtime import config
 from playmesh.runtime.config import Options
 from playmesh.runtime.metrics import SnapshotReader
 from playmesh.tools.bench.command import REFERENCE, publish_fresh_network, real_rows
-from playmesh.tools.bench.mesh import Probe
 from playmesh.tools.processes import Services
 from playmesh_client import AsyncClient, Client
 

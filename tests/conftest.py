@@ -1,12 +1,35 @@
 import os
+from unittest import mock
 
 import pytest
 from hypothesis import settings
 
+from playmesh.runtime import gpus
+from playmesh.runtime.backend import model
 from support import meshes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="Run the tests that need a real GPU.")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        if not item.config.getoption("--gpu"):
+            pytest.skip("needs a GPU: make test-gpu")
+        assert gpus.survey().gpus, gpus.survey().absence
+        gpus.narrow_to(gpus.survey().gpus[0])
+        assert model.cuda_fault() is None
+
+
+@pytest.fixture(autouse=True)
+def visible_gpus():
+    """A service hides the GPUs that it does not use, which must not reach the next test."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture(autouse=True, scope="session")

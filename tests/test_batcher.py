@@ -11,7 +11,7 @@ from grpc import StatusCode
 
 from playmesh.inference.batcher import JOB_OVERHEAD_BYTES, Batcher, Job, Limits
 from playmesh.inference.meters import InferenceMeters
-from playmesh.runtime.backend import ModelError
+from playmesh.runtime.backend.model import ModelError, OutOfMemory
 from playmesh_client import RequestError
 from support.models import until
 
@@ -19,12 +19,17 @@ from support.models import until
 class HeldModel:
     """Negates its rows, refuses 13, and does nothing until released."""
 
-    def __init__(self):
-        self.batches, self.released = [], threading.Event()
+    def __init__(self, max_batch):
+        self.batches, self.released, self.max_batch, self.fits = [], threading.Event(), max_batch, math.inf
+
+    def shrink(self, max_batch):
+        self.max_batch = min(self.max_batch, max_batch)
 
     def run(self, inputs):
         self.batches.append(inputs["x"][:, 0].tolist())
         self.released.wait()
+        if len(inputs["x"]) > self.fits and inputs["x"].any():
+            raise OutOfMemory
         if 13 in inputs["x"]:
             raise ModelError("unlucky")
         return [-inputs["x"]]
@@ -33,8 +38,9 @@ class HeldModel:
 @contextlib.asynccontextmanager
 async def busy_batcher(max_batch=8, queue_bytes=10**6, max_wait=0):
     """Yields `send` and the model, whose one worker is held on a first request."""
-    model = HeldModel()
-    with Batcher(Limits(1, max_batch, queue_bytes, max_wait), InferenceMeters()).running() as batcher:
+    model = HeldModel(max_batch)
+    with Batcher(Limits(queue_bytes, max_wait), InferenceMeters()).running() as batcher:
+        working = asyncio.create_task(batcher.work(1))
 
         def send(*rows, low=False, deadline=math.inf, width=1):
             job = Job(model, {"x": np.array(rows)[:, None].repeat(width, 1)}, deadline)
@@ -47,6 +53,7 @@ async def busy_batcher(max_batch=8, queue_bytes=10**6, max_wait=0):
         try:
             yield send, model
         finally:
+            working.cancel()
             model.released.set()
 
 
@@ -117,3 +124,17 @@ async def test_a_row_that_breaks_the_model_fails_alone():
     async with busy_batcher() as (send, model):
         answers = await release(model, send(1), send(2), send(13, 3), send(4))
         assert answers == [[-1], [-2], StatusCode.INVALID_ARGUMENT, [-4]]
+
+
+async def test_lack_of_memory_halves_the_batch_and_fails_no_request():
+    async with busy_batcher() as (send, model):
+        model.fits = 2
+        assert await release(model, send(1, 2, 3), send(4, 5, 6, 7, 8)) == [
+            [-1, -2, -3],
+            [-4, -5, -6, -7, -8],
+        ]
+        model.batches.clear()
+        await release(model, send(1, 2, 3))
+        assert model.batches == [[1, 2], [3]]
+        model.fits = 0
+        assert await release(model, send(1)) == [StatusCode.RESOURCE_EXHAUSTED]

@@ -11,12 +11,13 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from playmesh import networks
 from playmesh.errors import PlaymeshError
 from playmesh.games.blob.game import Blob
-from playmesh.runtime import backend, machine
-from playmesh.runtime.backend import Model
+from playmesh.runtime.backend.model import Model
+from playmesh.runtime.placement import Post
 from playmesh.store.models import ModelRepository
 from playmesh.trainer.publisher import Publisher
 from playmesh_client import AsyncClient, RequestError
 from playmesh_client._wire import CHANNEL_OPTIONS
+from support.cards import StandInCuda, hardware
 from support.models import model, serve, times, until
 
 X = {"x": np.array([[1, 2]], np.float32)}
@@ -149,15 +150,26 @@ async def test_a_bad_version_is_refused_once_and_the_next_good_one_loads(reposit
         assert (await client.infer("m", X)).outputs["y"].tolist() == [[3, 6]]
 
 
-@pytest.mark.skipif(machine.has_nvidia_driver(), reason="needs a machine with no GPU")
-@pytest.mark.parametrize("driver", [False, True])
-def test_without_working_cuda_auto_says_why_and_cuda_is_refused(monkeypatch, driver):
-    monkeypatch.setattr(machine, "has_nvidia_driver", lambda: driver)
-    device = backend.choose_device("auto")
-    assert device.name == "cpu" and ("CUDA" if driver else "no NVIDIA driver") in device.reason
-    with pytest.raises(PlaymeshError, match="cuda:0 cannot work"):
-        backend.choose_device("cuda:0")
+async def test_padding_is_not_counted_as_rows(repository):
+    async with serve(repository.root, padding="true") as server, AsyncClient(server.address) as client:
+        rows = np.arange(34, dtype=np.float32).reshape(17, 2)
+        assert (await client.infer("m", {"x": rows})).outputs["y"].tolist() == rows.tolist()
+    assert server.metric("playmesh_inference_batch_size_sum") == 17
+    assert server.metric("playmesh_inference_option", {"option": "padding"}) == 1
 
 
-def test_the_model_that_tries_out_a_gpu_is_sound():
-    assert Model(backend.trial_model()).run({"x": np.ones((1, 1, 3, 3), np.float32)})[0].item() == 9
+async def test_a_cuda_error_ends_the_service_and_blames_no_caller(repository, monkeypatch):
+    def lost(_cuda, _rows):
+        raise Exception("CUDA failure 700: an illegal memory access was encountered")
+
+    cuda, post = StandInCuda(monkeypatch), Post(2, hardware(1).survey.gpus[0], 2**30)
+    async with (
+        serve(repository.root, post=post, device="cuda:0") as server,
+        AsyncClient(server.address) as client,
+    ):
+        assert (await client.infer("m", X)).outputs["y"].tolist() == [[1, 2]]
+        cuda.fault = lost
+        with pytest.raises(RequestError, match="DEADLINE_EXCEEDED"):
+            await client.infer("m", X, timeout=0.2)
+        with pytest.raises(PlaymeshError, match=r"the GPU failed.*illegal memory access"):
+            await server.follower

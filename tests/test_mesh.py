@@ -1,13 +1,18 @@
 """The whole mesh, in its own processes."""
 
+import contextlib
 import json
+import os
 import shutil
 import signal
 import socket
+from collections import defaultdict
 
 import pytest
 
-from playmesh.runtime.metrics import SnapshotReader
+from playmesh.runtime import machine
+from playmesh.runtime.metrics import SnapshotReader, add_up, is_live
+from playmesh.runtime.placement import POOLS
 from playmesh.store.run import RunDirectory
 from playmesh.tools import up
 from playmesh.trainer import checkpoints
@@ -92,7 +97,7 @@ def test_a_killed_run_goes_on_from_where_it_was_and_has_one_trainer(finished_run
                     assert "another trainer" in playmesh(command, "--run-dir", run.path, expect=1).stderr
                 process.terminate()
                 assert process.wait() == 0
-        assert f"resumed at step {steps} " in (tmp_path / "log").read_text()
+        assert f"resumed at step {steps}\n" in (tmp_path / "log").read_text()
     ids = [game["id"] for game in meshes.stored_games(run.path)]
     assert len(set(ids)) == len(ids)
 
@@ -106,9 +111,38 @@ def test_up_reports_a_port_in_use(tmp_path):
     assert f"exporter.address: port {port} is already in use" in done.stderr
 
 
-def test_up_stops_with_the_cause_when_a_service_fails(tmp_path):
+def test_up_refuses_a_gpu_that_is_not_there_before_it_makes_a_run(tmp_path):
     done = playmesh("up", "--run-dir", tmp_path, *QUICK, "--set=inference.device=cuda:99", expect=1)
-    assert "cuda:99 cannot work" in done.stderr and "the inference service exited" in done.stderr
+    assert "cuda:99 cannot work" in done.stderr and not list(tmp_path.iterdir())
+
+
+def test_up_stops_with_the_cause_when_a_service_fails(tmp_path):
+    done = playmesh("up", "--run-dir", tmp_path, *QUICK, "--set=security.token_file=absent", expect=2)
+    assert "absent" in done.stderr
+
+
+@pytest.mark.skipif(machine.cores() < 2, reason="needs two cores")
+def test_split_keeps_the_pools_apart_and_selfplay_spreads_over_the_inference_processes(
+    finished_run, tmp_path
+):
+    def rows_by_process():
+        live = filter(is_live, SnapshotReader(run_dir / "metrics").read().values())
+        return [
+            add_up([s]).get("playmesh_inference_batch_size_sum") for s in live if s["service"] == "inference"
+        ]
+
+    run_dir = shutil.copytree(finished_run, tmp_path / "run")
+    settings = ["placement.mode=split", "inference.processes=2", "selfplay.processes=2"]
+    settings = [f"--set={setting}" for setting in settings]
+    with started("playmesh", "up", "--run-dir", run_dir, *settings, log=tmp_path / "log") as process:
+        eventually(lambda: len(rows := rows_by_process()) == 2 and min(rows) > 0)
+        eventually(lambda: counted(run_dir, "playmesh_processes") == 8)
+        cpus = defaultdict(set)
+        for service in meshes.family(process)[1:]:
+            for thread in service.threads():
+                with contextlib.suppress(ProcessLookupError):
+                    cpus[POOLS.get(service.cmdline()[4])] |= os.sched_getaffinity(thread.id)
+    assert cpus["acting"] | cpus["learning"] == cpus[None] and not cpus["acting"] & cpus["learning"]
 
 
 def test_bench_measures_every_part(tmp_path):

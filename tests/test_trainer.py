@@ -10,16 +10,17 @@ import torch
 from playmesh import networks
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.games.blob.game import Blob
-from playmesh.runtime import config
-from playmesh.runtime.backend import Model
+from playmesh.runtime import config, placement
+from playmesh.runtime.backend.model import Model
 from playmesh.runtime.config import Options
 from playmesh.runtime.evaluators import LocalEvaluator
+from playmesh.runtime.placement import Post
 from playmesh.search import matches
 from playmesh.search.search import Plan
 from playmesh.selfplay.cohort import Cohort
 from playmesh.store import parquet
 from playmesh.store.models import ModelRepository
-from playmesh.trainer import checkpoints, examples, service
+from playmesh.trainer import checkpoints, device, examples, service
 from playmesh.trainer.examples import Examples
 from playmesh.trainer.learner import cross_entropy_share, policy_loss, rate_factor
 from playmesh.trainer.meters import TrainerMeters
@@ -27,13 +28,14 @@ from playmesh.trainer.muon import Muon
 from playmesh.trainer.publisher import Publisher
 from playmesh.trainer.service import Trainer
 from playmesh.trainer.window import Window
+from support.cards import hardware
 from support.toys import random_positions
 
 torch.set_num_threads(1)
 
 
 def new_trainer(run_dir, *assignments):
-    return Trainer(config.join(Options(run_dir, assignments=assignments)), TrainerMeters())
+    return Trainer(config.join(Options(run_dir, assignments=assignments)), TrainerMeters(), Post(1))
 
 
 def catch_up(trainer):
@@ -52,7 +54,7 @@ def run_with_games(finished_run, tmp_path):
 def test_selfplay_and_training_learn_blob_from_random_weights(tmp_path):
     """The services' own parts, taking turns in one process so that the seed decides the result."""
     run = config.join(Options(tmp_path, assignments=["trainer.replay_ratio=4"]))
-    game, trainer, rng = Blob(), Trainer(run, TrainerMeters()), np.random.default_rng(0)
+    game, trainer, rng = Blob(), Trainer(run, TrainerMeters(), Post(1)), np.random.default_rng(0)
 
     def latest():
         return LocalEvaluator.load(game, run.run, run.run.models.versions("blob")[-1])
@@ -177,6 +179,62 @@ def test_a_loss_that_is_not_finite_changes_and_publishes_nothing(run_with_games,
         trainer.run(stopped=lambda: False)
     torch.testing.assert_close(trainer.learner.network.state_dict(), before, rtol=0, atol=0)
     assert trainer._run.models.versions("blob") == [1]
+
+
+def test_out_of_memory_takes_the_same_step_in_parts(run_with_games, caplog):
+    def small_card(_network, inputs):
+        if len(inputs[0]) > fits:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    whole, cramped, fits = new_trainer(run_with_games), new_trainer(run_with_games), 300
+    for network in (cramped.learner.network, cramped.learner.average):
+        network.register_forward_pre_hook(small_card)
+    whole.look()
+    while whole.feed.unread:
+        whole.work()
+    batch = whole.feed.draw(np.random.default_rng(0)).take(np.arange(1001))
+    assert cramped.learner.train(batch) == pytest.approx(whole.learner.train(batch), rel=1e-4)
+    for ours, theirs in zip(*(t.learner.network.parameters() for t in (cramped, whole)), strict=True):
+        torch.testing.assert_close(ours.grad, theirs.grad)
+    assert "the learning pool ran out of memory" in caplog.text and "parts of 250" in caplog.text
+    fits = 100
+    np.testing.assert_allclose(*(t.learner.estimate(batch.states) for t in (cramped, whole)), atol=1e-5)
+    fits = 0
+    with pytest.raises(PlaymeshError, match=r"raise trainer\.memory_gb"):
+        cramped.learner.train(batch)
+
+
+@pytest.mark.parametrize(("gpu_rate", "chosen"), [(1, "cpu"), (1e12, "cuda")])
+def test_the_trainers_auto_takes_the_quicker_device_within_its_budget(monkeypatch, gpu_rate, chosen):
+    budgets, real = [], device.positions_per_second
+    monkeypatch.setattr(device, "cuda_fault", lambda: None)
+    monkeypatch.setattr(device, "limit_memory", budgets.append)
+    monkeypatch.setattr(
+        device, "positions_per_second", lambda *a: gpu_rate if a[-1] == device.GPU else real(*a)
+    )
+    settings = config.without_run(Options())
+    post = placement.plan(settings, hardware(1)).trainer
+    assert device.choose(Blob(), "blob-towers", settings.trainer, post, TrainerMeters()).type == chosen
+    assert budgets == [4 * 2**30]
+
+
+@pytest.mark.gpu
+def test_on_a_gpu_the_losses_are_the_cpus_and_fall_within_a_small_budget(run_with_games):
+    on_cpu = new_trainer(run_with_games)
+    run = config.join(
+        Options(run_with_games, assignments=["trainer.device=cuda:0", "trainer.memory_gb=0.25"])
+    )
+    on_gpu = Trainer(run, TrainerMeters(), placement.plan(run.settings).trainer)
+    on_cpu.look()
+    while on_cpu.feed.unread:
+        on_cpu.work()
+    batch = on_cpu.feed.draw(np.random.default_rng(0))
+    first = on_gpu.learner.validate(batch)
+    assert first == pytest.approx(on_cpu.learner.validate(batch), rel=0.05)
+    large = batch.take(np.arange(65_536) % 1024)
+    on_gpu.learner.most_rows = 65_536
+    assert [on_gpu.learner.train(large) for _ in range(50)][-1].value < first.value
+    assert on_gpu.learner.most_rows < 65_536
 
 
 def test_damaged_files_are_skipped_by_name(run_with_games, caplog):

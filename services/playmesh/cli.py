@@ -229,3 +229,27 @@ def bench(
     from playmesh.tools.bench import command
 
     command.main(options, seconds, as_json)
+
+
+@command
+def tune(
+    options: Options,
+    out: Annotated[Path, Option(metavar="FILE", help="The settings file to write.")] = Path("tuned.toml"),
+    games: Annotated[
+        int, Option(min=1, max=10**12, help="The size of run to ask resources for.")
+    ] = 1_000_000,
+    seconds: Annotated[float, Option(min=10, max=3600, help="The time to keep within.")] = 300,
+    as_json: Json = False,
+) -> None:
+    """Find the quickest settings for this machine, and what holds a run back."""
+    from playmesh.tools.tune import command
+
+    command.main(options, out, games, seconds, as_json)
+
+
+@command
+def doctor(options: Options, as_json: Json = False) -> None:
+    """Check the driver, libraries, devices, ports and disk, and say how to mend what fails."""
+    from playmesh.tools.doctor import command
+
+    command.main(options, as_json)

@@ -8,9 +8,11 @@ import onnx.parser
 
 from playmesh.inference import service
 from playmesh.inference.catalog import Catalog
+from playmesh.inference.loader import Loader
 from playmesh.inference.meters import InferenceMeters
 from playmesh.runtime import config
 from playmesh.runtime.config import Options
+from playmesh.runtime.placement import Post
 from playmesh.store.models import ModelRepository
 
 
@@ -26,6 +28,7 @@ def times(factor, shape="n, 2"):
     )
 
 
+TWO_CORES = Post(threads=2)
 # Raises for an index past 2.
 LOOKUP = model(
     "(int64[n] x) => (float[n] y)", "t = Constant<value = float[3] {10, 20, 30}>() y = Gather(t, x)"
@@ -33,18 +36,26 @@ LOOKUP = model(
 
 
 @contextlib.asynccontextmanager
-async def serve(folder, own_model=None, security=None, **inference):
+async def serve(folder, own_model=None, security=None, post=TWO_CORES, **inference):
     meters = InferenceMeters()
-    catalog = Catalog(ModelRepository(folder), "cpu", meters, own_model=own_model)
-    catalog.refresh()
-    chosen = {f"inference.{key}": value for key, value in {"address": "127.0.0.1:0", **inference}.items()}
+    chosen = {
+        f"inference.{key}": value
+        for key, value in {"address": "127.0.0.1:0", "device": "cpu", **inference}.items()
+    }
     chosen |= {f"security.{key}": value for key, value in (security or {}).items()}
     settings = config.without_run(Options(assignments=[f"{key}={value}" for key, value in chosen.items()]))
-    async with service.serving(settings, catalog, meters) as listening:
-        follower = asyncio.create_task(service.follow(catalog, listening))
+    catalog = Catalog(
+        ModelRepository(folder), Loader(settings.inference, post, meters), meters, own_model=own_model
+    )
+    catalog.refresh()
+    async with service.serving(settings, catalog, meters) as (listening, batcher):
+        follower = asyncio.create_task(service.follow(catalog, listening, batcher))
         try:
             yield SimpleNamespace(
-                address=listening.address, catalog=catalog, metric=meters.registry.get_sample_value
+                address=listening.address,
+                follower=follower,
+                catalog=catalog,
+                metric=meters.registry.get_sample_value,
             )
         finally:
             follower.cancel()

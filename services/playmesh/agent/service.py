@@ -15,7 +15,7 @@ from playmesh.agent.desk import Desk
 from playmesh.errors import InputError
 from playmesh.games.base import Game, States
 from playmesh.games.positions import read_position
-from playmesh.runtime import lifetime, server
+from playmesh.runtime import lifetime, placement, server
 from playmesh.runtime.config import Config
 from playmesh.runtime.evaluators import RemoteEvaluator
 from playmesh.runtime.metrics import SECONDS_BUCKETS, Meters
@@ -136,6 +136,7 @@ async def _serve(config: Config, game: Game, meters: AgentMeters) -> None:
 
 
 def main(config: Config) -> None:
+    placement.enter("agent", config.settings)
     game, meters = config.settings.game.create(), AgentMeters()
     with meters.published(config.run.metrics):
         asyncio.run(compile_kernels(game))

@@ -10,7 +10,7 @@ from prometheus_client import Gauge
 
 from playmesh.arena import ratings
 from playmesh.errors import PlaymeshError
-from playmesh.runtime import machine
+from playmesh.runtime import machine, placement
 from playmesh.runtime.config import Config
 from playmesh.runtime.evaluators import LocalEvaluator
 from playmesh.runtime.metrics import Meters
@@ -129,9 +129,9 @@ class Arena:
         evaluator = LocalEvaluator.load(self._game, self._run, version)
         return matches.network_player(self._game, evaluator, Plan(1, 0), self._rng)
 
-    async def run(self) -> None:
+    async def run(self, machine_cores: int) -> None:
         """Rest after each trial for long enough to keep to the arena's share of the machine."""
-        cores = self._settings.arena.share * machine.cores()
+        cores = self._settings.arena.share * machine_cores
         while True:
             rest = POLL_SECONDS
             if cores and self._run.chunks.folder.exists() and (version := self.next_version()):
@@ -151,7 +151,9 @@ def _thinned(trials: list[Trial], spare: set[int]) -> list[Trial]:
 
 
 def main(config: Config) -> None:
+    cores = machine.cores()
+    placement.enter("arena", config.settings)
     meters = ArenaMeters()
     with config.run.sole("arena"), meters.published(config.run.metrics):
         # Every result is on disk as soon as it is known, so a stop signal may end the arena at once.
-        asyncio.run(Arena(config, meters).run())
+        asyncio.run(Arena(config, meters).run(cores))

@@ -8,6 +8,7 @@ from prometheus_client import Counter
 from playmesh.exporter.summary import summarise
 from playmesh.runtime import lifetime, metrics, scrape
 from playmesh.runtime.config import Config
+from playmesh.runtime.gpu_meters import GpuCollector
 from playmesh.store import files
 
 SUMMARY_SECONDS = 10
@@ -17,6 +18,7 @@ LINGER_SECONDS = 1.5
 
 def main(config: Config) -> None:
     run, meters = config.run, metrics.Meters("exporter")
+    meters.registry.register(GpuCollector())
     reader = metrics.SnapshotReader(run.metrics)
     run_seconds = Counter(
         "playmesh_run_seconds", "Time for which the run has been up.", registry=meters.registry

@@ -1,24 +1,11 @@
 """summary.json: a run's settings, machine, throughput and strength, over its whole life."""
 
-import contextlib
-import importlib.metadata
-import platform
 from typing import Any
 
 from playmesh.runtime import machine
 from playmesh.runtime.config import Config
 from playmesh.runtime.metrics import Totals
 from playmesh.store import standings
-
-PACKAGES = ("playmesh", "torch", "onnxruntime-gpu", "onnxruntime", "numba", "numpy", "grpcio")
-
-
-def software() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for package in PACKAGES:
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions[package] = importlib.metadata.version(package)
-    return versions
 
 
 def summarise(config: Config, totals: Totals) -> dict[str, Any]:
@@ -29,7 +16,7 @@ def summarise(config: Config, totals: Totals) -> dict[str, Any]:
     return {
         "settings": config.settings.model_dump(mode="json"),
         "hardware": machine.describe(),
-        "software": software(),
+        "software": machine.software(),
         "versions": {"latest": max(versions, default=None), "best": arena.best, "anchors": arena.anchors},
         "seconds": round(seconds, 1),
         "games": listing.games,

@@ -7,32 +7,36 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from grpc import StatusCode
 from numpy.typing import NDArray
 
+from playmesh.errors import PlaymeshError
 from playmesh.inference.meters import InferenceMeters
-from playmesh.runtime.backend import ModelError
+from playmesh.runtime.backend.model import CudaError, Inputs, ModelError, OutOfMemory, Tensors
 from playmesh_client import RequestError
 
-Tensors = list[NDArray[Any]]
 Outcome = Tensors | RequestError
 
 JOB_OVERHEAD_BYTES = 2048  # so that tiny requests count against the queue's limit too
 LOW_PRIORITY_TURN = 4  # low priority leads every fourth batch, so that it cannot starve
 WORKER_NICENESS = 5
+MAX_PASSED_OVER = 256  # requests of other kinds, in the search for more rows of one
 
 
 class Runner(Protocol):
-    def run(self, inputs: Mapping[str, NDArray[Any]]) -> Tensors: ...
+    max_batch: int  # rows in one call
+
+    def run(self, inputs: Inputs) -> Tensors: ...
+
+    def shrink(self, max_batch: int) -> None:
+        """There is no memory for more rows than this."""
 
 
 class Limits(NamedTuple):
-    workers: int  # model calls side by side
-    max_batch: int  # rows in one call
     queue_bytes: int  # for each priority
     max_wait: float = 0.0  # seconds that a request may be held for a fuller batch
 
@@ -76,20 +80,27 @@ class Batcher:
         self._changed = threading.Condition(threading.Lock())
         self._batches = 0
         self._stopped = False
+        self._workers: list[threading.Thread] = []
+        self._failure: asyncio.Queue[PlaymeshError] = asyncio.Queue()
 
     @contextlib.contextmanager
     def running(self) -> Iterator["Batcher"]:
-        workers = [threading.Thread(target=self._work, name="model") for _ in range(self.limits.workers)]
-        for worker in workers:
-            worker.start()
         try:
             yield self
         finally:
             with self._changed:
                 self._stopped = True
                 self._changed.notify_all()
-            for worker in workers:
+            for worker in self._workers:
                 worker.join()
+
+    async def work(self, workers: int) -> None:
+        """Make that many model calls side by side, while `running`. Raises if the GPU fails."""
+        self._workers = [threading.Thread(target=self._work, name="model") for _ in range(workers)]
+        for worker in self._workers:
+            worker.start()
+        self._meters.workers.set(workers)
+        raise await self._failure.get()
 
     def submit(self, job: Job, low_priority: bool = False) -> None:
         """Queue a job. Cancel its answer to withdraw it."""
@@ -107,8 +118,14 @@ class Batcher:
             # The threads that feed the model must not wait behind it for a core.
             os.nice(WORKER_NICENESS)
         while (batch := self._next_batch()) is not None:
+            try:
+                answers = self._whole_answers(self._compute(batch)) if batch else []
+            except CudaError as error:
+                failure = PlaymeshError(f"the GPU failed, and only a new process can use it again: {error}")
+                self._loop.call_soon_threadsafe(self._failure.put_nowait, failure)
+                return
             # The event loop is woken only for whole answers: it would take the core from the model.
-            if batch and (answers := self._whole_answers(self._compute(batch))):
+            if answers:
                 self._loop.call_soon_threadsafe(_deliver, answers)
 
     def _next_batch(self) -> list[_Slice] | None:
@@ -119,27 +136,28 @@ class Batcher:
                 return None
             self._batches += 1
             batch: list[_Slice] = []
-            room, queues = self.limits.max_batch, (self._normal, self._low)
+            queues = (self._normal, self._low)
             for queue in queues if self._batches % LOW_PRIORITY_TURN else queues[::-1]:
-                room = self._take(queue, batch, room)
+                self._take(queue, batch)
             if self._normal.jobs or self._low.jobs:
                 self._changed.notify()
             return batch
 
     def _time_to_wait(self) -> float | None:
         """None while there is nothing to do."""
-        arrivals = [queue.jobs[0].arrived for queue in (self._normal, self._low) if queue.jobs]
-        if not arrivals:
+        heads = [queue.jobs[0] for queue in (self._normal, self._low) if queue.jobs]
+        if not heads:
             return None
-        if self._normal.rows + self._low.rows >= self.limits.max_batch:
+        if self._normal.rows + self._low.rows >= heads[0].model.max_batch:
             return 0
-        return max(0, min(arrivals) + self.limits.max_wait - time.monotonic())
+        return max(0, min([job.arrived for job in heads]) + self.limits.max_wait - time.monotonic())
 
-    def _take(self, queue: _Queue, batch: list[_Slice], room: int) -> int:
-        """Move rows from the queue into the batch, and return the room left."""
+    def _take(self, queue: _Queue, batch: list[_Slice]) -> None:
+        """Move rows from the queue into the batch, while there is room."""
         now = time.monotonic()
+        room = batch[0].job.model.max_batch - _rows(batch) if batch else 1
         passed_over: list[Job] = []
-        while queue.jobs and room and len(passed_over) < self.limits.max_batch:
+        while queue.jobs and room > 0 and len(passed_over) < MAX_PASSED_OVER:
             job = queue.jobs.popleft()
             rows = job.rows - job.taken
             if now > job.deadline:
@@ -152,6 +170,7 @@ class Batcher:
                 if not job.taken:
                     job.queued = now - job.arrived
                     self._meters.queue_seconds.observe(job.queued)
+                room = room if batch else job.model.max_batch
                 rows = min(rows, room)
                 batch.append(_Slice(job, job.taken, job.taken + rows))
                 room -= rows
@@ -162,12 +181,18 @@ class Batcher:
             else:
                 queue.bytes -= job.bytes
         queue.jobs.extendleft(reversed(passed_over))
-        return room
 
     def _compute(self, batch: list[_Slice]) -> list[tuple[_Slice, Outcome]]:
         try:
             outputs = self._call_model(batch)
-        except (ModelError, MemoryError) as error:
+        except CudaError:
+            raise
+        except (OutOfMemory, MemoryError):
+            if not (half := _rows(batch) // 2):
+                return [(batch[0], RequestError(StatusCode.RESOURCE_EXHAUSTED, "no memory for even one row"))]
+            batch[0].job.model.shrink(half)
+            return [result for part in _cut(batch, half) for result in self._compute(part)]
+        except ModelError as error:
             if len(batch) == 1:
                 return [(batch[0], RequestError(StatusCode.INVALID_ARGUMENT, f"the model failed: {error}"))]
             # Halve the batch until the request at fault stands alone.
@@ -182,7 +207,7 @@ class Batcher:
     def _call_model(self, batch: list[_Slice]) -> Tensors:
         first = batch[0].job
         inputs = {name: _join([job.inputs[name][a:b] for job, a, b in batch]) for name in first.inputs}
-        rows = sum([stop - start for _, start, stop in batch])
+        rows = _rows(batch)
         began, cpu = time.perf_counter(), time.thread_time()
         outputs = first.model.run(inputs)
         self._meters.model_cpu.inc(time.thread_time() - cpu)
@@ -205,6 +230,21 @@ class Batcher:
             if complete:
                 answers.append((job, _assemble(job)))
         return answers
+
+
+def _rows(batch: list[_Slice]) -> int:
+    return sum([stop - start for _, start, stop in batch])
+
+
+def _cut(batch: list[_Slice], rows: int) -> tuple[list[_Slice], list[_Slice]]:
+    """The first `rows`, and the rest."""
+    first, rest = [], []
+    for job, start, stop in batch:
+        middle = min(start + max(rows, 0), stop)
+        rows -= stop - start
+        first += [_Slice(job, start, middle)] * (middle > start)
+        rest += [_Slice(job, middle, stop)] * (stop > middle)
+    return first, rest
 
 
 def _deliver(answers: Sequence[tuple[Job, Outcome]]) -> None:

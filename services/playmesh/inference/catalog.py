@@ -6,15 +6,15 @@ import logging
 import re
 import time
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from grpc import StatusCode
-from numpy.typing import NDArray
 
+from playmesh.inference.loader import Loader
 from playmesh.inference.meters import InferenceMeters
 from playmesh.inference.served import Served
-from playmesh.runtime.backend import VARIES, Model, ModelError
+from playmesh.runtime.backend import checked
+from playmesh.runtime.backend.model import VARIES, Model, ModelError
 from playmesh.store.models import ModelRepository
 from playmesh_client import RequestError
 
@@ -30,7 +30,7 @@ class Catalog:
     def __init__(
         self,
         repository: ModelRepository,
-        device: str,
+        loader: Loader,
         meters: InferenceMeters,
         *,
         own_model: str | None = None,
@@ -40,7 +40,7 @@ class Catalog:
 
         It must keep the tensors of its first version, and give finite outputs.
         """
-        self.repository, self.device, self._meters = repository, device, meters
+        self.repository, self.loader, self._meters = repository, loader, meters
         self._own_model, self._newest_allowed = own_model, newest_allowed
         self.current: dict[str, Served] = {}
         self._references: dict[str, Model] = {}  # whose tensors a new version must have
@@ -146,10 +146,11 @@ class Catalog:
         if refused_stamp == stamp:
             raise ModelError(why)
         try:
-            model = Model(path, self.device)
+            model = Model(path)
             if like_reference and name in self._references:
                 _check_same_tensors(model, self._references[name])
             _warm_up(model, must_be_finite=name == self._own_model)
+            served = self.loader.load(name, version, path, model, name == self._own_model)
         except ModelError as error:
             if len(self._refusals) >= MAX_REFUSALS:
                 self._refusals.clear()
@@ -158,7 +159,7 @@ class Catalog:
             log.warning("refused %s version %d: %s", name, version, error)
             raise
         self._refusals.pop((name, version), None)
-        return Served(name, version, model)
+        return served
 
 
 def _check_same_tensors(new: Model, old: Model) -> None:
@@ -178,18 +179,8 @@ def _warm_up(model: Model, must_be_finite: bool) -> None:
     if any(VARIES in spec.shape[1:] for spec in model.inputs):
         return  # there is no telling which sizes it accepts
     for rows in (1, 3):
-        try:
-            outputs = _run_on(model, rows, 0)
-        except ModelError:
-            outputs = _run_on(model, rows, 1)  # zero is not valid input for every model
-        for spec, output in zip(model.outputs, outputs, strict=True):
+        for spec, output in zip(model.outputs, checked.sample(model, rows)[1], strict=True):
             if output.shape[:1] != (rows,):
                 raise ModelError(f"{spec.name} has shape {list(output.shape)} for {rows} rows")
             if must_be_finite and not np.isfinite(output).all():
                 raise ModelError(f"{spec.name} is not finite")
-
-
-def _run_on(model: Model, rows: int, value: int) -> list[NDArray[Any]]:
-    return model.run(
-        {spec.name: np.full((rows, *spec.shape[1:]), value, spec.dtype) for spec in model.inputs}
-    )

@@ -8,7 +8,7 @@ from typing import Any
 from playmesh.inference.batcher import Limits
 from playmesh.inference.catalog import Catalog
 from playmesh.inference.served import Served
-from playmesh.runtime.backend import TensorSpec
+from playmesh.runtime.backend.model import TensorSpec
 from playmesh_client import RequestError
 from playmesh_client._wire import DATATYPES, LOW_PRIORITY
 from playmesh_client.v1 import inference_pb2 as pb
@@ -69,7 +69,7 @@ class DescribeCalls:
         config = pb.ModelConfig(
             name=served.name,
             platform=PLATFORM,
-            max_batch_size=self._limits.max_batch,
+            max_batch_size=served.max_batch,
             input=tensors(served.model.inputs),
             output=tensors(served.model.outputs),
             dynamic_batching={

@@ -34,6 +34,7 @@ class InferenceMeters(Meters):
         for result in ("loaded", "refused"):
             self.loads.labels(result)
         self.version = Gauge("playmesh_model_version", "The version being served.", registry=registry)
-        self.device = Gauge(
-            "playmesh_inference_device", "Services on each device.", ["device"], registry=registry
+        self.workers = Gauge("playmesh_inference_workers", "Model calls side by side.", registry=registry)
+        self.options = Gauge(
+            "playmesh_inference_option", "Processes with each option on.", ["option"], registry=registry
         )

@@ -1,14 +1,23 @@
 """One loaded version of a model, with its statistics."""
 
+import logging
 import math
 import threading
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable
 
-from numpy.typing import NDArray
+from playmesh.runtime.backend.model import Inputs, Model, Tensors
 
-from playmesh.runtime.backend import Model
+log = logging.getLogger(__name__)
+
+
+def warn_of_memory(name: str, max_batch: int) -> None:
+    log.warning(
+        "the acting pool ran out of memory, so %s now runs in batches of up to %d; "
+        "raise inference.memory_gb, or lower inference.max_batch",
+        name,
+        max_batch,
+    )
 
 
 class Tally:
@@ -21,8 +30,18 @@ class Tally:
 
 
 class Served:
-    def __init__(self, name: str, version: int, model: Model) -> None:
+    def __init__(
+        self,
+        name: str,
+        version: int,
+        model: Model,
+        run: Callable[[Inputs], Tensors],
+        max_batch: int,
+        on_shrink: Callable[[int], None],
+    ) -> None:
+        """`model` describes the tensors, and `run` computes."""
         self.name, self.version, self.model = name, version, model
+        self._run, self.max_batch, self._on_shrink = run, max_batch, on_shrink
         # A dimension that varies counts as 1.
         self.output_row_bytes = sum(
             abs(math.prod(spec.shape[1:])) * spec.dtype.itemsize for spec in model.outputs
@@ -34,8 +53,14 @@ class Served:
         self.rows = self.calls = 0
         self.last_call = 0.0
 
-    def run(self, inputs: Mapping[str, NDArray[Any]]) -> list[NDArray[Any]]:
-        outputs = self.model.run(inputs)
+    def shrink(self, max_batch: int) -> None:
+        if max_batch < self.max_batch:
+            self.max_batch = max_batch
+            self._on_shrink(max_batch)
+            warn_of_memory(self.name, max_batch)
+
+    def run(self, inputs: Inputs) -> Tensors:
+        outputs = self._run(inputs)
         with self._lock:
             self.rows += len(next(iter(inputs.values())))
             self.calls += 1

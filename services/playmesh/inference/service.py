@@ -10,11 +10,14 @@ from playmesh.errors import InputError
 from playmesh.inference.batcher import Batcher, Limits
 from playmesh.inference.catalog import POLL_SECONDS, Catalog
 from playmesh.inference.describe import DescribeCalls
+from playmesh.inference.loader import Loader
 from playmesh.inference.meters import InferenceMeters
 from playmesh.inference.rpc import InferCalls
-from playmesh.runtime import backend, lifetime, machine, metrics, scrape, server
+from playmesh.runtime import lifetime, metrics, placement, scrape, server
+from playmesh.runtime.backend.model import ModelError
 from playmesh.runtime.config import Config
-from playmesh.runtime.settings import InferenceSettings, Settings
+from playmesh.runtime.gpu_meters import GpuCollector
+from playmesh.runtime.settings import PlacementSettings, Settings
 from playmesh.store import standings
 from playmesh.store.models import ModelRepository
 from playmesh_client._wire import INFERENCE_SERVICE
@@ -25,45 +28,26 @@ log = logging.getLogger(__name__)
 SERVICE = inference_pb2.DESCRIPTOR.services_by_name["GRPCInferenceService"]
 
 
-def _limits(settings: InferenceSettings, device: str) -> Limits:
-    # On a CPU, single-threaded calls side by side beat one call on every core.
-    # On a GPU, a second worker assembles the next batch while one runs.
-    workers, max_batch = (machine.cores(), 256) if device == "cpu" else (2, 4096)
-    return Limits(
-        workers if settings.workers == "auto" else settings.workers,
-        max_batch if settings.max_batch == "auto" else settings.max_batch,
-        int(settings.queue_mb * 1e6),
-        settings.max_wait_ms / 1000,
-    )
-
-
 @contextlib.asynccontextmanager
 async def serving(
     settings: Settings, catalog: Catalog, meters: InferenceMeters
-) -> AsyncIterator[server.Listening]:
-    limits = _limits(settings.inference, catalog.device)
+) -> AsyncIterator[tuple[server.Listening, Batcher]]:
+    limits = Limits(int(settings.inference.queue_mb * 1e6), settings.inference.max_wait_ms / 1000)
     with Batcher(limits, meters).running() as batcher:
         servicers = [InferCalls(catalog, batcher, meters), DescribeCalls(catalog, limits)]
         api = server.Api(SERVICE, servicers, meters.errors, alias=INFERENCE_SERVICE)
         async with server.listen(
             api, "inference.address", settings.inference.address, settings.security
         ) as listening:
-            yield listening
+            yield listening, batcher
 
 
-async def follow(catalog: Catalog, listening: server.Listening) -> None:
+async def follow(catalog: Catalog, listening: server.Listening, batcher: Batcher) -> None:
     while not catalog.current:
         await asyncio.to_thread(catalog.refresh)
         await asyncio.sleep(0 if catalog.current else POLL_SECONDS / 4)
     await listening.set_ready(True)
-    await catalog.follow()
-
-
-def _device(settings: Settings, meters: InferenceMeters) -> str:
-    device = backend.choose_device(settings.inference.device)
-    log.info("running on %s: %s", *device)
-    meters.device.labels(device.name).set(1)
-    return device.name
+    await lifetime.together(batcher.work(catalog.loader.workers), catalog.follow())
 
 
 async def _serve(
@@ -72,36 +56,57 @@ async def _serve(
     meters: InferenceMeters,
     announce: Callable[[server.Listening], None],
 ) -> None:
-    async with serving(settings, catalog, meters) as listening:
+    async with serving(settings, catalog, meters) as (listening, batcher):
         announce(listening)
         log.info("listening on %s", listening.address)
-        await follow(catalog, listening)
+        await follow(catalog, listening, batcher)
 
 
 def main(config: Config) -> None:
-    settings, run, meters = config.settings, config.run, InferenceMeters()
+    """Of a host's inference processes, the first to start takes the first GPU and the public address."""
+    settings, run = config.settings, config.run
+    plan, meters = placement.enter("inference", settings), InferenceMeters()
 
     def newest_allowed() -> int | None:
         return (standings.read(run).best or 0) if settings.arena.gate else None
 
     def announce(listening: server.Listening) -> None:
-        run.record_address("inference", listening.address)
-        run.record_address("inference-local", listening.local_address)
+        if not number:
+            run.record_address("inference", listening.address)
+        run.record_address(f"inference-{number}", listening.local_address)
 
-    device = _device(settings, meters)
-    catalog = Catalog(run.models, device, meters, own_model=settings.game.name, newest_allowed=newest_allowed)
-    with meters.published(run.metrics):
+    with run.replica("inference") as number, meters.published(run.metrics):
+        if number:
+            private = settings.inference.model_copy(update={"address": "127.0.0.1:0"})
+            settings = settings.model_copy(update={"inference": private})
+        post = plan.inference[number % len(plan.inference)]
+        loader = Loader(settings.inference, post, meters, plan.rows_per_request(settings))
+        catalog = Catalog(
+            run.models, loader, meters, own_model=settings.game.name, newest_allowed=newest_allowed
+        )
         lifetime.run_until_stopped(_serve(settings, catalog, meters, announce))
 
 
 def stand_alone(settings: Settings, folder: Path) -> None:
-    """Writes no file, and serves its own metrics."""
+    """One process on one device. Writes no file, and serves its own metrics."""
     repository, meters = ModelRepository(folder), InferenceMeters()
     if not repository.names():
         raise InputError(f"there is no model in {folder}; each goes in {folder}/<name>/<version>/model.onnx")
-    catalog = Catalog(repository, _device(settings, meters), meters)
+    alone = {
+        "inference": settings.inference.model_copy(update={"processes": 1}),
+        "trainer": settings.trainer.model_copy(update={"device": "cpu"}),
+        "placement": PlacementSettings(),
+    }
+    loader = Loader(
+        settings.inference, placement.plan(settings.model_copy(update=alone)).inference[0], meters
+    )
+    newest = [repository.file(name, repository.versions(name)[-1]) for name in repository.names()]
+    with contextlib.suppress(ModelError, OSError):
+        loader.settle(max(newest, key=lambda file: file.stat().st_size), own_model=False)
+    catalog = Catalog(repository, loader, meters)
     catalog.refresh()
     if not catalog.current:
         raise InputError(f"none of the models in {folder} can be served")
+    meters.registry.register(GpuCollector())
     with scrape.endpoint(settings.exporter.address, lambda: metrics.add_up([meters.snapshot()])):
         lifetime.run_until_stopped(_serve(settings, catalog, meters, lambda _listening: None))

@@ -8,7 +8,7 @@ from grpc import StatusCode
 from numpy.typing import NDArray
 
 from playmesh.inference.served import Served
-from playmesh.runtime.backend import VARIES, TensorSpec
+from playmesh.runtime.backend.model import VARIES, TensorSpec
 from playmesh_client import RequestError
 from playmesh_client._wire import DATATYPES
 from playmesh_client.v1.inference_pb2 import ModelInferRequest, ModelInferResponse

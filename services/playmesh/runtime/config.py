@@ -145,6 +145,11 @@ def _run_file(config: Config, changes: list[Any]) -> bytes:
     return tomli_w.dumps({"format_version": FORMAT_VERSION, **history, **_nest(stored)}).encode()
 
 
+def as_toml(values: Mapping[str, Any]) -> str:
+    """A settings file, from values by dotted key."""
+    return tomli_w.dumps(_nest(values))
+
+
 def _read_run_file(run: RunDirectory) -> dict[str, Any]:
     if not run.settings_file.exists():
         return {}

@@ -19,7 +19,7 @@ from playmesh.store.run import RunDirectory
 from playmesh_client import AsyncClient, RequestError
 
 if TYPE_CHECKING:
-    from playmesh.runtime.backend import Model
+    from playmesh.runtime.backend.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ class LocalEvaluator:
 
     @classmethod
     def load(cls, game: Game, run: RunDirectory, version: int) -> "LocalEvaluator":
-        from playmesh.runtime.backend import Model, ModelError
+        from playmesh.runtime.backend.model import Model, ModelError
 
         path = run.models.file(game.name, version)
         try:
@@ -87,8 +87,9 @@ class LocalEvaluator:
 class RemoteEvaluator:
     """Waits out a service that is starting, restarting or has moved to another port."""
 
-    def __init__(self, game: Game, config: Config, priority: int = 0) -> None:
-        self._game, self._config, self._priority = game, config, priority
+    def __init__(self, game: Game, config: Config, priority: int = 0, replica: int = 0) -> None:
+        """Callers with consecutive `replica` numbers spread over the host's inference processes."""
+        self._game, self._config, self._priority, self._replica = game, config, priority, replica
         self._token = security.token(config.settings.security)
         self._client: AsyncClient | None = None
         self._last_heard = time.monotonic()
@@ -109,7 +110,10 @@ class RemoteEvaluator:
         configured = ":0" if settings.security.tls_cert else settings.inference.address
         address = None
         while True:
-            if (found := run.find_address("inference-local", configured)) and found != address:
+            live = run.replicas("inference") or [0]
+            number = live[self._replica % len(live)]
+            found = run.find_address(f"inference-{number}", ":0" if number else configured)
+            if found and found != address:
                 address, old, self._client = found, self._client, AsyncClient(found, token=self._token)
                 if old:
                     await old.close()

@@ -1,39 +1,79 @@
 """Facts about this machine. They are read at each start and never stored as settings."""
 
-import ctypes
-import functools
+import contextlib
+import importlib.metadata
+import math
 import os
 import platform
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
+from playmesh.runtime import gpus
+
+PACKAGES = ("playmesh", "torch", "onnxruntime-gpu", "onnxruntime", "numba", "numpy", "grpcio")
+ROOT = Path("/")
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
+
+
+def cpus() -> list[tuple[int, ...]]:
+    """The CPUs that this process may run on, grouped by the physical core that they share."""
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+    groups: dict[str, tuple[int, ...]] = {}
+    for cpu in sorted(allowed):
+        core = _read(ROOT / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list") or str(cpu)
+        groups[core] = (*groups.get(core, ()), cpu)
+    return list(groups.values())
+
+
+def _control_groups(controller: str) -> Iterator[Path]:
+    """This process's cgroup and those above it, in either version of the hierarchy. Each may set a limit."""
+    for line in _read(ROOT / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            mount, group = ROOT / "sys/fs/cgroup" / controllers, Path(path.lstrip("/"))
+            yield from (mount / part for part in (group, *group.parents))
+
 
 def cores() -> int:
-    """The cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """How many CPUs this process can keep busy, given its affinity and its cgroup's quota."""
+    limits = [sum(map(len, cpus()))]
+    for group in _control_groups("cpu"):
+        quota = _read(group / "cpu.max").split() or [
+            _read(group / f"cpu.cfs_{part}_us") for part in ("quota", "period")
+        ]
+        if all(map(str.isdigit, quota)):
+            limits.append(math.ceil(int(quota[0]) / int(quota[1])))
+    return min(limits)
 
 
-@functools.cache
-def has_nvidia_driver() -> bool:
-    try:
-        ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return False
-    return True
+def memory_bytes() -> int:
+    files = ("memory.max", "memory.limit_in_bytes")
+    limits = (_read(group / file) for group in _control_groups("memory") for file in files)
+    return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())])
 
 
 def describe() -> dict[str, object]:
-    cpu = platform.processor() or platform.machine()
-    if (cpuinfo := Path("/proc/cpuinfo")).exists():
-        models = (line for line in cpuinfo.read_text().splitlines() if line.startswith("model name"))
-        cpu = next(models, f":{cpu}").partition(":")[2].strip()
+    models = (line for line in _read(ROOT / "proc/cpuinfo").splitlines() if line.startswith("model name"))
     return {
-        "cpu": cpu,
+        "cpu": next(models, f":{platform.processor() or platform.machine()}").partition(":")[2].strip(),
         "cores": cores(),
-        "memory_gb": round(psutil.virtual_memory().total / 1e9, 1),
-        "nvidia_driver": has_nvidia_driver(),
+        "memory_gb": round(memory_bytes() / 1e9, 1),
+        "gpus": [str(gpu) for gpu in gpus.survey().gpus],
         "system": platform.platform(),
     }
+
+
+def software() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in PACKAGES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    return versions

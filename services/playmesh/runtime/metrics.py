@@ -2,13 +2,14 @@
 
 import contextlib
 import logging
+import math
 import os
 import secrets
 import socket
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +18,8 @@ import psutil
 from prometheus_client import CollectorRegistry, Counter, Gauge, Metric
 
 from playmesh.errors import PlaymeshError
+from playmesh.runtime import machine
+from playmesh.runtime.placement import POOLS
 from playmesh.store import files
 
 log = logging.getLogger(__name__)
@@ -29,7 +32,7 @@ SECONDS_BUCKETS = [
     10,
 ]
 # Gauges are summed over processes, except these.
-HIGHEST = {"playmesh_model_version"}
+HIGHEST = {"playmesh_model_version", "playmesh_cores"}
 
 
 class Meters:
@@ -41,11 +44,16 @@ class Meters:
         self.stage_seconds = Counter(
             "playmesh_stage_seconds", "CPU time by stage of work.", ["stage"], registry=registry
         )
-        by_service: dict[str, Any] = {"labelnames": ["service"], "registry": registry}
-        Gauge("playmesh_processes", "Live processes.", **by_service).labels(service).set(1)
-        memory = Gauge("playmesh_memory_bytes", "Resident memory.", **by_service).labels(service)
+        pool = POOLS.get(service, "none")
+        by_service: dict[str, Any] = {"labelnames": ["service", "pool"], "registry": registry}
+        Gauge("playmesh_processes", "Live processes.", **by_service).labels(service, pool).set(1)
+        memory = Gauge("playmesh_memory_bytes", "Resident memory.", **by_service).labels(service, pool)
         memory.set_function(lambda: psutil.Process().memory_info().rss)
-        self._cpu = Counter("playmesh_cpu_seconds", "CPU time used.", **by_service).labels(service)
+        self._cpu = Counter("playmesh_cpu_seconds", "CPU time used.", **by_service).labels(service, pool)
+        cores = Gauge("playmesh_cores", "Cores that a pool may use.", ["pool"], registry=registry)
+        cores.labels(pool).set(machine.cores())
+        halvings = Counter("playmesh_out_of_memory", "Batches halved for lack of memory.", **by_service)
+        self.out_of_memory = halvings.labels(service, pool)
         self._cpu_counted = 0.0
 
     def snapshot(self, closed: bool = False) -> dict[str, Any]:
@@ -154,3 +162,32 @@ def add_up(snapshots: Iterable[dict[str, Any]]) -> Totals:
     for (name, sample, labels), value in sums.items():
         families[name].add_sample(sample, dict(labels), value)
     return Totals([families[name] for name in sorted(families)])
+
+
+def rates(before: Mapping[str, dict[str, Any]], after: Mapping[str, dict[str, Any]]) -> Totals:
+    """Counters and histograms per second between two readings, and gauges as they were at the second.
+
+    Each process is timed by its own snapshots, since they are not taken at the same instant.
+    """
+
+    def rate_of(name: str) -> dict[str, Any]:
+        first, last = before.get(name, after[name]), after[name]
+        seconds = (last["time"] - first["time"]) or math.inf
+        earlier = {
+            (s, *labels.items()): value for f in first["families"] for s, labels, value in f["samples"]
+        }
+        families = [
+            family
+            if family["type"] == "gauge"
+            else family
+            | {
+                "samples": [
+                    (sample, labels, (value - earlier.get((sample, *labels.items()), 0)) / seconds)
+                    for sample, labels, value in family["samples"]
+                ]
+            }
+            for family in last["families"]
+        ]
+        return last | {"families": families}
+
+    return add_up(rate_of(name) for name, snapshot in after.items() if is_live(snapshot))

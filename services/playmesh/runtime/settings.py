@@ -7,7 +7,6 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from playmesh import games
 from playmesh.errors import InputError
-from playmesh.runtime import machine
 
 if TYPE_CHECKING:
     from playmesh.games.base import Game
@@ -41,6 +40,8 @@ Integer = Annotated[int, BeforeValidator(_no_booleans)]
 Number = Annotated[float, BeforeValidator(_no_booleans)]
 Simulations = Annotated[Integer, Field(ge=1, le=MAX_SIMULATIONS)]
 Auto = Literal["auto"]
+Count = Annotated[Integer, Field(ge=1, le=256)] | Auto
+Gigabytes = Annotated[Number, Field(ge=0.01, le=4096)] | Auto
 
 
 class Section(BaseModel):
@@ -83,35 +84,29 @@ class SearchSettings(Section):
 
 
 class SelfplaySettings(Section):
-    processes: Annotated[Integer, Field(ge=1, le=256)] | Auto = "auto"
+    processes: Count = "auto"
     games: Annotated[Integer, Field(ge=1, le=65_536)] | Auto = "auto"
     noise: Number = Field(default=0.25, ge=0, le=1)
     random_moves: Number = Field(default=0.05, ge=0, le=1)
-
-    def process_count(self) -> int:
-        if self.processes != "auto":
-            return self.processes
-        # Without a GPU, the model needs most of the cores.
-        return max(1, machine.cores() // (2 if machine.has_nvidia_driver() else 4))
-
-    def game_count(self, worlds: int) -> int:
-        if self.games != "auto":
-            return self.games
-        # Each tree adds a row to a message, and a message's cost is mostly fixed.
-        return max(1, (8192 if machine.has_nvidia_driver() else 4096) // worlds)
 
 
 class InferenceSettings(Section):
     address: Address = "127.0.0.1:8001"
     device: Device = "auto"
-    workers: Annotated[Integer, Field(ge=1, le=256)] | Auto = "auto"
+    processes: Count = "auto"
+    workers: Count = "auto"
     max_batch: Annotated[Integer, Field(ge=1, le=65_536)] | Auto = "auto"
     max_wait_ms: Number = Field(default=0.0, ge=0, le=1000)
     queue_mb: Number = Field(default=256.0, gt=0, le=65_536)
+    precision: Literal["auto", "fp32", "fp16", "int8"] = "auto"
+    padding: bool | Auto = "auto"
+    cuda_graphs: bool = False
+    memory_gb: Gigabytes = "auto"
 
 
 class TrainerSettings(Section):
     device: Device = "auto"
+    memory_gb: Gigabytes = "auto"
     seed: Integer = Field(default=0, ge=0, lt=2**63)
     init_from: str = ""
     replay_ratio: Number = Field(default=4.0, ge=0, le=1000)
@@ -127,6 +122,11 @@ class ArenaSettings(Section):
     share: Number = Field(default=0.03, ge=0, le=1)
     games: Integer = Field(default=1000, ge=16, le=1_000_000)
     gate: bool = False
+
+
+class PlacementSettings(Section):
+    mode: Literal["standard", "split"] = "standard"
+    learning_cores: Count = "auto"
 
 
 class StoreSettings(Section):
@@ -160,6 +160,7 @@ class Settings(Section):
     inference: InferenceSettings = InferenceSettings()
     trainer: TrainerSettings = TrainerSettings()
     arena: ArenaSettings = ArenaSettings()
+    placement: PlacementSettings = PlacementSettings()
     store: StoreSettings = StoreSettings()
     exporter: ExporterSettings = ExporterSettings()
     agent: AgentSettings = AgentSettings()
@@ -169,6 +170,10 @@ class Settings(Section):
         games.check(self.game.players, self.game.cards)
         if self.arena.gate and not self.arena.share:
             raise InputError("arena.gate needs the arena, but arena.share = 0 turns it off")
+        if self.inference.precision == "int8" and self.inference.device != "cpu":
+            raise InputError("inference.precision=int8 is for the CPU: also set inference.device=cpu")
+        if self.inference.cuda_graphs and self.inference.padding is False:
+            raise InputError("inference.cuda_graphs needs fixed sizes, but inference.padding is off")
         most = max([self.search.simulations, *(simulations for _, simulations in self.search.schedule)])
         if self.search.worlds * most > MAX_SIMULATIONS:
             raise InputError(

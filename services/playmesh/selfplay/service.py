@@ -11,7 +11,7 @@ from prometheus_client import Counter, Gauge
 
 from playmesh.games.base import Game
 from playmesh.games.records import Records
-from playmesh.runtime import lifetime
+from playmesh.runtime import lifetime, placement
 from playmesh.runtime.config import Config
 from playmesh.runtime.evaluators import RemoteEvaluator
 from playmesh.runtime.metrics import Meters
@@ -24,7 +24,6 @@ from playmesh_client._wire import LOW_PRIORITY
 
 log = logging.getLogger(__name__)
 
-COHORTS = 3
 SAVE_SECONDS = 2.0
 PACE_SECONDS = 0.25
 RATE_SECONDS = 20  # the span of the games-per-minute gauge
@@ -59,10 +58,9 @@ class Selfplay:
         plan = self._settings.search.plan(max(games, self._games_at_start))
         return plan._replace(noise=self._settings.selfplay.noise)
 
-    async def play(self) -> None:
-        evaluator = RemoteEvaluator(self._game, self._config, LOW_PRIORITY)
-        games = self._settings.selfplay.game_count(self._plan.worlds)
-        sizes = [len(part) for part in np.array_split(np.arange(games), min(COHORTS, games))]
+    async def play(self, games: int, replica: int) -> None:
+        evaluator = RemoteEvaluator(self._game, self._config, LOW_PRIORITY, replica)
+        sizes = [len(part) for part in np.array_split(np.arange(games), min(placement.COHORTS, games))]
         log.info("playing %d games at once, at %d worlds x %d simulations", games, *self._plan[:2])
         try:
             async with evaluator.connected():
@@ -123,7 +121,8 @@ class Selfplay:
 
 
 def main(config: Config) -> None:
+    games = placement.enter("selfplay", config.settings).games
     game, meters = config.settings.game.create(), SelfplayMeters()
-    with meters.published(config.run.metrics):
+    with config.run.replica("selfplay") as number, meters.published(config.run.metrics):
         asyncio.run(compile_kernels(game))
-        lifetime.run_until_stopped(Selfplay(config, game, meters).play())
+        lifetime.run_until_stopped(Selfplay(config, game, meters).play(games, number))

@@ -3,6 +3,8 @@
 import contextlib
 import errno
 import fcntl
+import itertools
+import os
 import socket
 import time
 from collections.abc import Iterator
@@ -37,8 +39,11 @@ class RunDirectory:
         self.models = ModelRepository(path / "models")
         self._pace_file = path / "live" / "pace.json"
 
+    def _on_this_host(self, name: str) -> Path:
+        return self.path / "live" / socket.gethostname() / name
+
     def _address_file(self, service: str) -> Path:
-        return self.path / "live" / socket.gethostname() / f"{service}.address"
+        return self._on_this_host(f"{service}.address")
 
     def record_address(self, service: str, address: str) -> None:
         files.write(self._address_file(service), address.encode(), durable=False)
@@ -66,14 +71,45 @@ class RunDirectory:
 
     @contextlib.contextmanager
     def sole(self, service: str) -> Iterator[None]:
-        """Be the run's only such service. A POSIX record lock dies with its process and works on NFS."""
-        path = self.path / "live" / f"{service}.lock"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("a") as file:
-            try:
-                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError as error:
-                if error.errno in (errno.EACCES, errno.EAGAIN):
-                    raise PlaymeshError(f"another {service} is already running on {self.path}") from None
-                raise PlaymeshError(f"cannot lock {path}: {error.strerror}") from None
+        """Be the run's only such service."""
+        with _locked(self.path / "live" / f"{service}.lock") as held:
+            if not held:
+                raise PlaymeshError(f"another {service} is already running on {self.path}")
             yield
+
+    @contextlib.contextmanager
+    def replica(self, service: str) -> Iterator[int]:
+        """Take the lowest number that no such service on this host has."""
+        for number in itertools.count():
+            with _locked(self._on_this_host(f"{service}-{number}.lock")) as held:
+                if held:
+                    yield number
+                    return
+
+    def replicas(self, service: str) -> list[int]:
+        """The numbers that other processes hold. Asking would free one that this process holds."""
+        numbers = []
+        for number in itertools.count():
+            try:
+                with self._on_this_host(f"{service}-{number}.lock").open("r+") as file:
+                    os.lockf(file.fileno(), os.F_TEST, 0)
+            except FileNotFoundError:
+                break
+            except OSError:
+                numbers.append(number)
+        return numbers
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[bool]:
+    """Whether the lock was free. A POSIX record lock dies with its process, and works on NFS."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        held = True
+        try:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EAGAIN):
+                raise PlaymeshError(f"cannot lock {path}: {error.strerror}") from None
+            held = False
+        yield held

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from typing import Self
+from typing import Self, TextIO
 
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.runtime.config import Options
@@ -16,8 +16,8 @@ STOP_SECONDS = 3.3  # then they are killed
 
 
 class Services:
-    def __init__(self, names: Sequence[str], options: Options) -> None:
-        self._names, self._options = names, options
+    def __init__(self, names: Sequence[str], options: Options, output: TextIO | None = None) -> None:
+        self._names, self._options, self._output = names, options, output or sys.stderr
         self.children: list[tuple[str, subprocess.Popen[bytes]]] = []
 
     def __enter__(self) -> Self:
@@ -25,7 +25,8 @@ class Services:
             child = subprocess.Popen(
                 [sys.executable, "-P", "-m", "playmesh", name, *self._options.arguments()],
                 stdin=subprocess.PIPE,  # closes when this process dies, however it dies
-                stdout=sys.stderr,
+                stdout=self._output,
+                stderr=self._output,
                 env={**os.environ, SUPERVISED: "1"},
                 process_group=0,  # Ctrl-C reaches only the parent
             )

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 
-from playmesh.runtime import config, lifetime, ports, security
+from playmesh.runtime import config, lifetime, placement, ports, security
 from playmesh.runtime.metrics import SnapshotReader, Totals
 from playmesh.tools.processes import Services
 
@@ -24,6 +24,7 @@ def main(options: config.Options, duration: float | None, until_games: int | Non
     security.check_exposure("agent.address", settings.agent.address, settings.security)
     for service in ("inference", "agent", "exporter"):
         ports.check_free(f"{service}.address", getattr(settings, service).address)
+    names = placement.plan(settings).processes(SERVICES)
     _, run, _ = config.join(options)
     with run.sole("trainer"):
         games_before = run.chunks.listing().games
@@ -35,7 +36,6 @@ def main(options: config.Options, duration: float | None, until_games: int | Non
     previous, reported = reader.totals(), time.monotonic()
     uncounted = games_before - previous.get("playmesh_selfplay_games_total")
     games, deadline = games_before, began + (duration or math.inf)
-    names = [*SERVICES, *["selfplay"] * (settings.selfplay.process_count() - 1)]
     if until_games is None or games < until_games:
         with Services(names, options) as services:
             while not signals and time.monotonic() < deadline and games < (until_games or math.inf):

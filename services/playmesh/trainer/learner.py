@@ -1,8 +1,10 @@
 """The network in training: its loss, optimiser and schedule."""
 
 import copy
+import logging
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -14,6 +16,9 @@ from playmesh.games.base import Array, Game, States
 from playmesh.runtime.settings import TrainerSettings
 from playmesh.trainer import muon
 from playmesh.trainer.examples import Examples
+
+log = logging.getLogger(__name__)
+Result = TypeVar("Result")
 
 WARM_UP_STEPS = 100
 STEADY_STEPS = 1000
@@ -58,21 +63,17 @@ def policy_loss(log_policy: Tensor, target: Tensor, share: float) -> Tensor:
     return (share * target - (1 - share) * log_policy.exp()) * gaps
 
 
-def choose_device(setting: str) -> torch.device:
-    if setting == "auto":
-        setting = "cuda:0" if torch.cuda.is_available() else "cpu"
-    if setting != "cpu" and int(setting.removeprefix("cuda:")) >= torch.cuda.device_count():
-        raise PlaymeshError(
-            f"trainer.device={setting} cannot work: torch {torch.__version__} sees "
-            f"{torch.cuda.device_count()} GPUs. Mend that, or set trainer.device=auto"
-        )
-    return torch.device(setting)
+def _is_lack_of_memory(error: Exception) -> bool:
+    # The CPU's allocator and cuBLAS raise plain RuntimeErrors.
+    words = ("can't allocate memory", "ALLOC_FAILED", "out of memory")
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(w in str(error) for w in words)
 
 
 class Learner:
-    def __init__(self, game: Game, network: str, settings: TrainerSettings) -> None:
-        self._game, self._settings = game, settings
-        self.device = choose_device(settings.device)
+    def __init__(self, game: Game, network: str, settings: TrainerSettings, device: torch.device) -> None:
+        self._game, self._settings, self.device = game, settings, device
+        self.most_rows = max(settings.batch, ESTIMATE_BATCH)  # at once; halved whenever memory runs out
+        self.on_out_of_memory: Callable[[], object] = lambda: None
         torch.manual_seed(settings.seed)
         self.network = networks.create(network, game.shape).to(self.device)
         # What is published: a running mean of recent weights, which is free of the last steps' noise.
@@ -102,9 +103,7 @@ class Learner:
 
     def train(self, batch: Examples) -> Losses | None:
         """One step. Returns None, with the weights untouched, if the loss or its gradient is not finite."""
-        policy, value, entropy = self._losses(self.network, batch)
-        self.network.zero_grad()
-        (policy + VALUE_LOSS_WEIGHT * value).backward()  # type: ignore[no-untyped-call]
+        losses = self._within_memory(len(batch.weight), lambda: self._accumulate(batch))
         finite = torch.nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM, foreach=True).isfinite()
         if finite:
             self.optimiser.param_groups[0]["lr"] = self.learning_rate
@@ -113,7 +112,39 @@ class Learner:
             self.steps += 1
             if self.steps % AVERAGE_EVERY == 0:
                 self._update_average()
-        return Losses(policy.item(), value.item(), entropy.item()) if finite else None
+        return losses if finite else None
+
+    def _within_memory(self, rows: int, work: Callable[[], Result]) -> Result:
+        """`work` takes `most_rows` at a time, and starts afresh if it is called again."""
+        while True:
+            try:
+                return work()
+            except (MemoryError, RuntimeError) as error:
+                if not _is_lack_of_memory(error):
+                    raise
+            self.most_rows = min(self.most_rows, rows) // 2
+            if not self.most_rows:
+                raise PlaymeshError(
+                    "the learning pool has no memory to train on even one position; raise trainer.memory_gb"
+                )
+            self.on_out_of_memory()
+            log.warning(
+                "the learning pool ran out of memory, so each step now goes in parts of %d positions, "
+                "with the same result; raise trainer.memory_gb, or lower trainer.batch",
+                self.most_rows,
+            )
+
+    def _accumulate(self, batch: Examples) -> Losses:
+        """The batch's mean losses; and their gradient, unless torch is told to keep none."""
+        self.network.zero_grad()
+        count, totals = len(batch.weight), torch.zeros(3, device=self.device)
+        for at in range(0, count, self.most_rows):
+            part = Examples(*(column[at : at + self.most_rows] for column in batch))
+            policy, value, _ = losses = torch.stack(self._losses(part)) * (len(part.weight) / count)
+            if torch.is_grad_enabled():
+                (policy + VALUE_LOSS_WEIGHT * value).backward()
+            totals += losses.detach()
+        return Losses(*totals.tolist())
 
     @torch.no_grad()
     def _update_average(self) -> None:
@@ -123,18 +154,23 @@ class Learner:
 
     @torch.no_grad()
     def validate(self, batch: Examples) -> Losses:
-        return Losses(*(loss.item() for loss in self._losses(self.network, batch)))
+        return self._within_memory(len(batch.weight), lambda: self._accumulate(batch))
 
     @torch.no_grad()
     def estimate(self, states: States) -> Array:
         """The critic's values, the mover's first."""
-        rows = self._tensor(self._game.encode(states))
-        return torch.cat([self.average(part)[1] for part in torch.split(rows, ESTIMATE_BATCH)]).cpu().numpy()
+        rows = torch.from_numpy(self._game.encode(states))
 
-    def _losses(self, network: torch.nn.Module, batch: Examples) -> tuple[Tensor, Tensor, Tensor]:
+        def in_parts() -> Array:
+            parts = torch.split(rows, min(self.most_rows, ESTIMATE_BATCH))
+            return torch.cat([self.average(part.to(self.device))[1] for part in parts]).cpu().numpy()
+
+        return self._within_memory(ESTIMATE_BATCH, in_parts)
+
+    def _losses(self, batch: Examples) -> tuple[Tensor, Tensor, Tensor]:
         status = self._game.status(batch.states)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self._mixed):
-            logits, values = network(self._tensor(self._game.encode(batch.states)))
+            logits, values = self.network(self._tensor(self._game.encode(batch.states)))
         log_policy = logits.float().masked_fill(self._tensor(~status.legal), -1e4).log_softmax(dim=1)
         share = batch.weight.astype(np.float32)[:, None] / len(batch.weight)
         seated = np.arange(values.shape[1]) < status.players[:, None]

@@ -9,7 +9,7 @@ from torch import nn
 from playmesh.errors import PlaymeshError
 from playmesh.games.base import ONE, ROWS, Game
 from playmesh.networks.export import OnnxExporter
-from playmesh.runtime.backend import Model
+from playmesh.runtime.backend.model import Model
 from playmesh.runtime.evaluators import model_metadata
 from playmesh.store.models import ModelRepository
 

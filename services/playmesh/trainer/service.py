@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.runtime import lifetime, machine
+from playmesh.runtime import lifetime, placement
 from playmesh.runtime.config import Config, record_changes
 from playmesh.runtime.evaluators import model_metadata
 from playmesh.store import standings
 from playmesh.store.run import PACE_LIFETIME_SECONDS, Pace, RunDirectory
-from playmesh.trainer import checkpoints
+from playmesh.trainer import checkpoints, device
 from playmesh.trainer.feed import Feed
 from playmesh.trainer.learner import Learner, Losses
 from playmesh.trainer.meters import TrainerMeters
@@ -49,12 +49,14 @@ class Chore:
 
 
 class Trainer:
-    def __init__(self, config: Config, meters: TrainerMeters) -> None:
+    def __init__(self, config: Config, meters: TrainerMeters, post: placement.Post) -> None:
         self._config, self._run, self._meters = config, config.run, meters
         self._settings = settings = config.settings.trainer
         self._game = game = config.settings.game.create()
         self._built_for = {**model_metadata(game), "network.name": config.settings.network.name}
-        self.learner = Learner(game, config.settings.network.name, settings)
+        network = config.settings.network.name
+        self.learner = Learner(game, network, settings, device.choose(game, network, settings, post, meters))
+        self.learner.on_out_of_memory = meters.out_of_memory.inc
         self.feed = Feed(game, self._run.chunks, settings, self.learner)
         self._resume()
         self._publisher = Publisher(game, self.learner.average, self._run.models)
@@ -71,7 +73,7 @@ class Trainer:
             self._check_fit(state["built_for"], self._run.path)
             self.learner.restore(state)
             self.feed.positions, self.feed.owed = state["positions"], state["owed"]
-            log.info("resumed at step %d on %s", self.learner.steps, self.learner.device)
+            log.info("resumed at step %d", self.learner.steps)
             return
         if source := self._settings.init_from:
             state = checkpoints.load_newest(RunDirectory(Path(source)).checkpoints)
@@ -79,11 +81,7 @@ class Trainer:
                 raise InputError(f"trainer.init_from: there is no checkpoint in {source}")
             self._check_fit(state["built_for"], Path(source))
             self.learner.restore({**state, "network": state["average"], "optimiser": None, "steps": 0})
-        log.info(
-            "starting from %s on %s",
-            f"the weights of {source}" if source else "random weights",
-            self.learner.device,
-        )
+        log.info("starting from %s", f"the weights of {source}" if source else "random weights")
         self._save()
 
     def _check_fit(self, theirs: dict[str, str], source: Path) -> None:
@@ -181,10 +179,11 @@ class Trainer:
 
 
 def main(config: Config) -> None:
-    torch.set_num_threads(max(1, machine.cores() // 4))
+    post = placement.enter("trainer", config.settings).trainer
+    torch.set_num_threads(post.threads)
     meters, signals = TrainerMeters(), list[None]()
     with config.run.sole("trainer"), meters.published(config.run.metrics):
-        trainer = Trainer(config, meters)
+        trainer = Trainer(config, meters, post)
         record_changes(config)
         lifetime.on_stop(lambda: signals.append(None))
         trainer.run(lambda: bool(signals))

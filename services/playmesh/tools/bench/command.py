@@ -2,32 +2,32 @@
 
 import json
 import logging
-import signal
 import sys
 import tempfile
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-import numpy as np
 from rich.console import Console
 from rich.table import Table
 
-from playmesh.games.base import Array, Game
-from playmesh.runtime import backend, config, lifetime, machine
-from playmesh.runtime.config import Config, Options
-from playmesh.runtime.metrics import SnapshotReader
-from playmesh.selfplay.service import COHORTS
-from playmesh.tools.bench import ceiling, rivals
-from playmesh.tools.bench.mesh import Probe, Rates
-from playmesh.tools.processes import Services
+from playmesh.inference.loader import mode_for
+from playmesh.runtime import lifetime, machine, placement
+from playmesh.runtime.config import Options
+from playmesh.runtime.pulse import Pulse
+from playmesh.tools.bench import rivals
+from playmesh.tools.bench.ceiling import Arrangement, Ceiling
+from playmesh.tools.measuring import alone
+from playmesh.tools.measuring import mesh as meshes
+from playmesh.tools.measuring.workload import Workload, asked_for, fresh_model, real_positions
 
 log = logging.getLogger(__name__)
 
 ROUNDS = 3
 NAIVE_WORKERS = 4
+GPU_TARGET = 0.7
 # The workload, where the user's settings are silent.
-REFERENCE = {
+REFERENCE: dict[str, Any] = {
     "network.name": "blobnet-small",
     "search.worlds": 3,
     "search.simulations": 30,
@@ -35,114 +35,89 @@ REFERENCE = {
 }
 
 
-def _scratch_run(options: Options, folder: Path) -> Options:
-    """The user's settings, in a throw-away run. A run that is named only lends its settings."""
-    asked = config.load(options if options.run_dir else options._replace(run_dir=folder))
+def _workload(options: Options, folder: Path) -> Workload:
+    asked = asked_for(options, folder / "none")
+    placement.plan(asked.settings)
     values = asked.settings.flat() | {
         key: value for key, value in REFERENCE.items() if key not in asked.chosen
     }
-    values |= {"inference.address": "127.0.0.1:0", "search.schedule": [], "arena.gate": False}
-    values |= {"security.tls_cert": "", "security.tls_key": "", "security.token_file": ""}
-    return Options(
-        folder,
-        config=options.config,
-        assignments=[f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in values.items()],
-    )
+    game = asked.settings.game.create()
+    return Workload(values, fresh_model(game, values["network.name"], values["trainer.seed"], folder))
 
 
-def publish_fresh_network(run: Config, game: Game) -> None:
-    import torch
-
-    from playmesh import networks
-    from playmesh.trainer.publisher import Publisher
-
-    torch.manual_seed(run.settings.trainer.seed)
-    network = networks.create(run.settings.network.name, game.shape)
-    Publisher(game, network, run.run.models).publish(network)
-
-
-def real_rows(game: Game) -> Array:
-    rng = np.random.default_rng(0)
-    states, rows = game.start(64, rng), []
-    while len(states):
-        rows.append(game.encode(states.compress(game.status(states).mover >= 0)))
-        states, status = game.advance(states, game.random_actions(states, rng))
-        states = states.compress(status.legal.any(axis=1))
-    return rng.permutation(np.concatenate(rows))
-
-
-def measure(options: Options, seconds: float) -> dict[str, Any]:
-    run = config.join(options)
-    settings, game = run.settings, run.settings.game.create()
-    publish_fresh_network(run, game)
-    file, rows = run.run.models.file(game.name, 1), real_rows(game)
-    device = backend.choose_device(settings.inference.device).name
-    log.info("finding the best arrangement for ONNX Runtime alone")
-    finalists = ceiling.finalists(file, device, rows)
-
-    processes, games = settings.selfplay.process_count(), settings.selfplay.game_count(settings.search.worlds)
-    stretches: list[Rates] = []
-    ceilings: list[float] = []
-    with Services(["inference", *["selfplay"] * processes], options) as services:
-        probe = Probe(SnapshotReader(run.run.metrics), services)
-        log.info("warming up the mesh")
-        probe.wait_for_games(processes * games / 2)
+def _take_turns(mesh: meshes.Mesh, seconds: float) -> tuple[list[Pulse], list[float], Arrangement]:
+    """The mesh's stretches, and the ceiling after each."""
+    settings, cards = mesh.run.settings, mesh.gpus_in_use()
+    game, post = settings.game.create(), mesh.plan.inference[0]
+    file, rows = mesh.run.run.models.file(game.name, 1), game.encode(real_positions(game))
+    pulses, ceilings = [], []
+    mesh.pause()
+    with alone.on(post.gpu if cards else None) as process:
+        log.info("finding the best arrangement for ONNX Runtime alone")
+        ceiling = Ceiling(process, file, mode_for(settings.inference, post.gpu_bytes if cards else 0), rows)
         for number in range(1, ROUNDS + 1):
-            stretches.append(probe.measure(seconds))
-            services.send(signal.SIGSTOP)
-            top, arrangement = ceiling.measure(file, device, rows, finalists, seconds)
-            ceilings.append(top)
-            services.send(signal.SIGCONT)
-            log.info(
-                "round %d: mesh %.0f, ceiling %.0f evaluations/s",
-                number,
-                stretches[-1].evaluations_per_second,
-                ceilings[-1],
-            )
+            mesh.resume()
+            pulses.append(mesh.measure(seconds))
+            mesh.pause()
+            top, arrangement = ceiling.measure(seconds)
+            ceilings.append(top * (len(cards) or 1))
+            rates = (pulses[-1].evaluations_per_second, ceilings[-1])
+            log.info("round %d: mesh %.0f, ceiling %.0f evaluations/s", number, *rates)
+    return pulses, ceilings, arrangement
 
-    def rival(name: str, how: rivals.Rival) -> float:
-        log.info("measuring %s", name)
-        return rivals.evaluations_per_second(how, options, seconds)
 
-    cores = machine.cores()
-    baseline = rival("the baseline", rivals.Rival(rivals.own_torch_network, cores, 1))
-    in_process = rival(
-        "the search in-process", rivals.Rival(rivals.own_onnx_model, cores, max(games // COHORTS, 1))
-    )
-    with Services(["inference"], options):
-        naive = rival("the naive server", rivals.Rival(rivals.naive_client, NAIVE_WORKERS, 1))
+def _rivals(workload: Workload, games: int, seconds: float) -> dict[str, float]:
+    cores, rates = machine.cores(), {}
+    with meshes.started(workload, ["inference"]) as server:
+        for name, rival in {
+            "baseline": rivals.Rival(rivals.own_torch_network, cores, 1),
+            "naive_server": rivals.Rival(rivals.naive_client, NAIVE_WORKERS, 1),
+            "in_process": rivals.Rival(rivals.own_onnx_model, cores, max(games // placement.COHORTS, 1)),
+        }.items():
+            log.info("measuring: %s", name.replace("_", " "))
+            rates[name] = rivals.evaluations_per_second(rival, server.options, seconds)
+    return rates
 
-    mesh = {
-        field: median(getattr(rates, field) for rates in stretches)
-        for field in Rates._fields
-        if field != "stages"
-    }
-    evaluations = mesh["evaluations_per_second"]
-    finished = sum(rates.games_per_minute for rates in stretches) / 60
+
+def measure(workload: Workload, seconds: float) -> dict[str, Any]:
+    with meshes.started(workload) as mesh:
+        log.info("warming up the mesh")
+        mesh.warm_up()
+        settings, plan, devices = mesh.run.settings, mesh.plan, mesh.gpus_in_use() or ["cpu"]
+        pulses, ceilings, arrangement = _take_turns(mesh, seconds)
+    others = _rivals(workload, plan.games, seconds)
+    rates = [max(pulse.evaluations_per_second, 1e-9) for pulse in pulses]
+    finished = sum(pulse.games_per_minute for pulse in pulses) / 60
+    busy = [pulse.gpu_busy for pulse in pulses if pulse.gpu_busy is not None]
     return {
-        **mesh,
-        "evaluations_per_game": sum(rates.evaluations_per_second for rates in stretches) / finished
-        if finished
-        else None,
-        "speedup_over_baseline": evaluations / baseline,
-        "share_of_ceiling": median(
-            r.evaluations_per_second / top for r, top in zip(stretches, ceilings, strict=True)
-        ),
+        "kind": "bench",
+        **{
+            field: median(getattr(pulse, field) for pulse in pulses)
+            for field in (
+                "games_per_minute",
+                "evaluations_per_second",
+                "mean_batch",
+                "queue_ms",
+                "request_ms",
+            )
+        },
+        "selfplay_memory_mb": pulses[-1].memory_mb["selfplay"] / plan.selfplay_processes,
+        "evaluations_per_game": sum(rates) / finished if finished else None,
+        "speedup_over_baseline": median(rates) / others["baseline"],
+        "share_of_ceiling": median(rate / top for rate, top in zip(rates, ceilings, strict=True)),
+        "gpu_utilization": median(busy) if busy else None,
         "stage_cpu_microseconds": {
-            stage: median(r.stages[stage] for r in stretches) for stage in stretches[0].stages
+            stage: median(
+                1e6 * p.stage_cores.get(stage, 0) / rate for p, rate in zip(pulses, rates, strict=True)
+            )
+            for stage in ("search", "encode", "model", "store", "transport")
         },
-        "evaluations_per_second_of": {
-            "baseline": baseline,
-            "naive_server": naive,
-            "mesh": evaluations,
-            "in_process": in_process,
-            "ceiling": median(ceilings),
-        },
+        "evaluations_per_second_of": {**others, "mesh": median(rates), "ceiling": median(ceilings)},
         "ceiling_arrangement": str(arrangement),
         "workload": (
-            f"{game.name} with {settings.network.name}, {settings.search.worlds} worlds x "
-            f"{settings.search.simulations} simulations, {processes} x {games} games, "
-            f"on {device} with {cores} cores"
+            f"{settings.game.name} with {settings.network.name}, {settings.search.worlds} worlds x "
+            f"{settings.search.simulations} simulations, {plan.selfplay_processes} x {plan.games} games, "
+            f"on {', '.join(devices)} with {machine.cores()} cores"
         ),
     }
 
@@ -171,13 +146,15 @@ def show(result: dict[str, Any]) -> None:
     print(f"CPU us per evaluation {stages}")
     print(f"ms per request        {result['request_ms']:.1f}, of which queue {result['queue_ms']:.1f}")
     print(f"self-play memory      {result['selfplay_memory_mb']:.0f} MB a process")
+    if (busy := result["gpu_utilization"]) is not None:
+        print(f"GPU utilisation       {busy:.0%}, against a target of {GPU_TARGET:.0%}")
 
 
 def main(options: Options, seconds: float, as_json: bool) -> None:
     lifetime.log_to_stderr("bench")
     lifetime.on_stop(lambda: sys.exit(1))  # by way of the clean-up below: the services may be paused
     with tempfile.TemporaryDirectory(prefix="playmesh-bench-") as folder:
-        result = measure(_scratch_run(options, Path(folder)), seconds)
+        result = measure(_workload(options, Path(folder)), seconds)
     if as_json:
         print(json.dumps(result))
     else:

@@ -1,0 +1,122 @@
+"""The NVIDIA GPUs that this process may use, as NVML reports them. Nothing here starts CUDA."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import pynvml
+
+VISIBLE = "CUDA_VISIBLE_DEVICES"
+# What CUDA 13 needs.
+OLDEST_DRIVER = 580
+OLDEST_CAPABILITY = (7, 5)
+
+
+class Gpu(NamedTuple):
+    name: str  # cuda:N, counting the visible ones
+    selector: str  # what CUDA_VISIBLE_DEVICES calls it
+    uuid: str
+    model: str
+    memory_bytes: int
+    fault: str | None  # why CUDA 13 cannot use it, with the remedy
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.model}, {self.memory_bytes / 2**30:.0f} GB"
+
+
+class Survey(NamedTuple):
+    gpus: tuple[Gpu, ...]
+    absence: str = ""  # why there are none, with the remedy
+    driver: str | None = None
+    broken: bool = False  # a driver is installed, and does not work
+    unlike: bool = False  # the machine has cards of several models, hidden ones included
+
+
+@functools.cache
+def survey() -> Survey:
+    """As things stood at the first call, which comes before a service narrows its own view."""
+    try:
+        pynvml.nvmlInit()
+        driver = pynvml.nvmlSystemGetDriverVersion()
+        cards = [_devices_of(index, driver) for index in range(pynvml.nvmlDeviceGetCount())]
+    except pynvml.NVMLError as error:
+        if error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
+            return Survey((), f"no NVIDIA driver was found; install version {OLDEST_DRIVER} or later")
+        why = f"the NVIDIA driver does not answer ({error}); after a driver update, reboot"
+        return Survey((), why, broken=True)
+    asked = os.environ.get(VISIBLE)
+    found = [gpu for card in cards for gpu in card] if asked is None else list(_selected(cards, asked))
+    gpus = tuple(gpu._replace(name=f"cuda:{number}") for number, gpu in enumerate(found))
+    if cards and not gpus:
+        return Survey((), f"{VISIBLE} hides every GPU, or names none that exists; see nvidia-smi -L", driver)
+    unlike = len({gpu.model for card in cards for gpu in card}) > 1
+    return Survey(
+        gpus, "" if gpus else "the NVIDIA driver sees no GPU; see nvidia-smi -L", driver, unlike=unlike
+    )
+
+
+def _devices_of(index: int, driver: str) -> list[Gpu]:
+    """The card itself, or its MIG instances."""
+    card = pynvml.nvmlDeviceGetHandleByIndex(index)
+    capability, fault = tuple(pynvml.nvmlDeviceGetCudaComputeCapability(card)), None
+    if capability < OLDEST_CAPABILITY:
+        fault = (
+            "the card has compute capability {}.{}, and CUDA 13 needs {}.{} (RTX 20 series, T4) or later; "
+            "use a newer card or the CPU".format(*capability, *OLDEST_CAPABILITY)
+        )
+    elif int(driver.partition(".")[0]) < OLDEST_DRIVER:
+        fault = f"driver {driver} is too old for CUDA 13; install version {OLDEST_DRIVER} or later"
+    handles = [card]
+    with contextlib.suppress(pynvml.NVMLError):  # most cards have no MIG
+        if pynvml.nvmlDeviceGetMigMode(card)[0] == pynvml.NVML_DEVICE_MIG_ENABLE:
+            handles = []
+            for slot in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(card)):
+                with contextlib.suppress(pynvml.NVMLError):  # an empty slot
+                    handles.append(pynvml.nvmlDeviceGetMigDeviceHandleByIndex(card, slot))
+    devices = []
+    for handle in handles:
+        uuid, memory = pynvml.nvmlDeviceGetUUID(handle), 0
+        with contextlib.suppress(pynvml.NVMLError):  # a card that shares the host's memory
+            memory = pynvml.nvmlDeviceGetMemoryInfo(handle).total
+        devices.append(Gpu("", uuid, uuid, pynvml.nvmlDeviceGetName(handle), memory, fault))
+    return devices
+
+
+def _selected(cards: list[list[Gpu]], asked: str) -> Iterator[Gpu]:
+    """CUDA's rule: each entry is a number or the start of a UUID, and a bad entry ends the list."""
+    for entry in map(str.strip, asked.split(",")):
+        if entry.isdecimal():
+            matches = cards[int(entry)][:1] if int(entry) < len(cards) else []
+        else:
+            named = entry.startswith(("GPU-", "MIG-"))
+            matches = [gpu for card in cards for gpu in card if named and gpu.uuid.startswith(entry)]
+        if len(matches) != 1:
+            return
+        # The entry is passed on as it is, so that CUDA never gets a card that the user has hidden.
+        yield matches[0]._replace(selector=entry)
+
+
+def narrow_to(gpu: Gpu | None) -> None:
+    """Make `gpu` this process's only device, number 0. CUDA can use just one MIG instance in a process."""
+    survey()
+    os.environ[VISIBLE] = gpu.selector if gpu else ""
+
+
+def sensors(gpu: Gpu) -> dict[str, float]:
+    """Whichever readings the device offers. A MIG instance has no utilisation of its own."""
+    readers: dict[str, Callable[[Any], float]] = {
+        "utilization_ratio": lambda handle: pynvml.nvmlDeviceGetUtilizationRates(handle).gpu / 100,
+        "memory_used_bytes": lambda handle: pynvml.nvmlDeviceGetMemoryInfo(handle).used,
+        "memory_total_bytes": lambda handle: pynvml.nvmlDeviceGetMemoryInfo(handle).total,
+        "power_watts": lambda handle: pynvml.nvmlDeviceGetPowerUsage(handle) / 1000,
+        "temperature_celsius": lambda handle: pynvml.nvmlDeviceGetTemperatureV(
+            handle, pynvml.NVML_TEMPERATURE_GPU
+        ),
+    }
+    readings = {}
+    for name, read in readers.items():
+        with contextlib.suppress(pynvml.NVMLError):
+            readings[name] = read(pynvml.nvmlDeviceGetHandleByUUID(gpu.uuid))
+    return readings

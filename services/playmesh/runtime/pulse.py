@@ -1,0 +1,143 @@
+"""What a mesh did over a stretch of time, from its metrics, and what held it back."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from playmesh.runtime.metrics import Totals
+from playmesh.runtime.placement import ACTING
+
+BUSY = 0.85  # of a core, a pool or the model's workers
+HELD = 0.1  # of self-play's time
+STAGE_NAMES = {
+    "model": "the model",
+    "search": "the search",
+    "encode": "encoding positions",
+    "transport": "gRPC and other overhead",
+    "store": "saving games",
+    "replay": "reading games for training",
+    "train": "training",
+    "publish": "publishing versions",
+    "arena": "the arena",
+}
+
+
+class Pulse(NamedTuple):
+    games_per_minute: float
+    evaluations_per_second: float
+    mean_batch: float
+    request_ms: float  # this and the next two are means
+    queue_ms: float
+    compute_ms: float
+    p99_ms: float
+    errors_per_second: float
+    trained_per_second: float
+    fresh_per_second: float
+    held: float  # the share of its time that self-play waited for the trainer
+    model_busy: float  # the share of their time that the model's workers were computing
+    cpu_busy: float  # of the cores that self-play can use
+    gpu_busy: float | None  # of the busiest GPU
+    stage_cores: dict[str, float]
+    service_cores: dict[str, float]
+    memory_mb: dict[str, float]  # by service
+    processes: dict[str, float]
+
+    @classmethod
+    def of(cls, rates: Totals) -> "Pulse":
+        """From counters per second: see `metrics.rates`."""
+
+        def rate(name: str) -> float:
+            return rates.get(f"playmesh_{name}")
+
+        def by(label: str, name: str) -> dict[str, float]:
+            return dict(rates.by_label(f"playmesh_{name}", label))
+
+        def mean(histogram: str) -> float:
+            return rate(f"inference_{histogram}_sum") / (rate(f"inference_{histogram}_count") or math.inf)
+
+        stages, services = by("stage", "stage_seconds_total"), by("service", "cpu_seconds_total")
+        stages["transport"] = max(sum(services.values()) - sum(stages.values()), 0)
+        cores, processes = by("pool", "cores"), by("service", "processes")
+        acting = cores.get(ACTING, 1)
+        apart = acting < max(cores.values(), default=0)
+        used = by("pool", "cpu_seconds_total").get(ACTING, 0) if apart else sum(services.values())
+        return cls(
+            games_per_minute=60 * rate("selfplay_games_total"),
+            evaluations_per_second=rate("inference_batch_size_sum"),
+            mean_batch=mean("batch_size"),
+            request_ms=1000 * mean("request_seconds"),
+            queue_ms=1000 * mean("queue_seconds"),
+            compute_ms=1000 * mean("compute_seconds"),
+            p99_ms=1000 * quantile(by("le", "inference_request_seconds_bucket"), 0.99),
+            errors_per_second=rate("inference_errors_total") + rate("agent_errors_total"),
+            trained_per_second=rate("trainer_positions_total"),
+            fresh_per_second=rate("trainer_fresh_positions_total"),
+            held=min(rate("selfplay_wait_seconds_total") / max(processes.get("selfplay", 1), 1), 1),
+            model_busy=min(rate("inference_compute_seconds_sum") / max(rate("inference_workers"), 1), 1),
+            cpu_busy=min(used / acting, 1),
+            gpu_busy=max(by("device", "gpu_utilization_ratio").values(), default=None),
+            stage_cores=stages,
+            service_cores=services,
+            memory_mb={service: size / 1e6 for service, size in by("service", "memory_bytes").items()},
+            processes=processes,
+        )
+
+
+def quantile(buckets: Mapping[str, float], share: float) -> float:
+    """From cumulative counts by upper bound, interpolated as Prometheus does. 0 if there are none."""
+    wanted, lower, below = share * buckets.get("+Inf", 0), 0.0, 0.0
+    for upper, count in sorted((float(bound), count) for bound, count in buckets.items()):
+        if count >= wanted > 0:
+            return (
+                lower if math.isinf(upper) else lower + (upper - lower) * (wanted - below) / (count - below)
+            )
+        lower, below = upper, count
+    return 0.0
+
+
+class Bottleneck(NamedTuple):
+    name: str
+    sentence: str
+
+
+def bottleneck(pulse: Pulse) -> Bottleneck:
+    def per_process(service: str, less: float = 0) -> float:
+        return (pulse.service_cores.get(service, 0) - less) / pulse.processes[service]
+
+    if missing := [service for service in ("inference", "selfplay") if not pulse.processes.get(service)]:
+        return Bottleneck("down", f"No games are played, since {missing[0]} is not running.")
+    if pulse.held > HELD:
+        return Bottleneck(
+            "trainer",
+            f"Self-play waits for the trainer {pulse.held:.0%} of the time: "
+            "give the trainer a GPU or more cores, or lower trainer.replay_ratio.",
+        )
+    if not pulse.evaluations_per_second:
+        return Bottleneck(
+            "stalled", "No position is being evaluated: the mesh is starting, or its logs say why."
+        )
+    if pulse.cpu_busy > BUSY:
+        stage = max(pulse.stage_cores, key=pulse.stage_cores.__getitem__)
+        share = pulse.stage_cores[stage] / sum(pulse.stage_cores.values())
+        return Bottleneck(
+            "cores",
+            f"The cores are {pulse.cpu_busy:.0%} busy, and the largest part, {share:.0%}, "
+            f"is {STAGE_NAMES.get(stage, stage)}.",
+        )
+    if pulse.model_busy > BUSY:
+        return Bottleneck(
+            "model",
+            f"The model is computing {pulse.model_busy:.0%} of the time: "
+            "only a quicker device, a smaller network or a lower precision will help.",
+        )
+    if per_process("inference", less=pulse.stage_cores.get("model", 0)) > BUSY:
+        return Bottleneck(
+            "transport", "gRPC fills a core of the inference service: raise inference.processes."
+        )
+    if per_process("selfplay") > BUSY:
+        return Bottleneck("selfplay", "Self-play cannot keep the model fed: raise selfplay.processes.")
+    return Bottleneck(
+        "waiting",
+        "Nothing is fully busy, since self-play and the model wait for each other: "
+        "raise selfplay.games, or stop whatever else is using the machine.",
+    )

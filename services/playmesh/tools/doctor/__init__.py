@@ -1,0 +1,1 @@
+"""`playmesh doctor`: checks the machine, and says how to mend what it finds."""

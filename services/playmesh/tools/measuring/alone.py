@@ -1,0 +1,75 @@
+"""ONNX Runtime alone, on rows that cost nothing to make."""
+
+import contextlib
+import functools
+import multiprocessing
+import signal
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from playmesh.errors import PlaymeshError
+from playmesh.games.base import ROWS, Array
+from playmesh.runtime import gpus
+from playmesh.runtime.backend import checked, model, speed
+from playmesh.runtime.backend.checked import Loaded, Mode
+from playmesh.runtime.backend.padded import DeviceThread
+
+Result = TypeVar("Result")
+
+
+class Process:
+    """A process of its own for one device. A process can use only one GPU, and a CUDA fault can end it."""
+
+    def __init__(self, pool: ProcessPoolExecutor) -> None:
+        self._pool = pool
+
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        try:
+            return self._pool.submit(function, *arguments).result()
+        except BrokenProcessPool:
+            raise PlaymeshError("the process that was using the device crashed") from None
+
+
+@contextlib.contextmanager
+def on(gpu: gpus.Gpu | None) -> Iterator[Process]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _begin, (gpu,)) as pool:
+        yield Process(pool)
+
+
+def _begin(gpu: gpus.Gpu | None) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gpus.narrow_to(gpu)
+    if gpu:
+        model.load_cuda_libraries()
+
+
+_device_thread = functools.cache(DeviceThread)
+
+
+@functools.lru_cache(maxsize=1)
+def _loaded(file: Path, mode: Mode, threads: int) -> Loaded:
+    loaded = checked.load(file, model.Model(file, threads=threads), mode, _device_thread())
+    if loaded.fault:
+        raise loaded.fault
+    return loaded
+
+
+def rows_per_second(
+    file: Path, mode: Mode, rows: Array, callers: int, seconds: float, threads: int = 1
+) -> float:
+    """In batches of `mode.max_batch`. Raises ModelError if the mode does not work as it is."""
+    return speed.rows_per_second(
+        _loaded(file, mode, threads).run, {ROWS: rows}, mode.max_batch, callers, seconds
+    )
+
+
+def best_actions(file: Path, mode: Mode, rows: Array, legal: Array) -> Array:
+    run, size = _loaded(file, mode, 1).run, mode.max_batch
+    logits = np.concatenate([run({ROWS: rows[at : at + size]})[0] for at in range(0, len(rows), size)])
+    best: Array = np.where(legal, logits, -np.inf).argmax(axis=1)
+    return best

@@ -1,0 +1,86 @@
+"""A throw-away mesh of real services, measured from its own metrics."""
+
+import contextlib
+import math
+import signal
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from playmesh.errors import PlaymeshError
+from playmesh.runtime import metrics, placement
+from playmesh.runtime.config import Config, Options
+from playmesh.runtime.pulse import Pulse
+from playmesh.tools.measuring.workload import Workload
+from playmesh.tools.processes import Services
+
+POLL_SECONDS = 0.1
+PLAYING = ("inference", "selfplay", "exporter")
+
+
+class Mesh:
+    def __init__(self, run: Config, options: Options, services: Services, log: Path) -> None:
+        self.run, self.options, self.plan = run, options, placement.plan(run.settings)
+        self._services, self._log, self._reader = services, log, metrics.SnapshotReader(run.run.metrics)
+
+    def _fresh_snapshots(self) -> dict[str, dict[str, Any]]:
+        """Wait for every process to report again."""
+        asked = time.time()
+        while True:
+            try:
+                self._services.check()
+            except PlaymeshError as error:
+                last_words = self._log.read_text(errors="replace").splitlines()[-5:]
+                raise type(error)("\n".join([f"{error}:", *last_words])) from None
+            snapshots = self._reader.read()
+            if len(snapshots) == len(self._services.children) and all(
+                snapshot["time"] > asked for snapshot in snapshots.values()
+            ):
+                return snapshots
+            time.sleep(POLL_SECONDS)
+
+    def warm_up(self, seconds: float = math.inf) -> bool:
+        """Wait until half of the first games have ended, but no longer than `seconds` of play."""
+        wanted, deadline = self.plan.selfplay_processes * self.plan.games / 2, math.inf
+        while time.monotonic() < deadline:
+            totals = metrics.add_up(self._fresh_snapshots().values())
+            if totals.get("playmesh_selfplay_games_total") >= wanted:
+                return True
+            if totals.get("playmesh_inference_batch_size_count"):
+                deadline = min(deadline, time.monotonic() + seconds)
+        return False
+
+    def gpus_in_use(self, **only: str) -> list[str]:
+        devices = self._reader.totals().by_label("playmesh_device", "device", **only)
+        return sorted(device for device in devices if device != "cpu")
+
+    def measure(self, seconds: float) -> Pulse:
+        before, end, gpu_busy = self._fresh_snapshots(), time.monotonic() + seconds - 0.5, []
+        while True:
+            pulse = Pulse.of(metrics.rates(before, self._fresh_snapshots()))
+            gpu_busy += [] if pulse.gpu_busy is None else [pulse.gpu_busy]
+            if time.monotonic() > end:
+                return pulse._replace(gpu_busy=sum(gpu_busy) / len(gpu_busy) if gpu_busy else None)
+
+    def pause(self) -> None:
+        self._services.send(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        self._services.send(signal.SIGCONT)
+
+
+@contextlib.contextmanager
+def started(workload: Workload, services: Sequence[str] = PLAYING) -> Iterator[Mesh]:
+    with tempfile.TemporaryDirectory(prefix="playmesh-") as name:
+        folder, log = Path(name) / "run", Path(name) / "log"
+        run, options = workload.new_run(folder), workload.options(folder)
+        with (
+            log.open("w") as file,
+            Services(placement.plan(run.settings).processes(services), options, file) as up,
+        ):
+            try:
+                yield Mesh(run, options, up, log)
+            finally:
+                up.send(signal.SIGKILL)  # there is nothing to save

@@ -1,0 +1,72 @@
+"""The settings and the model to measure, apart from any real run."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from playmesh.games.base import Game, States
+from playmesh.runtime import config
+from playmesh.runtime.config import Config, Options
+from playmesh.store.models import ModelRepository
+
+# A throw-away mesh takes no port, secret or weights of the user's, and does the same work throughout.
+PRIVATE = {
+    **{f"{service}.address": "127.0.0.1:0" for service in ("inference", "exporter", "agent")},
+    **{f"security.{file}": "" for file in ("tls_cert", "tls_key", "token_file")},
+    "trainer.init_from": "",
+    "search.schedule": [],
+    "arena.gate": False,
+}
+
+
+class Workload(NamedTuple):
+    values: Mapping[str, Any]  # every setting, by dotted key
+    model: bytes
+
+    def changed(self, values: Mapping[str, Any]) -> "Workload":
+        return self._replace(values={**self.values, **values})
+
+    def options(self, folder: Path | None = None) -> Options:
+        values = {**self.values, **PRIVATE}
+        return Options(
+            folder,
+            assignments=[f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in values.items()],
+        )
+
+    def new_run(self, folder: Path) -> Config:
+        run = config.join(self.options(folder))
+        run.run.models.publish(run.settings.game.name, 1, self.model)
+        return run
+
+
+def asked_for(options: Options, empty_folder: Path) -> Config:
+    """The user's settings. A run lends its own only if it is named."""
+    return (
+        config.existing(options) if options.run_dir else config.load(options._replace(run_dir=empty_folder))
+    )
+
+
+def fresh_model(game: Game, network_name: str, seed: int, folder: Path) -> bytes:
+    import torch
+
+    from playmesh import networks
+    from playmesh.trainer.publisher import Publisher
+
+    torch.manual_seed(seed)
+    network, models = networks.create(network_name, game.shape), ModelRepository(folder)
+    return models.file(game.name, Publisher(game, network, models).publish(network)).read_bytes()
+
+
+def real_positions(game: Game, games: int = 64) -> States:
+    """Every choice in some random games, shuffled."""
+    rng = np.random.default_rng(0)
+    states, found = game.start(games, rng), []
+    while len(states):
+        status = game.status(states)
+        found.append(states.compress((status.mover >= 0) & (status.legal.sum(axis=1) > 1)))
+        states, status = game.advance(states, game.random_actions(states, rng))
+        states = states.compress(status.legal.any(axis=1))
+    return rng.permutation(np.concatenate(found))

@@ -1,0 +1,242 @@
+"""Runs the measurements within the time allowed, and writes the settings file."""
+
+import contextlib
+import json
+import math
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from playmesh.errors import InputError, PlaymeshError
+from playmesh.inference.loader import CPU_BATCH
+from playmesh.runtime import config, lifetime, machine, placement
+from playmesh.runtime.config import Config, Options
+from playmesh.runtime.pulse import bottleneck
+from playmesh.runtime.settings import InferenceSettings, SelfplaySettings, Settings
+from playmesh.store import files
+from playmesh.tools.measuring import mesh as meshes
+from playmesh.tools.measuring.workload import Workload, asked_for, fresh_model
+from playmesh.tools.tune import model_alone, printing
+from playmesh.tools.tune.climb import Climb, Values
+
+HEADER = "# Written by `playmesh tune`"
+FULL_SECONDS = 300  # with less, every measurement is shortened in proportion
+ROUNDS = 3
+# Shares of the time by which the search for settings must end, and then their comparison.
+SEARCH_END, COMPARISON_END = 0.55, 0.8
+MEMORY_MARGIN, TIME_MARGIN = 1.5, 1.25
+WINDOW_BYTES_PER_POSITION = 250
+DEFAULTS = {
+    **{f"selfplay.{key}": getattr(SelfplaySettings(), key) for key in ("processes", "games")},
+    **{
+        f"inference.{key}": getattr(InferenceSettings(), key)
+        for key in ("processes", "workers", "max_batch", "max_wait_ms", "padding", "cuda_graphs")
+    },
+}
+
+
+class Tuning:
+    def __init__(self, workload: Workload, seconds: float, began: float, step: Callable[[str], None]) -> None:
+        self._yours, self._step = workload, step
+        self._began, self._seconds, self._scale = began, seconds, min(seconds / FULL_SECONDS, 1)
+        self._defaults = workload.changed(DEFAULTS)
+        self._settings = _settings_of(self._defaults)
+        self._plan = placement.plan(self._settings)
+        self._start = {
+            **DEFAULTS,
+            "selfplay.processes": self._plan.selfplay_processes,
+            "selfplay.games": self._plan.games,
+            "inference.processes": len(self._plan.inference),
+        }
+        self._gpus: list[str] = []  # that the defaults' inference uses
+        self._longest_trial = 0.0
+        self.found: dict[str, Any] = {"skipped": []}
+
+    def _left(self, share: float) -> float:
+        return self._began + share * self._seconds - time.monotonic()
+
+    def measure_model(self, file: Path) -> None:
+        game, post = self._settings.game.create(), self._plan.inference[0]
+        posts = {"cpu": placement.Post(self._plan.pools[placement.ACTING].cores)}
+        posts |= {post.gpu.name: post} if post.gpu else {}
+        devices = self.found["devices"] = {}
+        self.found["verdict"] = f"There is no GPU to compare: {post.no_gpu or 'inference.device is cpu'}."
+        for name, where in posts.items():
+            try:
+                devices[name] = model_alone.measure(
+                    file, game, where, max(0.3 * self._scale, 0.02), self._step
+                )
+            except PlaymeshError as error:
+                if name == "cpu":
+                    raise
+                self.found["verdict"] = f"{name} cannot work: {error}. See `playmesh doctor`."
+        if len(devices) == 2:
+            cpu, gpu = ({b["batch"]: b["rows_per_second"] for b in d["batches"]} for d in devices.values())
+            self.found["crossing"] = crossing = model_alone.crossing(cpu, gpu)
+            self.found["verdict"] = model_alone.verdict(crossing, self._plan.rows_per_request(self._settings))
+
+    def _trial(self, values: Values) -> float | None:
+        began, changed = time.monotonic(), {k: v for k, v in values.items() if v != self._start.get(k)}
+        name = ", ".join(f"{key}={value}" for key, value in changed.items()) or "the defaults"
+        if self._longest_trial and self._left(SEARCH_END) < self._longest_trial:
+            self._skip(f"{name}: no time was left")
+            return None
+        self._step(name)
+        try:
+            with meshes.started(self._yours.changed(values)) as mesh:
+                mesh.warm_up(4 * self._scale)
+                if not changed:
+                    self._gpus = mesh.gpus_in_use(service="inference")
+                return mesh.measure(3 * self._scale).evaluations_per_second
+        except PlaymeshError as error:
+            if not changed:
+                raise
+            self._skip(f"{name}: {error}")
+            return None
+        finally:
+            self._longest_trial = max(min(time.monotonic() - began, 15), self._longest_trial)
+
+    def _skip(self, what: str) -> None:
+        if what not in self.found["skipped"]:
+            self.found["skipped"].append(what)
+
+    def search(self) -> Values:
+        plan, found, cores = self._plan, self.found, self._plan.pools[placement.ACTING].cores
+        climb = Climb(self._trial, self._start)
+        climb.rate({})
+        found["baseline"] = climb.rate({"selfplay.processes": 1, "inference.processes": 1})
+        found["selfplay_processes"] = climb.scale(cores, lambda count: {"selfplay.processes": count})
+
+        def servers(count: int) -> Values:
+            callers = count * math.ceil(climb.best["selfplay.processes"] / count)
+            return {"inference.processes": count, "selfplay.processes": callers}
+
+        found["inference_processes"] = climb.scale(max(len(self._gpus), cores // 4, 1), servers)
+        sizes = sorted(
+            {min(max(int(plan.games * factor), 1), 65_536) for factor in (1 / 16, 1 / 4, 1 / 2, 1, 2)}
+        )
+        found["games"] = climb.vary("selfplay.games", sizes)
+        knee = found["devices"].get(self._gpus[0] if self._gpus else "cpu", {}).get("knee", CPU_BATCH)
+        climb.choose(
+            {"inference.max_batch": factor * knee} for factor in (1, 4, 8) if factor * knee <= 65_536
+        )
+        if self._gpus:
+            climb.choose([{"inference.cuda_graphs": True}])
+        else:
+            workers = cores // climb.best["inference.processes"]
+            climb.choose([{"inference.workers": workers // 2}] * (workers > 1))
+        found["trials"] = [{"settings": values, "rows_per_second": rate} for values, rate in climb.trials]
+        return DEFAULTS | {key: value for key, value in climb.best.items() if value != self._start[key]}
+
+    def compare(self, tuned: Values) -> Values:
+        """Meshes take turns, so that the machine's drift hits all alike. A lucky trial is found out here."""
+        self._step("yours, the defaults and the tuned settings, in turns")
+        named = {"tuned": tuned, "defaults": DEFAULTS, "yours": {k: self._yours.values[k] for k in DEFAULTS}}
+        distinct = {json.dumps(values): values for values in named.values()}
+        rates: dict[str, list[float]] = {key: [] for key in distinct}
+        with contextlib.ExitStack() as stack:
+            running = {}
+            for key, values in distinct.items():
+                mesh = running[key] = stack.enter_context(meshes.started(self._yours.changed(values)))
+                mesh.warm_up(4 * self._scale)
+                mesh.pause()
+            seconds = min(self._left(COMPARISON_END) / ROUNDS / len(running) - 1, 5)
+            for _ in range(ROUNDS if seconds > 0 else 1):
+                for key, mesh in running.items():
+                    mesh.resume()
+                    rates[key].append(mesh.measure(seconds).evaluations_per_second)
+                    mesh.pause()
+        medians = {name: median(rates[json.dumps(values)]) for name, values in named.items()}
+        winner = max(medians, key=medians.__getitem__)
+        self.found["comparison"] = medians | {"tuned": medians[winner]}
+        return named[winner]
+
+    def train(self, tuned: Values, games: int) -> None:
+        self._step("the whole mesh, with training on")
+        workload = self._yours.changed(tuned)
+        with meshes.started(workload, ("trainer", "arena", "agent", *meshes.PLAYING)) as mesh:
+            warm = mesh.warm_up(self._left(0.95) / 3)
+            # The trainer's backlog takes a while to build up, and only then holds self-play back.
+            time.sleep(max(min(self._left(0.95) / 2, 20), 0))
+            pulse = mesh.measure(min(self._left(0.95), 20))
+            cards, settings = mesh.gpus_in_use(), mesh.run.settings
+        self.found["training"] = {**pulse._asdict(), "bottleneck": bottleneck(pulse)._asdict()}
+        memory = 1e6 * sum(pulse.memory_mb.values()) + settings.trainer.window * WINDOW_BYTES_PER_POSITION
+        rate = pulse.games_per_minute if warm else 0
+        self.found["request"] = {
+            "games": games,
+            "cores": min(math.ceil(sum(pulse.service_cores.values()) / 0.8), machine.cores()),
+            "memory_gb": math.ceil(MEMORY_MARGIN * memory / 2**30),
+            "gpus": len(cards),
+            "minutes": math.ceil(TIME_MARGIN * games / rate + 1) if rate else None,
+        }
+
+
+def _settings_of(workload: Workload) -> Settings:
+    return config.without_run(workload.options())
+
+
+def _check_replaceable(out: Path) -> None:
+    if not out.parent.is_dir():
+        raise InputError(f"--out: there is no folder {out.parent}")
+    if out.is_dir() or (out.exists() and not out.read_bytes().startswith(HEADER.encode())):
+        raise InputError(f"--out: {out} exists, and tune did not write it; give another name")
+
+
+def _write(out: Path, asked: Config, tuned: Mapping[str, Any]) -> None:
+    """With the user's other settings, since `--config` takes the place of playmesh.toml."""
+    values = {key: value for key, value in asked.settings.flat().items() if key in asked.chosen}
+    about = "{cores} cores of {cpu}".format_map(machine.describe())
+    files.write(out, f"{HEADER} for {about}.\n\n{config.as_toml(values | dict(tuned))}".encode())
+
+
+def main(options: Options, out: Path, games: int, seconds: float, as_json: bool) -> None:
+    began, console = time.monotonic(), Console(stderr=True, highlight=False, markup=False)
+    lifetime.on_stop(lambda: sys.exit(1))  # by way of the clean-up below: the services may be paused
+    _check_replaceable(out)
+    columns = (BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    with (
+        tempfile.TemporaryDirectory(prefix="playmesh-") as name,
+        Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar,
+    ):
+        task, folder = bar.add_task("preparing the model", total=seconds), Path(name)
+
+        def step(what: str) -> None:
+            bar.update(task, completed=time.monotonic() - began, description=what)
+            if not console.is_terminal:
+                console.print(f"{time.monotonic() - began:3.0f} s  {what}", soft_wrap=True)
+
+        asked = asked_for(options, folder / "none")
+        settings = asked.settings
+        placement.plan(settings)
+        if versions := asked.run.models.versions(settings.game.name):
+            model = asked.run.models.file(settings.game.name, versions[-1]).read_bytes()
+        else:
+            model = fresh_model(settings.game.create(), settings.network.name, settings.trainer.seed, folder)
+        (file := folder / "model.onnx").write_bytes(model)
+        tuning = Tuning(Workload(settings.flat(), model), seconds, began, step)
+        tuning.measure_model(file)
+        tuned = tuning.compare(tuning.search())
+        _write(out, asked, tuned)
+        tuning.train(tuned, games)
+    result = {
+        "kind": "tune",
+        "workload": f"{settings.game.name} with {settings.network.name}",
+        "weights": f"version {versions[-1]}" if versions else "random weights",
+        "hardware": machine.describe(),
+        **tuning.found,
+        "settings": tuned,
+        "out": str(out),
+        "seconds": round(time.monotonic() - began),
+    }
+    if as_json:
+        print(json.dumps(result))
+    else:
+        printing.show(result, DEFAULTS)

@@ -1,0 +1,157 @@
+"""Finding GPUs and cores, and dividing them among the services."""
+
+import pytest
+
+from playmesh.errors import InputError, PlaymeshError
+from playmesh.runtime import config, gpus, machine, placement
+from playmesh.runtime.config import Options
+from playmesh.runtime.gpu_meters import GpuCollector
+from playmesh.runtime.metrics import Totals
+from support.cards import GB, card, hardware, install_nvml
+
+SPLIT = "placement.mode=split"
+MIG_CARD = card("GPU-a100", "A100", mig=[card("MIG-x1", size=5), None, card("MIG-y2", size=10)])
+
+
+def plan(machine, *assignments):
+    return placement.plan(config.without_run(Options(assignments=assignments)), machine)
+
+
+def numbers(*posts):
+    return [post.gpu and int(post.gpu.name[5:]) for post in posts]
+
+
+@pytest.mark.parametrize("count", [1, 2, 4, 8])
+def test_standard_serves_from_every_gpu_and_trains_on_the_last(count):
+    placed = plan(hardware(count))
+    assert numbers(*placed.inference, placed.trainer) == [*range(count), count - 1]
+    assert placed.pools["acting"] == placed.pools["learning"]
+    assert placed.selfplay_processes == 8
+    assert [post.gpu_bytes for post in placed.inference] == [6 * GB] * (count - 1) + [2 * GB]
+    assert placed.trainer.gpu_bytes == 4 * GB
+
+
+@pytest.mark.parametrize("count", [0, 2, 4, 8])
+def test_split_gives_the_pools_their_own_gpus_and_whole_cores(count):
+    machine = hardware(count)
+    placed = plan(machine, SPLIT)
+    assert numbers(*placed.inference, placed.trainer) == ([*range(count)] or [None, None])
+    acting, learning = (set(pool.cpus) for pool in placed.pools.values())
+    assert acting | learning == set(range(16)) and not acting & learning
+    assert all({*core} <= acting or {*core} <= learning for core in machine.cpus)
+    assert placed.trainer.threads == len(learning) == (4 if count else 8)
+    assert placed.selfplay_processes % len(placed.inference) == 0
+
+
+@pytest.mark.parametrize(
+    ("machine", "assignments", "devices"),
+    [
+        (hardware(1), [SPLIT, "trainer.device=cpu"], [0, None]),
+        (hardware(1), [SPLIT, "inference.device=cpu"], [None, 0]),
+        (hardware(2), [SPLIT, "inference.device=cuda:1"], [1, 0]),
+        (hardware(4), [SPLIT, "trainer.device=cuda:1"], [0, 2, 3, 1]),
+        (hardware(4), ["inference.device=cuda:2", "trainer.device=cuda:0"], [2, 0]),
+        (hardware(2), ["inference.processes=3"], [0, 1, 0, 1]),
+        (hardware(sizes=[24, 8]), [SPLIT], [1, 0]),
+    ],
+)
+def test_named_devices_are_honoured_and_the_rest_fit_around_them(machine, assignments, devices):
+    placed = plan(machine, *assignments)
+    assert numbers(*placed.inference, placed.trainer) == devices
+
+
+def test_processes_on_one_card_share_its_budget_unless_one_is_set():
+    assert [post.gpu_bytes for post in plan(hardware(1), "inference.processes=2").inference] == [GB, GB]
+    assert plan(hardware(1), "inference.memory_gb=3").inference[0].gpu_bytes == 3 * GB
+
+
+@pytest.mark.parametrize(
+    ("machine", "assignments", "cause"),
+    [
+        (hardware(1), [], "needs one GPU for inference and another for the trainer"),
+        (hardware(2), ["inference.device=cuda:1", "trainer.device=cuda:1"], "both would be on cuda:1"),
+        (hardware(cores=1), [], "needs 2 cores"),
+        (hardware(cores=4), ["placement.learning_cores=4"], "needs 5 cores"),
+    ],
+)
+def test_split_with_too_few_devices_says_so(machine, assignments, cause):
+    with pytest.raises(InputError, match=cause):
+        plan(machine, SPLIT, *assignments)
+
+
+def test_a_gpu_that_is_not_there_is_refused_with_those_that_are():
+    with pytest.raises(PlaymeshError, match=r"trainer\.device=cuda:2 cannot work: .*cuda:1 RTX 4060, 8 GB"):
+        plan(hardware(2), "trainer.device=cuda:2")
+
+
+@pytest.mark.parametrize(
+    ("visible", "uuids"),
+    [
+        (None, ["GPU-aa", "GPU-ab", "MIG-x1", "MIG-y2"]),
+        ("1, 0", ["GPU-ab", "GPU-aa"]),
+        ("GPU-ab,7,0", ["GPU-ab"]),
+        ("MIG-y2,MIG-x", ["MIG-y2", "MIG-x1"]),
+        ("2", ["MIG-x1"]),
+        ("GPU-a", []),
+        ("-1", []),
+        ("", []),
+    ],
+)
+def test_cuda_visible_devices_is_read_as_cuda_reads_it(monkeypatch, visible, uuids):
+    install_nvml(monkeypatch, [card("GPU-aa"), card("GPU-ab"), MIG_CARD], visible=visible)
+    survey = gpus.survey()
+    assert [(gpu.name, gpu.uuid) for gpu in survey.gpus] == [(f"cuda:{n}", u) for n, u in enumerate(uuids)]
+    assert bool(uuids) != ("CUDA_VISIBLE_DEVICES hides" in survey.absence)
+    for gpu, entry in zip(survey.gpus, visible.split(",") if visible else uuids, strict=False):
+        gpus.narrow_to(gpu)
+        assert gpus.os.environ[gpus.VISIBLE] == entry.strip()
+
+
+def test_an_old_card_is_passed_over_and_an_old_driver_is_named(monkeypatch):
+    install_nvml(monkeypatch, [card("GPU-new"), card("GPU-old", "GTX 1080", (6, 1))])
+    placed = plan(None)
+    assert numbers(*placed.inference, placed.trainer) == [0, 0]
+    with pytest.raises(PlaymeshError, match=r"compute capability 6\.1"):
+        plan(None, "inference.device=cuda:1")
+    monkeypatch.setattr(gpus.pynvml, "nvmlSystemGetDriverVersion", lambda: "550.54")
+    (post,) = plan(None).inference
+    assert post.gpu is None and post.broken and "driver 550.54 is too old" in post.no_gpu
+
+
+def test_gpu_metrics_have_what_each_device_offers(monkeypatch):
+    install_nvml(monkeypatch, [card("GPU-aa"), MIG_CARD])
+    totals = Totals(GpuCollector().collect())
+    assert totals.by_label("playmesh_gpu_utilization_ratio", "device") == {"cuda:0": 0.75}
+    assert totals.get("playmesh_gpu_memory_total_bytes", device="cuda:2") == 10 * GB
+    assert totals.get("playmesh_gpu_power_watts", device="cuda:0") == 90
+
+
+@pytest.mark.parametrize(
+    ("membership", "limits", "cores", "memory"),
+    [
+        ("0::/job/step", {"job/cpu.max": "250000 100000", "job/step/cpu.max": "max 100000"}, 3, None),
+        ("0::/", {"cpu.max": "max 100000", "memory.max": "1000000"}, 64, 1_000_000),
+        (
+            "4:memory:/job\n1:cpu,cpuacct:/job",
+            {
+                "cpu,cpuacct/job/cpu.cfs_quota_us": "50000",
+                "cpu,cpuacct/job/cpu.cfs_period_us": "100000",
+                "cpu,cpuacct/cpu.cfs_quota_us": "-1",
+                "memory/job/memory.limit_in_bytes": "2000000",
+            },
+            1,
+            2_000_000,
+        ),
+    ],
+)
+def test_cgroup_limits_count(tmp_path, monkeypatch, membership, limits, cores, memory):
+    unlimited = machine.psutil.virtual_memory().total
+    for name, text in {
+        "proc/self/cgroup": membership,
+        **{f"sys/fs/cgroup/{k}": v for k, v in limits.items()},
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(machine, "ROOT", tmp_path)
+    monkeypatch.setattr(machine.os, "sched_getaffinity", lambda _pid: set(range(64)))
+    assert (machine.cores(), machine.memory_bytes()) == (cores, memory or unlimited)
