@@ -8,7 +8,7 @@ GENERATED := clients/playmesh_client/v1
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=$(1) --pyi_out=$(1) protos/playmesh/v1/*.proto
 export PATH := $(PATH):$(CURDIR)/.venv/tools/bin
 
-.PHONY: run install test test-gpu lint format protos bench-serving
+.PHONY: run install test test-gpu lint format protos monitor dashboard bench-serving
 
 run: $(RUNTIME)
 	exec $(BIN)/playmesh up $(ARGS)
@@ -40,6 +40,13 @@ format: $(DEVELOPMENT)
 protos: $(DEVELOPMENT)
 	rm -rf build/protos && mkdir -p build/protos && $(call PROTOC,build/protos)
 	cp build/protos/playmesh/v1/* $(GENERATED)
+
+monitor:
+	docker compose --file deploy/compose.yaml up --detach
+	@echo "Grafana is at http://127.0.0.1:3000"
+
+dashboard: $(DEVELOPMENT)
+	$(BIN)/python deploy/grafana/build_dashboard.py > deploy/grafana/dashboards/playmesh.json
 
 # Triton gets an environment of its own.
 bench-serving: $(DEVELOPMENT) .venv/triton/.installed

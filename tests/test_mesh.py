@@ -11,10 +11,12 @@ from collections import defaultdict
 import pytest
 
 from playmesh.runtime import machine
+from playmesh.runtime.config import Options
 from playmesh.runtime.metrics import SnapshotReader, add_up, is_live
 from playmesh.runtime.placement import POOLS
 from playmesh.store.run import RunDirectory
 from playmesh.tools import up
+from playmesh.tools.views import report
 from playmesh.trainer import checkpoints
 from support import meshes
 from support.meshes import QUICK, QUICK_SETTINGS, ROOT, eventually, playmesh, scrape, started
@@ -161,3 +163,6 @@ def test_bench_measures_every_part(tmp_path):
         12 * 8 < result["evaluations_per_game"] < 13 * 20
     )  # a root and up to 3 x 4 leaves for each decision
     assert not list(tmp_path.iterdir())
+    (tmp_path / "bench.json").write_text(json.dumps(result), encoding="utf-16")
+    report.main(Options(), tmp_path / "bench.html", [tmp_path / "bench.json"])
+    assert "times the baseline" in (tmp_path / "bench.html").read_text()

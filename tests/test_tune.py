@@ -13,6 +13,7 @@ from playmesh.tools.doctor import device_checks
 from playmesh.tools.tune import model_alone, printing
 from playmesh.tools.tune.climb import Climb
 from playmesh.tools.tune.command import DEFAULTS
+from playmesh.tools.views import results
 from support.cards import card, hardware, install_nvml
 from support.meshes import QUICK, playmesh
 
@@ -49,6 +50,8 @@ def test_tune_mends_bad_settings_and_keeps_the_users_others(tmp_path, capsys):
     precisions = result["devices"]["cpu"]["precisions"]
     assert precisions["fp32"]["same_move"] > 0.999 > precisions["int8"]["same_move"] > 0.5
     printing.show(result, DEFAULTS)
+    (tmp_path / "tune.json").write_text(json.dumps(result))
+    assert all(chart.image for chart in results.section(tmp_path / "tune.json").charts[:3])
     assert "For 1,000,000 games, ask for" in capsys.readouterr().out
 
 
@@ -57,7 +60,7 @@ def test_tune_overwrites_no_file_but_its_own(tmp_path):
     assert "tune did not write it" in playmesh("tune", "--out", tmp_path / "mine.toml", expect=2).stderr
 
 
-IDLE = Pulse(*[0.0] * 13, None, {}, {}, {}, {"inference": 1, "selfplay": 2})._replace(
+IDLE = Pulse(*[0.0] * 13, None, {}, {}, {}, {"inference": 1, "selfplay": 2}, {})._replace(
     evaluations_per_second=1
 )
 

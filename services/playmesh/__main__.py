@@ -1,10 +1,14 @@
 """The entry point: sets up the process, and turns expected failures into one line and an exit status."""
 
+import logging
 import os
 import signal
 import sys
 
 from playmesh.errors import PlaymeshError
+from playmesh.runtime import logs
+
+log = logging.getLogger("playmesh")
 
 
 def main() -> None:
@@ -17,11 +21,16 @@ def main() -> None:
         app(prog_name="playmesh")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
-    except PlaymeshError as error:
-        print(f"playmesh: {error}", file=sys.stderr)
-        sys.exit(error.exit_code)
-    except OSError as error:
-        print(f"playmesh: {error}", file=sys.stderr)
+    except (PlaymeshError, OSError) as error:
+        if logs.are_set_up():
+            log.error("%s", error)
+        else:
+            print(f"playmesh: {error}", file=sys.stderr)
+        sys.exit(getattr(error, "exit_code", 1))
+    except Exception:
+        if not logs.are_set_up():
+            raise
+        log.exception("stopped by an unexpected error")  # so that the run's log has it
         sys.exit(1)
 
 

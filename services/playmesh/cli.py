@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from playmesh.runtime import config, lifetime
+from playmesh.runtime import config, lifetime, logs
 from playmesh.runtime.config import Options
 from playmesh.runtime.settings import MAX_SIMULATIONS
 
@@ -30,6 +30,7 @@ Simulations = Annotated[
 Players = Annotated[int | None, Option(help="At the table.  [default: game.players]")]
 Cards = Annotated[int | None, Option(help="In each hand.  [default: game.cards]")]
 Match = Annotated[bool, Option("--match", help="Whole matches, from --cards down to 1 and back.")]
+Page = Annotated[Path, Option(metavar="FILE", help="The HTML file to write.")]
 InitFrom = Annotated[Path | None, Option(metavar="RUN", help="Start a new run from this run's weights.")]
 
 
@@ -94,9 +95,11 @@ def inference(
     from playmesh.inference import service
 
     if model_repository:
-        service.stand_alone(config.without_run(options), model_repository)
+        settings = config.without_run(options)
+        logs.to_stderr("inference", settings.log.format == "json")
+        service.stand_alone(settings, model_repository)
     else:
-        service.main(config.join(options))
+        service.main(lifetime.join("inference", options))
 
 
 @command
@@ -105,7 +108,7 @@ def selfplay(options: Options) -> None:
     lifetime.begin("selfplay")
     from playmesh.selfplay import service
 
-    service.main(config.join(options))
+    service.main(lifetime.join("selfplay", options))
 
 
 @command
@@ -114,7 +117,7 @@ def trainer(options: Options, init_from: InitFrom = None) -> None:
     lifetime.begin("trainer")
     from playmesh.trainer import service
 
-    service.main(config.join(_with_init(options, init_from)))
+    service.main(lifetime.join("trainer", _with_init(options, init_from)))
 
 
 @command
@@ -123,7 +126,7 @@ def arena(options: Options) -> None:
     lifetime.begin("arena")
     from playmesh.arena import service
 
-    service.main(config.join(options))
+    service.main(lifetime.join("arena", options))
 
 
 @command
@@ -132,7 +135,7 @@ def agent(options: Options) -> None:
     lifetime.begin("agent")
     from playmesh.agent import service
 
-    service.main(config.join(options))
+    service.main(lifetime.join("agent", options))
 
 
 @command
@@ -141,7 +144,7 @@ def exporter(options: Options) -> None:
     lifetime.begin("exporter")
     from playmesh.exporter import service
 
-    service.main(config.join(options))
+    service.main(lifetime.join("exporter", options))
 
 
 @command
@@ -253,3 +256,41 @@ def doctor(options: Options, as_json: Json = False) -> None:
     from playmesh.tools.doctor import command
 
     command.main(options, as_json)
+
+
+@command
+def status(options: Options, as_json: Json = False) -> None:
+    """Watch a run: speed, strength and the bottleneck. Prints once when piped."""
+    from playmesh.tools.views import status
+
+    status.main(config.existing(options), as_json)
+
+
+@command
+def report(
+    options: Options,
+    out: Page = Path("report.html"),
+    results: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Plot the saved JSON of tune or bench. May be repeated."),
+    ] = None,
+) -> None:
+    """Write one HTML file about a run, live or finished."""
+    from playmesh.tools.views import report
+
+    report.main(options, out, results or ())
+
+
+@command
+def compare(
+    _options: Options,
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN RUN...", help="Run directories.")],
+    out: Page = Path("compare.html"),
+    games: Annotated[int, Option(min=1, max=2_000_000, help="In each match against the first run.")] = 4000,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Set runs side by side: settings, speed, memory, curves and a match."""
+    from playmesh.tools.views import compare
+
+    compare.main(runs, out, games, seed, as_json)

@@ -85,11 +85,11 @@ def alive(processes):
     return [process for process in processes if running(process)]
 
 
-def eventually(condition, seconds=150):
+def eventually(condition, seconds=150, what="the condition"):
     """The limit only ends a test that hangs: it is no measure of speed."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
+        assert time.monotonic() < deadline, f"{what} never held"
         time.sleep(0.1)
     return result
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from google.protobuf import struct_pb2
 from grpc import StatusCode
-from prometheus_client import Counter, Histogram
+from prometheus_client import Histogram
 
 from playmesh.agent.desk import Desk
 from playmesh.errors import InputError
@@ -36,7 +36,7 @@ class AgentMeters(Meters):
     def __init__(self) -> None:
         super().__init__("agent")
         registry = self.registry
-        self.errors = Counter("playmesh_agent_errors", "Failed requests.", ["code"], registry=registry)
+        self.errors = self.errors_by_code()
         self.move_seconds = Histogram(
             "playmesh_agent_move_seconds", "Time to answer.", buckets=SECONDS_BUCKETS, registry=registry
         )

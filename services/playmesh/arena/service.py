@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import time
 
 import numpy as np
@@ -117,10 +116,9 @@ class Arena:
                 opponents[str(earlier)] = self._network(earlier)
             except PlaymeshError as error:
                 log.warning("doing without version %d as an opponent: %s", earlier, error)
-        deals = math.ceil(self._settings.arena.games / self._settings.game.players)
         results = {}
         for name, opponent in opponents.items():
-            starts = self._game.contests(deals, self._rng)
+            starts = matches.starts_for(self._game, self._settings.arena.games, self._rng)
             outcome = await matches.play(self._game, starts, player, opponent, self._rng)
             results[name] = Match(**outcome.figures())
         return results

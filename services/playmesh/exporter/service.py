@@ -1,50 +1,104 @@
 """`playmesh exporter`."""
 
 import asyncio
+import logging
+import re
+import shutil
 import time
 
-from prometheus_client import Counter
+from prometheus_client import Counter, Gauge
 
-from playmesh.exporter.summary import summarise
+from playmesh.errors import PlaymeshError
+from playmesh.exporter.summary import point_of, summarise
 from playmesh.runtime import lifetime, metrics, scrape
 from playmesh.runtime.config import Config
 from playmesh.runtime.gpu_meters import GpuCollector
-from playmesh.store import files
+from playmesh.runtime.placement import POOLS
+from playmesh.runtime.pulse import Pulse
+from playmesh.store import files, history
 
-SUMMARY_SECONDS = 10
+log = logging.getLogger(__name__)
+
+POINT_SECONDS = 5
+SAVE_SECONDS = 10
 # At a stop, the other services get this long to report their last totals.
 LINGER_SECONDS = 1.5
 
 
-def main(config: Config) -> None:
-    run, meters = config.run, metrics.Meters("exporter")
-    meters.registry.register(GpuCollector())
-    reader = metrics.SnapshotReader(run.metrics)
-    run_seconds = Counter(
-        "playmesh_run_seconds", "Time for which the run has been up.", registry=meters.registry
-    )
+class Exporter:
+    def __init__(self, config: Config) -> None:
+        self._config, self._run = config, config.run
+        self.meters = metrics.Meters("exporter")
+        registry = self.meters.registry
+        registry.register(GpuCollector())
+        self._seconds = Counter(
+            "playmesh_run_seconds", "Time for which the run has been up.", registry=registry
+        )
+        free = Gauge("playmesh_disk_free_bytes", "On the run directory's disk.", registry=registry)
+        free.set_function(lambda: shutil.disk_usage(self._run.path).free)
+        self._reader = metrics.SnapshotReader(self._run.metrics)
+        self._before = self._reader.read()
+        self._history = history.read(self._run)
+        # Grafana writes the label into queries, so it holds nothing that could end a string.
+        self._label = re.sub(r"[^\w .-]", "_", self._run.name)[:64]
 
-    def write_summary() -> None:
-        files.write_json(run.summary_file, summarise(config, reader.totals()))
+    def scraped(self) -> metrics.Totals:
+        snapshots = self._reader.read().values()
+        totals = metrics.add_up(snapshots)
+        for family in totals.families:
+            if family.name == "playmesh_selfplay_games":
+                # A process that is killed has counted games that it never saved.
+                family.samples = []
+                family.add_sample(f"{family.name}_total", {}, self._run.chunks.listing().games)
+            if family.name == "playmesh_processes":
+                live = totals.by_label(family.name, "service")
+                for service in sorted({snapshot["service"] for snapshot in snapshots} - live.keys()):
+                    family.add_sample(
+                        family.name, {"service": service, "pool": POOLS.get(service, "none")}, 0
+                    )
+        return totals.labelled(run=self._label)
 
-    async def keep_time() -> None:
-        summarised = last = time.monotonic()
+    def _note(self, span: float) -> None:
+        before, self._before = self._before, self._reader.read()
+        rates = metrics.rates(before, self._before)
+        if rates.get("playmesh_cpu_seconds_total"):  # or no process has reported twice yet
+            pulse = Pulse.of(rates)
+            self._history.add(point_of(pulse, metrics.add_up(self._before.values()), span), pulse.memory_mb)
+
+    def save(self) -> None:
+        try:
+            history.write(self._run, self._history)
+            files.write_json(self._run.summary_file, summarise(self._config, self._reader.totals()))
+        except PlaymeshError as error:
+            log.warning("%s", error)
+
+    async def keep_time(self) -> None:
+        saved = noted = last = time.monotonic()
         while True:
             await asyncio.sleep(metrics.PERIOD_SECONDS / 4)
             now = time.monotonic()
-            run_seconds.inc(now - last)
+            self._seconds.inc(now - last)
             last = now
-            if now > summarised + SUMMARY_SECONDS:
-                summarised = now
-                write_summary()
+            if now > noted + POINT_SECONDS:
+                self._note(now - noted)
+                noted = now
+            if now > saved + SAVE_SECONDS:
+                saved = now
+                self.save()
 
+    def wait_for_last_totals(self) -> None:
+        deadline = time.monotonic() + LINGER_SECONDS
+        while time.monotonic() < deadline and any(map(metrics.is_live, self._reader.read().values())):
+            time.sleep(0.05)
+
+
+def main(config: Config) -> None:
+    exporter = Exporter(config)
     with (
-        scrape.endpoint(config.settings.exporter.address, reader.totals) as address,
-        meters.published(run.metrics),
+        scrape.endpoint(config.settings.exporter.address, exporter.scraped) as address,
+        exporter.meters.published(config.run.metrics),
     ):
-        run.record_address("exporter", address)
-        lifetime.run_until_stopped(keep_time())
-    deadline = time.monotonic() + LINGER_SECONDS
-    while time.monotonic() < deadline and any(map(metrics.is_live, reader.read().values())):
-        time.sleep(0.05)
-    write_summary()
+        config.run.record_address("exporter", address)
+        lifetime.run_until_stopped(exporter.keep_time())
+    exporter.wait_for_last_totals()
+    exporter.save()

@@ -1,11 +1,14 @@
-"""summary.json: a run's settings, machine, throughput and strength, over its whole life."""
+"""What the exporter keeps of a run: a summary of its whole life, and points of its history."""
 
+import time
 from typing import Any
 
 from playmesh.runtime import machine
 from playmesh.runtime.config import Config
 from playmesh.runtime.metrics import Totals
+from playmesh.runtime.pulse import Pulse
 from playmesh.store import standings
+from playmesh.store.history import Point
 
 
 def summarise(config: Config, totals: Totals) -> dict[str, Any]:
@@ -31,3 +34,15 @@ def summarise(config: Config, totals: Totals) -> dict[str, Any]:
         "service_cpu_seconds": totals.by_label("playmesh_cpu_seconds_total", "service"),
         "strength": arena.trials[-1].model_dump() if arena.trials else None,
     }
+
+
+def point_of(pulse: Pulse, totals: Totals, span: float) -> Point:
+    means = {name: value for name, value in pulse._asdict().items() if isinstance(value, int | float)}
+    means |= {f"{service}_memory_mb": size for service, size in pulse.memory_mb.items()}
+    return Point(
+        time=time.time(),
+        seconds=totals.get("playmesh_run_seconds_total"),
+        games=int(totals.get("playmesh_selfplay_games_total")),
+        span=span,
+        means={**means, **pulse.learning, "memory_mb": sum(pulse.memory_mb.values())},
+    )

@@ -134,7 +134,11 @@ class Catalog:
         self._references[name] = served.model
         self._meters.loads.labels("loaded").inc()
         self.current = {**self.current, name: served}
-        self._meters.version.set(self.current.get(self._own_model or name, served).version)
+        if name == (self._own_model or name):
+            self._meters.version.set(version)
+            with contextlib.suppress(OSError):
+                written = self.repository.file(name, version).stat().st_mtime
+                self._meters.age.set_function(lambda: time.time() - written)
         return True
 
     def _load(self, name: str, version: int, like_reference: bool) -> Served:

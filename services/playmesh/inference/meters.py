@@ -27,13 +27,14 @@ class InferenceMeters(Meters):
         )
         self.compute_seconds = seconds("compute", "Wall time of a model call.")
         self.model_cpu = self.stage_seconds.labels("model")
-        self.errors = Counter("playmesh_inference_errors", "Failed requests.", ["code"], registry=registry)
+        self.errors = self.errors_by_code()
         self.loads = Counter(
             "playmesh_model_loads", "Versions loaded or refused.", ["result"], registry=registry
         )
         for result in ("loaded", "refused"):
             self.loads.labels(result)
         self.version = Gauge("playmesh_model_version", "The version being served.", registry=registry)
+        self.age = Gauge("playmesh_model_age_seconds", "Since that version was written.", registry=registry)
         self.workers = Gauge("playmesh_inference_workers", "Model calls side by side.", registry=registry)
         self.options = Gauge(
             "playmesh_inference_option", "Processes with each option on.", ["option"], registry=registry

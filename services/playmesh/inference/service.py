@@ -108,5 +108,8 @@ def stand_alone(settings: Settings, folder: Path) -> None:
     if not catalog.current:
         raise InputError(f"none of the models in {folder} can be served")
     meters.registry.register(GpuCollector())
-    with scrape.endpoint(settings.exporter.address, lambda: metrics.add_up([meters.snapshot()])):
+    with scrape.endpoint(
+        settings.exporter.address,
+        lambda: metrics.add_up([meters.snapshot()]).labelled(run="model repository"),
+    ):
         lifetime.run_until_stopped(_serve(settings, catalog, meters, lambda _listening: None))

@@ -117,6 +117,15 @@ def existing(options: Options) -> Config:
     return config
 
 
+def as_stored(path: Path) -> Config:
+    """A run's own settings, with nothing from the working directory or the environment."""
+    run = RunDirectory(path)
+    if not run.settings_file.exists():
+        raise InputError(f"there is no run in {path}")
+    stored = _flatten(_read_run_file(run), str(run.settings_file))
+    return Config(_validate(stored), run, frozenset(stored))
+
+
 def join(options: Options) -> Config:
     """Load, and start the run if it is new. Of services that start together, the first one does."""
     config = load(options)

@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import ctypes
-import logging
 import os
 import signal
 import sys
 import threading
 from collections.abc import Callable, Coroutine
 from typing import Any
+
+from playmesh.runtime import config, logs
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # Set by a supervisor that holds the other end of the service's standard input.
@@ -30,7 +31,7 @@ def on_stop(action: Callable[[], object]) -> None:
 def begin(service: str) -> None:
     """Call first. Until a service has something to save and says so, a stop signal ends it at once."""
     on_stop(lambda: os._exit(0))
-    log_to_stderr(service)
+    logs.to_stderr(service)
     _reuse_freed_memory()
     if os.environ.get(SUPERVISED):
         threading.Thread(target=_stop_with_supervisor, name="lifeline", daemon=True).start()
@@ -43,10 +44,12 @@ def _reuse_freed_memory() -> None:
         mallopt(M_MMAP_THRESHOLD, 8 * 2**20)
 
 
-def log_to_stderr(name: str) -> None:
-    logging.basicConfig(format=f"%(asctime)s {name:9} %(message)s", datefmt="%H:%M:%S", force=True)
-    logging.getLogger("playmesh").setLevel(logging.INFO)
-    logging.raiseExceptions = False  # a closed terminal must not stop a service from saving its work
+def join(service: str, options: config.Options) -> config.Config:
+    """Start or join the run, and keep this service's log in it."""
+    joined = config.join(options)
+    settings = joined.settings.log
+    logs.also_to_file(service, settings.format == "json", joined.run.log_file, settings.max_mb * 1e6)
+    return joined
 
 
 def _stop_with_supervisor() -> None:

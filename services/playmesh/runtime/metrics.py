@@ -32,7 +32,12 @@ SECONDS_BUCKETS = [
     10,
 ]
 # Gauges are summed over processes, except these.
-HIGHEST = {"playmesh_model_version", "playmesh_cores"}
+HIGHEST = {
+    "playmesh_model_version",
+    "playmesh_model_age_seconds",
+    "playmesh_cores",
+    "playmesh_disk_free_bytes",
+}
 
 
 class Meters:
@@ -56,6 +61,15 @@ class Meters:
         self.out_of_memory = halvings.labels(service, pool)
         self._cpu_counted = 0.0
 
+    def errors_by_code(self) -> Counter:
+        """The usual codes start at 0, since Prometheus misses the first rise of a series that is new."""
+        errors = Counter(
+            f"playmesh_{self.service}_errors", "Failed requests.", ["code"], registry=self.registry
+        )
+        for code in ("INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "RESOURCE_EXHAUSTED", "UNAVAILABLE"):
+            errors.labels(code)
+        return errors
+
     def snapshot(self, closed: bool = False) -> dict[str, Any]:
         used = time.process_time()
         self._cpu.inc(used - self._cpu_counted)
@@ -78,10 +92,12 @@ class Meters:
         done = threading.Event()
 
         def publish(closed: bool) -> None:
+            began = time.thread_time()
             try:
                 files.write_json(path, self.snapshot(closed), durable=False)
-            except PlaymeshError as error:
+            except (PlaymeshError, OSError) as error:
                 log.warning("%s", error)
+            self.stage_seconds.labels("metrics").inc(time.thread_time() - began)
 
         def repeat() -> None:
             publish(False)
@@ -142,6 +158,11 @@ class Totals(NamedTuple):
 
     def get(self, name: str, **only: str) -> float:
         return sum(self.by_label(name, "", **only).values())
+
+    def labelled(self, **labels: str) -> "Totals":
+        for family in self.families:
+            family.samples = [sample._replace(labels=labels | sample.labels) for sample in family.samples]
+        return self
 
 
 def add_up(snapshots: Iterable[dict[str, Any]]) -> Totals:

@@ -19,6 +19,7 @@ STAGE_NAMES = {
     "train": "training",
     "publish": "publishing versions",
     "arena": "the arena",
+    "metrics": "metrics",
 }
 
 
@@ -41,6 +42,7 @@ class Pulse(NamedTuple):
     service_cores: dict[str, float]
     memory_mb: dict[str, float]  # by service
     processes: dict[str, float]
+    learning: dict[str, float]  # the trainer's last losses and entropy
 
     @classmethod
     def of(cls, rates: Totals) -> "Pulse":
@@ -80,7 +82,18 @@ class Pulse(NamedTuple):
             service_cores=services,
             memory_mb={service: size / 1e6 for service, size in by("service", "memory_bytes").items()},
             processes=processes,
+            learning=_learning(rates),
         )
+
+
+def _learning(totals: Totals) -> dict[str, float]:
+    figures = {
+        f"{prefix}{head}_loss": loss
+        for split, prefix in (("training", ""), ("validation", "held_out_"))
+        for head, loss in totals.by_label("playmesh_trainer_loss", "head", split=split).items()
+    }
+    entropy = totals.by_label("playmesh_trainer_policy_entropy", "split")
+    return figures | ({"entropy": entropy["training"]} if entropy else {})
 
 
 def quantile(buckets: Mapping[str, float], share: float) -> float:

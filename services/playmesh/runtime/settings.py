@@ -138,6 +138,11 @@ class ExporterSettings(Section):
     address: Address = "127.0.0.1:8002"
 
 
+class LogSettings(Section):
+    format: Literal["text", "json"] = "text"
+    max_mb: Number = Field(default=20.0, ge=0, le=100_000)
+
+
 class AgentSettings(Section):
     address: Address = "127.0.0.1:8003"
     simulations: Integer = Field(default=512, ge=0, le=MAX_SIMULATIONS)
@@ -163,6 +168,7 @@ class Settings(Section):
     placement: PlacementSettings = PlacementSettings()
     store: StoreSettings = StoreSettings()
     exporter: ExporterSettings = ExporterSettings()
+    log: LogSettings = LogSettings()
     agent: AgentSettings = AgentSettings()
     security: SecuritySettings = SecuritySettings()
 

@@ -1,5 +1,6 @@
 """One player against a table of another, with every deal played once from each seat."""
 
+import math
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
@@ -53,6 +54,12 @@ class Outcome(NamedTuple):
         for name in ("margin", "win_rate", "ahead"):
             figures[name], figures[f"{name}_ci95"] = getattr(self, name)
         return figures
+
+
+def starts_for(game: Game, games: int, rng: Generator) -> States:
+    """Enough contests for that many games, since each is played from every seat."""
+    (one,) = game.contests(1, rng)
+    return game.contests(max(2, math.ceil(games / (len(one) * int(game.status(one).players[0])))), rng)
 
 
 async def play(

@@ -31,6 +31,9 @@ class RunDirectory:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.settings_file = path / "run.toml"
+        self.name = path.resolve().name
+        self.log_file = path / "logs" / f"{socket.gethostname()}.log"
+        self.history_file = path / "history.json"
         self.summary_file = path / "summary.json"
         self.standings_file = path / "arena" / "standings.json"
         self.checkpoints = path / "checkpoints"

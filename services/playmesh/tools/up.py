@@ -17,7 +17,6 @@ REPORT_SECONDS = 5
 
 def main(options: config.Options, duration: float | None, until_games: int | None) -> None:
     began, signals = time.monotonic(), list[None]()
-    lifetime.log_to_stderr("up")
     lifetime.on_stop(lambda: signals.append(None))
     settings = config.load(options).settings
     security.check_exposure("inference.address", settings.inference.address, settings.security)
@@ -25,7 +24,7 @@ def main(options: config.Options, duration: float | None, until_games: int | Non
     for service in ("inference", "agent", "exporter"):
         ports.check_free(f"{service}.address", getattr(settings, service).address)
     names = placement.plan(settings).processes(SERVICES)
-    _, run, _ = config.join(options)
+    _, run, _ = lifetime.join("up", options)
     with run.sole("trainer"):
         games_before = run.chunks.listing().games
     log.info(

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 
 from playmesh.inference.loader import mode_for
-from playmesh.runtime import lifetime, machine, placement
+from playmesh.runtime import lifetime, logs, machine, placement
 from playmesh.runtime.config import Options
 from playmesh.runtime.pulse import Pulse
 from playmesh.tools.bench import rivals
@@ -151,7 +151,7 @@ def show(result: dict[str, Any]) -> None:
 
 
 def main(options: Options, seconds: float, as_json: bool) -> None:
-    lifetime.log_to_stderr("bench")
+    logs.to_stderr("bench")
     lifetime.on_stop(lambda: sys.exit(1))  # by way of the clean-up below: the services may be paused
     with tempfile.TemporaryDirectory(prefix="playmesh-bench-") as folder:
         result = measure(_workload(options, Path(folder)), seconds)

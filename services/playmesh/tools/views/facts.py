@@ -1,0 +1,99 @@
+"""What a run directory says about its run, live or finished."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from playmesh.runtime import config, metrics
+from playmesh.runtime.config import Config
+from playmesh.runtime.pulse import quantile
+from playmesh.store import files, history, standings
+from playmesh.store.history import History
+from playmesh.store.standings import Trial
+
+
+class Facts(NamedTuple):
+    name: str
+    config: Config
+    totals: metrics.Totals
+    history: History
+    trials: list[Trial]
+    games: int
+    machine: dict[str, Any]  # that it last ran on
+
+    @classmethod
+    def read(cls, path: Path) -> "Facts":
+        own = config.as_stored(path)
+        run, summary = own.run, files.read_json(own.run.summary_file) or {}
+        return cls(
+            run.name,
+            own,
+            metrics.SnapshotReader(run.metrics).totals(),
+            history.read(run),
+            standings.read(run).trials,
+            run.chunks.listing().games,
+            summary.get("hardware", {}) | summary.get("software", {}),
+        )
+
+    @property
+    def seconds(self) -> float:
+        return self.totals.get("playmesh_run_seconds_total")
+
+    def curve(self, name: str) -> tuple[list[float], list[float]]:
+        """Seconds of running, and the figure's values."""
+        points = [point for point in self.history.points if name in point.means]
+        return [point.seconds for point in points], [point.means[name] for point in points]
+
+    def over_trials(self, figure: Callable[[Trial], float]) -> tuple[list[float], list[float]]:
+        """Time for which the run was stopped does not count."""
+        points = self.history.points
+        if not points:
+            return [], []
+        clock, running = [point.time for point in points], [point.seconds for point in points]
+        clock, running = [clock[0] - running[0], *clock, clock[-1] + 1], [0, *running, self.seconds]
+        return np.interp([t.time for t in self.trials], clock, running).tolist(), [*map(figure, self.trials)]
+
+    def stage_microseconds(self) -> dict[str, float]:
+        """CPU time for each evaluation, largest first."""
+        stages = self.totals.by_label("playmesh_stage_seconds_total", "stage")
+        stages["transport"] = max(self.totals.get("playmesh_cpu_seconds_total") - sum(stages.values()), 0)
+        rows = self.totals.get("playmesh_inference_batch_size_sum")
+        return {s: 1e6 * stages[s] / rows for s in sorted(stages, key=lambda s: -stages[s])} if rows else {}
+
+    def figures(self) -> dict[str, float | None]:
+        """Over the whole run."""
+
+        def ratio(part: float, whole: float) -> float | None:
+            return part / whole if whole else None
+
+        rows, calls = (self.totals.get(f"playmesh_inference_batch_size_{part}") for part in ("sum", "count"))
+        p99 = quantile(self.totals.by_label("playmesh_inference_request_seconds_bucket", "le"), 0.99)
+        return {
+            "minutes": self.seconds / 60,
+            "games": self.games,
+            "games_per_minute": ratio(60 * self.games, self.seconds),
+            "evaluations_per_second": ratio(rows, self.seconds),
+            "mean_batch": ratio(rows, calls),
+            "p99_ms": 1000 * p99 or None,
+            "rating": self.trials[-1].rating if self.trials else None,
+            "rating_ci95": self.trials[-1].rating_ci95 if self.trials else None,
+            "peak_memory_mb": self.history.peak_memory_mb.get("all"),
+        }
+
+
+FIGURE_NAMES = {
+    "minutes": "minutes of running",
+    "games": "games",
+    "games_per_minute": "games a minute",
+    "evaluations_per_second": "evaluations a second",
+    "mean_batch": "rows in a mean batch",
+    "p99_ms": "ms p99 latency",
+    "rating": "Elo above random play",
+    "peak_memory_mb": "MB peak memory",
+}
+
+
+def shown(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 100 or value == 0 else f"{value:.3g}"
