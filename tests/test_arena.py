@@ -6,7 +6,6 @@ import pytest
 
 from playmesh.arena import ratings
 from playmesh.arena.service import Arena, ArenaMeters
-from playmesh.games.blob.game import Blob
 from playmesh.runtime import config
 from playmesh.runtime.config import Options
 from playmesh.runtime.metrics import SnapshotReader
@@ -56,7 +55,7 @@ async def test_only_a_version_that_beats_the_best_becomes_the_best(finished_run,
 
     table = standings.read(run.run)
     assert table.anchors == [1, 2]
-    assert set(table.trials[-1].matches) == {*Blob().opponents(), "1", "2"}
+    assert set(table.trials[-1].matches) == {"random", "rule", "rollout", "1", "2"}
     assert table.trials[1].rating > table.trials[0].rating + table.trials[0].rating_ci95
     shown = meters.registry.get_sample_value("playmesh_arena_margin", {"opponent": "rule"})
     assert shown == table.trials[-1].matches["rule"].margin < -3

@@ -53,7 +53,7 @@ async def test_the_compiled_search_visits_what_the_plain_one_does(game):
     states, network, plan = (
         random_positions(game, 25, np.random.default_rng(0)),
         StandInNetwork(game),
-        Plan(3, 40),
+        Plan(3 if game.hidden else 1, 40),
     )
     decisions = await Search(game, network, np.random.default_rng(1)).run(states, plan)
 

@@ -80,6 +80,7 @@ def test_the_game_and_network_are_frozen_and_other_changes_are_recorded(tmp_path
     config.join(Options(tmp_path, assignments=["game.players=5", "search.worlds=2"]))
     assert load(run_dir=tmp_path).settings.search == load().settings.search  # only the trainer records these
     config.record_changes(load("search.worlds=2", run_dir=tmp_path))
+    (tmp_path / "models" / "blob" / "1").mkdir(parents=True)
     for frozen in ("game.players=4", "game.mixed=true", "network.name=blobnet"):
         with pytest.raises(InputError, match=f"{frozen.partition('=')[0]} is .* cannot change"):
             load(frozen, run_dir=tmp_path)

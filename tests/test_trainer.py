@@ -1,4 +1,3 @@
-import asyncio
 import copy
 import json
 import shutil
@@ -13,11 +12,7 @@ from playmesh.games.blob.game import Blob
 from playmesh.runtime import config, placement
 from playmesh.runtime.backend.model import Model
 from playmesh.runtime.config import Options
-from playmesh.runtime.evaluators import LocalEvaluator
-from playmesh.runtime.placement import Post
-from playmesh.search import matches
 from playmesh.search.search import Plan
-from playmesh.selfplay.cohort import Cohort
 from playmesh.store import parquet
 from playmesh.store.models import ModelRepository
 from playmesh.trainer import checkpoints, device, examples, service
@@ -28,20 +23,14 @@ from playmesh.trainer.muon import Muon
 from playmesh.trainer.publisher import Publisher
 from playmesh.trainer.service import Trainer
 from playmesh.trainer.window import Window
+from support import training
 from support.cards import hardware
 from support.toys import random_positions
-
-torch.set_num_threads(1)
+from support.training import catch_up
 
 
 def new_trainer(run_dir, *assignments):
-    return Trainer(config.join(Options(run_dir, assignments=assignments)), TrainerMeters(), Post(1))
-
-
-def catch_up(trainer):
-    trainer.look()
-    while trainer.work():
-        pass
+    return training.new_trainer(config.join(Options(run_dir, assignments=assignments)))
 
 
 @pytest.fixture
@@ -52,34 +41,11 @@ def run_with_games(finished_run, tmp_path):
 
 
 def test_selfplay_and_training_learn_blob_from_random_weights(tmp_path):
-    """The services' own parts, taking turns in one process so that the seed decides the result."""
-    run = config.join(Options(tmp_path, assignments=["trainer.replay_ratio=4"]))
-    game, trainer, rng = Blob(), Trainer(run, TrainerMeters(), Post(1)), np.random.default_rng(0)
-
-    def latest():
-        return LocalEvaluator.load(game, run.run, run.run.models.versions("blob")[-1])
-
-    async def margin_against_rule():
-        network = matches.network_player(game, latest(), Plan(1, 0), rng)
-        rule = matches.fixed_player(game.opponents()["rule"], rng)
-        return (await matches.play(game, game.contests(1000, rng), network, rule, rng)).margin.mean
-
-    async def learn():
-        cohort = Cohort(game, lambda rows: evaluator(rows), 256, rng, run.settings.selfplay.random_moves)
-        cohort._id_prefix = "seeded"  # ids decide which games are held out
-        for _ in range(25):
-            evaluator = latest()
-            batches = [
-                records for _ in range(24) if (records := await cohort.move(Plan(2, 4, value_weight=16)))
-            ]
-            counts = (sum(len(b.ids) for b in batches), sum(len(b.weight) for b in batches))
-            run.run.chunks.add("ab", *counts, parquet.to_bytes(batches))
-            catch_up(trainer)
-            trainer.publish()
-
-    assert asyncio.run(margin_against_rule()) < -2
-    asyncio.run(learn())
-    assert asyncio.run(margin_against_rule()) > 0
+    new_trainer(tmp_path)
+    run = config.load(Options(tmp_path))
+    assert training.margin_against(run, "rule") < -2
+    training.take_turns(run, Plan(2, 4, value_weight=16), rounds=25, games=256, moves=24)
+    assert training.margin_against(run, "rule", games=4000) > 0
 
 
 @pytest.mark.parametrize(
@@ -109,19 +75,17 @@ def test_an_example_is_valued_from_its_movers_seat_and_held_out_games_stay_apart
         max((finished_run / "games").iterdir(), key=lambda path: path.stat().st_size), game.shape
     )
     records = records._replace(policy=np.ones_like(records.policy))
-    training, held_out = examples.from_records(game, records, lambda states: np.zeros((len(states), 4)), 1)
-    assert len(training.states) + len(held_out.states) == len(records.weight) > 10 * len(held_out.states) > 0
+    trained, held_out = examples.from_records(game, records, lambda states: np.zeros((len(states), 4)), 1)
+    assert len(trained.states) + len(held_out.states) == len(records.weight) > 10 * len(held_out.states) > 0
 
     def deals(states):
         return [tuple(dealt) for dealt in states["dealt"]]
 
-    assert not set(deals(training.states)) & set(deals(held_out.states))
+    assert not set(deals(trained.states)) & set(deals(held_out.states))
     scores = dict(
         zip(deals(game.from_setups([*map(json.loads, records.setups)])), records.scores, strict=True)
     )
-    for deal, mover, value in zip(
-        deals(training.states), training.states["mover"], training.value, strict=True
-    ):
+    for deal, mover, value in zip(deals(trained.states), trained.states["mover"], trained.value, strict=True):
         points = np.roll(scores[deal], -mover)
         assert np.allclose(value, (points - (points.sum() - points) / 3) / 15, atol=1e-6)
 

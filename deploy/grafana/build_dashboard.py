@@ -109,7 +109,7 @@ ROWS = {
             "Good: the total is near the machine's cores, and most of it is the model, search and training.",
             {
                 "{{stage}}": rate("stage_seconds_total", "stage"),
-                "gRPC and other": f"clamp_min({rate('cpu_seconds_total')} - {rate('stage_seconds_total')}, 0)",
+                "gRPC, other": f"clamp_min({rate('cpu_seconds_total')} - {rate('stage_seconds_total')}, 0)",
             },
             stacked=True,
         ),

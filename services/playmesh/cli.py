@@ -27,16 +27,21 @@ Version = Annotated[str, Option(metavar="V", help="The model: latest, best or a 
 Simulations = Annotated[
     int, Option(min=0, max=MAX_SIMULATIONS, help="In all, per move. 0 is the bare network.")
 ]
-Players = Annotated[int | None, Option(help="At the table.  [default: game.players]")]
-Cards = Annotated[int | None, Option(help="In each hand.  [default: game.cards]")]
-Match = Annotated[bool, Option("--match", help="Whole matches, from --cards down to 1 and back.")]
+Players = Annotated[int | None, Option(help="Blob: at the table.  [default: game.players]")]
+Cards = Annotated[int | None, Option(help="Blob: in each hand.  [default: game.cards]")]
+Match = Annotated[bool, Option("--match", help="Blob: whole matches, from --cards down to 1 and back.")]
 Page = Annotated[Path, Option(metavar="FILE", help="The HTML file to write.")]
 InitFrom = Annotated[Path | None, Option(metavar="RUN", help="Start a new run from this run's weights.")]
 
 
 def _options(
     run_dir: Annotated[Path | None, Option(help="The run directory.  [default: runs/<game>]")] = None,
-    game: Annotated[str | None, Option(help="The game.  [default: blob]")] = None,
+    game: Annotated[
+        str | None,
+        Option(
+            help="blob, connect_four, othello, tic_tac_toe, open_spiel:NAME or module:Class.  [default: blob]"
+        ),
+    ] = None,
     config: Annotated[Path | None, Option(help="A settings file.  [default: playmesh.toml]")] = None,
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="SECTION.KEY=VALUE", help="A setting.")
@@ -57,7 +62,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     parameters = [*own, *shared.values()]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return app.command(function.__name__.rstrip("_"))(run)
+    return app.command(function.__name__.rstrip("_").replace("_", "-"))(run)
 
 
 def _with_init(options: Options, init_from: Path | None) -> Options:
@@ -159,7 +164,7 @@ def games(options: Options) -> None:
 def eval_(
     options: Options,
     opponent: Annotated[
-        str, Option(metavar="NAME", help="random, rule, rollout, or a version as for --version.")
+        str, Option(metavar="NAME", help="Such as random or rollout; a version; or module:function.")
     ],
     games: Annotated[
         int, Option(min=1, max=2_000_000, help="Rounded up to whole turns of the table.")
@@ -177,10 +182,10 @@ def eval_(
 ) -> None:
     """Measure a version against a table of one opponent, taking every seat in turn."""
     from playmesh.tools import evaluate
+    from playmesh.tools.table import Table
 
-    request = evaluate.Request(
-        opponent, opponent_run, version, games, simulations, players, cards, match, seed
-    )
+    table = Table(players, cards, match)
+    request = evaluate.Request(opponent, opponent_run, version, games, simulations, table, seed)
     evaluate.main(config.existing(options), request, as_json)
 
 
@@ -197,6 +202,7 @@ def analyse(
 @command
 def play(
     options: Options,
+    seat: Annotated[int, Option(min=0, help="Yours. Seat 0 is usually first to move.")] = 0,
     match: Match = False,
     players: Players = None,
     cards: Cards = None,
@@ -205,9 +211,11 @@ def play(
     seed: Annotated[int | None, Option(min=0, help="Seed for the deals and the search.")] = None,
 ) -> None:
     """Play against the network in the terminal."""
-    from playmesh.tools import play
+    from playmesh.tools.play import command
+    from playmesh.tools.table import Table
 
-    play.main(config.existing(options), play.Request(version, simulations, players, cards, match, seed))
+    table = Table(players, cards, match)
+    command.main(config.existing(options), command.Request(version, simulations, table, seat, seed))
 
 
 @command
@@ -294,3 +302,19 @@ def compare(
     from playmesh.tools.views import compare
 
     compare.main(runs, out, games, seed, as_json)
+
+
+@command
+def check_game(
+    options: Options,
+    games: Annotated[
+        int, Option(min=1, max=100_000, help="Random games to play, for a minute at most.")
+    ] = 100,
+    seed: Seed = 0,
+) -> None:
+    """Check that a game and its network keep the rules that playmesh relies on."""
+    from playmesh.tools.conformance import command
+
+    command.main(
+        config.existing(options).settings if options.run_dir else config.without_run(options), games, seed
+    )

@@ -7,16 +7,11 @@ from playmesh.search.evaluator import Prediction
 
 
 class Toy(Game):
-    encoding = 1
-
     def values(self, states):
         return self.scores(states)
 
     def encode(self, states):
         return states.view(np.uint8).reshape(len(states), -1)
-
-    def parse(self, setup, actions):
-        raise NotImplementedError
 
 
 class Nim(Toy):

@@ -55,7 +55,7 @@ class Desk:
             if first is None:
                 return
             same = [question for question in self._waiting if question.simulations == first.simulations]
-            group = same[: plan_for(self._game, first.simulations).positions_at_once]
+            group = same[: plan_for(self._game, first.simulations).positions_at_once(self._game)]
             taken = {question.answer for question in group}
             self._waiting = [question for question in self._waiting if question.answer not in taken]
             self._start(group)

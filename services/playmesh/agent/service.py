@@ -137,7 +137,7 @@ async def _serve(config: Config, game: Game, meters: AgentMeters) -> None:
 
 def main(config: Config) -> None:
     placement.enter("agent", config.settings)
-    game, meters = config.settings.game.create(), AgentMeters()
+    game, meters = config.game(), AgentMeters()
     with meters.published(config.run.metrics):
         asyncio.run(compile_kernels(game))
         lifetime.run_until_stopped(_serve(config, game, meters))

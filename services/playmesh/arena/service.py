@@ -9,6 +9,7 @@ from prometheus_client import Gauge
 
 from playmesh.arena import ratings
 from playmesh.errors import PlaymeshError
+from playmesh.games import opponents
 from playmesh.runtime import machine, placement
 from playmesh.runtime.config import Config
 from playmesh.runtime.evaluators import LocalEvaluator
@@ -27,7 +28,7 @@ MAX_TRIALS = 500  # beyond which the history is thinned
 
 class ArenaMeters(Meters):
     def __init__(self) -> None:
-        super().__init__("arena")
+        super().__init__("arena", only_stage="arena")
 
         def gauge(name: str, meaning: str, *labels: str) -> Gauge:
             return Gauge(f"playmesh_arena_{name}", meaning, labels, registry=self.registry)
@@ -57,8 +58,13 @@ class ArenaMeters(Meters):
 class Arena:
     def __init__(self, config: Config, meters: ArenaMeters) -> None:
         self._run, self._settings, self._meters = config.run, config.settings, meters
-        self._game = config.settings.game.create()
+        self._game = config.game()
         self._rng = np.random.default_rng()
+        chosen = config.settings.arena.opponents
+        names = opponents.named(self._game) if chosen == "auto" else [ratings.ZERO, *chosen]
+        self._fixed = {
+            name: matches.fixed_player(opponents.find(self._game, name), self._rng) for name in names
+        }
         self.standings = standings.read(self._run)
         self._unusable: set[int] = set()
         if self.standings.trials:
@@ -108,16 +114,14 @@ class Arena:
 
     async def _play_all(self, version: int) -> dict[str, Match]:
         player = self._network(version)
-        opponents = {
-            name: matches.fixed_player(how, self._rng) for name, how in self._game.opponents().items()
-        }
+        rivals = dict(self._fixed)
         for earlier in {*self.standings.anchors[-ANCHORS_PLAYED:], self.standings.best or 0} - {0}:
             try:
-                opponents[str(earlier)] = self._network(earlier)
+                rivals[str(earlier)] = self._network(earlier)
             except PlaymeshError as error:
                 log.warning("doing without version %d as an opponent: %s", earlier, error)
         results = {}
-        for name, opponent in opponents.items():
+        for name, opponent in rivals.items():
             starts = matches.starts_for(self._game, self._settings.arena.games, self._rng)
             outcome = await matches.play(self._game, starts, player, opponent, self._rng)
             results[name] = Match(**outcome.figures())
@@ -136,7 +140,6 @@ class Arena:
                 began = time.process_time()
                 await self.measure(version)
                 used = time.process_time() - began
-                self._meters.stage_seconds.labels("arena").inc(used)
                 # The first trial's time is mostly compilation.
                 rest = used / cores - used if len(self.standings.trials) > 1 else min(used / cores, 20)
             await asyncio.sleep(max(rest, 0))

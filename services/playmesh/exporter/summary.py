@@ -13,7 +13,7 @@ from playmesh.store.history import Point
 
 def summarise(config: Config, totals: Totals) -> dict[str, Any]:
     run, arena = config.run, standings.read(config.run)
-    listing, versions = run.chunks.listing(), run.models.versions(config.settings.game.name)
+    listing, versions = run.chunks.listing(), run.models.versions(config.settings.game.short_name)
     seconds = totals.get("playmesh_run_seconds_total")
     rows, calls = (totals.get(f"playmesh_inference_batch_size_{part}") for part in ("sum", "count"))
     return {

@@ -1,35 +1,100 @@
-"""The games that ship with playmesh. Importing this module compiles and loads none of them."""
+"""Finds games by name. Importing this module compiles and loads none of them."""
 
+import importlib.metadata
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from playmesh import plugins
 from playmesh.errors import InputError, unknown
 
 if TYPE_CHECKING:
     from playmesh.games.base import Game
 
+ENTRY_POINTS = "playmesh.games"
+OPEN_SPIEL = "open_spiel:"
+MAX_NAME = 200
+_BOARDS = {
+    "connect_four": "playmesh.games.boards.connect_four:ConnectFour",
+    "othello": "playmesh.games.boards.othello:Othello",
+    "tic_tac_toe": "playmesh.games.boards.tic_tac_toe:TicTacToe",
+}
+
 # Each game's own defaults for the settings.
-DEFAULTS: Mapping[str, Mapping[str, object]] = {
+_ANY_BOARD = {
+    "network.name": "mlp",
+    "search.worlds": 1,
+    "search.simulations": 32,
+    "search.candidates": 0,
+    "trainer.batch": 512,
+    "trainer.replay_ratio": 6,
+    "arena.games": 200,
+}
+_BUILT_IN: Mapping[str, Mapping[str, object]] = {
     "blob": {
         "network.name": "blob-towers",
         "search.worlds": 4,
         "search.simulations": 4,
         "search.candidates": 5,
     },
+    "connect_four": _ANY_BOARD | {"selfplay.games": 4096},
+    "othello": _ANY_BOARD | {"selfplay.games": 2048},
+    "tic_tac_toe": _ANY_BOARD | {"selfplay.games": 2048, "selfplay.random_moves": 0.3},
+}
+# For rules in plain Python, which take far longer than the network.
+_OTHERS = _ANY_BOARD | {
+    "search.worlds": 4,
+    "search.simulations": 16,
+    "selfplay.games": 256,
+    "trainer.batch": 256,
+    "trainer.replay_ratio": 8,
+    "trainer.window": 200_000,
+    "arena.opponents": ["random"],
 }
 
 
-def check(players: int, cards: int) -> None:
-    """Refuse settings that no game can be made from, before a run directory freezes them."""
-    if players * cards > 52:
-        raise InputError(
-            f"game.players = {players} and game.cards = {cards} need more than the deck's 52 cards"
-        )
+def defaults(name: object) -> Mapping[str, object]:
+    """Raises InputError if `name` cannot be a game's."""
+    if isinstance(name, str) and len(name) <= MAX_NAME:
+        if name in _BUILT_IN:
+            return _BUILT_IN[name]
+        if name.startswith(OPEN_SPIEL) or plugins.NAME.fullmatch(name) or name in _installed():
+            return _OTHERS
+    raise unknown("game.name", name, [*_BUILT_IN, *_installed(), "module:Class", "open_spiel:NAME"])
 
 
-def create(name: str, players: int, cards: int, mixed: bool) -> "Game":
-    if name not in DEFAULTS:
-        raise unknown("game", name, DEFAULTS)
-    from playmesh.games.blob.game import Blob
+def _installed() -> dict[str, str]:
+    return {point.name: point.value for point in importlib.metadata.entry_points(group=ENTRY_POINTS)}
 
-    return Blob(players, cards, mixed)
+
+def short_name(name: str) -> str:
+    """What a game is called in folders, models and positions."""
+    return re.sub(r"[^a-z0-9]+", "_", name.partition(":")[2].lower() or name.lower()).strip("_") or "game"
+
+
+def is_built_in(name: str) -> bool:
+    return name in _BUILT_IN
+
+
+def create(name: str, players: int = 4, cards: int = 5, mixed: bool = False) -> "Game":
+    """The last three are Blob's."""
+    from playmesh.games.base import Game
+    from playmesh.games.plain import Batched, PlainGame
+
+    if name == "blob":
+        from playmesh.games.blob.game import Blob
+
+        return Blob(players, cards, mixed)
+    with plugins.blamed_on(f"game.name = {name!r}"):
+        if name.startswith(OPEN_SPIEL):
+            from playmesh.games import open_spiel
+
+            game: Game = Batched(open_spiel.load(name.removeprefix(OPEN_SPIEL)))
+        else:
+            kind = plugins.load(name if ":" in name else _BOARDS.get(name) or _installed()[name])
+            if not (isinstance(kind, type) and issubclass(kind, Game | PlainGame)):
+                raise InputError(f"{name} is not a subclass of playmesh.api.PlainGame or playmesh.api.Game")
+            game = Batched(kind) if issubclass(kind, PlainGame) else kind()
+        game.name = short_name(name)
+        game.check_limits()
+    return game

@@ -82,7 +82,7 @@ def main(config: Config) -> None:
         post = plan.inference[number % len(plan.inference)]
         loader = Loader(settings.inference, post, meters, plan.rows_per_request(settings))
         catalog = Catalog(
-            run.models, loader, meters, own_model=settings.game.name, newest_allowed=newest_allowed
+            run.models, loader, meters, own_model=settings.game.short_name, newest_allowed=newest_allowed
         )
         lifetime.run_until_stopped(_serve(settings, catalog, meters, announce))
 

@@ -9,6 +9,7 @@ import onnx
 import torch
 from torch import nn
 
+from playmesh import plugins
 from playmesh.games.base import POLICY, ROWS, VALUE, Shape
 
 OPSET = 18
@@ -21,10 +22,14 @@ class OnnxExporter:
         traced = copy.deepcopy(network).cpu().eval()
         with torch.no_grad():
             # The tracer merges tensors that are equal, as fresh ones often are.
-            for parameter in traced.parameters():
-                parameter.uniform_()
+            for tensor in traced.state_dict().values():
+                if tensor.is_floating_point():
+                    tensor.uniform_()
         file = io.BytesIO()
-        with warnings.catch_warnings(action="ignore"):
+        with (
+            warnings.catch_warnings(action="ignore"),
+            plugins.blamed_on("the network cannot be exported to ONNX"),
+        ):
             # The TorchScript exporter: the newer one adds five seconds to every start.
             torch.onnx.export(
                 traced,
@@ -46,5 +51,6 @@ class OnnxExporter:
         """`network` must be built like the one that was traced."""
         weights = network.state_dict()
         for tensor in self._model.graph.initializer:
-            tensor.raw_data = weights[tensor.name].cpu().numpy().tobytes()
+            if tensor.name in weights:  # or it is a constant
+                tensor.raw_data = weights[tensor.name].cpu().numpy().tobytes()
         return bytes(self._model.SerializeToString())

@@ -5,16 +5,19 @@ import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import tomli_w
 from pydantic import ValidationError
 
-from playmesh import games
+from playmesh import games, plugins
 from playmesh.errors import InputError, unknown
-from playmesh.runtime.settings import KEYS, Settings
+from playmesh.runtime.settings import KEYS, GameSettings, Settings
 from playmesh.store import files
 from playmesh.store.run import FORMAT_VERSION, RunDirectory
+
+if TYPE_CHECKING:
+    from playmesh.games.base import Game
 
 CONFIG_FILE = Path("playmesh.toml")
 MAX_FILE_BYTES = 2**20
@@ -50,28 +53,53 @@ class Config(NamedTuple):
     run: RunDirectory
     chosen: frozenset[str]  # keys that some source set
 
+    def game(self) -> "Game":
+        """The run's game, unless its code has changed in a way that would mislead the run's network."""
+        from playmesh.games import fingerprint
+
+        game = self.settings.game.create()
+        if taken := files.read_json(self.run.fingerprint_file):
+            with plugins.blamed_on(f"the games in {self.run.fingerprint_file} cannot be replayed"):
+                if change := fingerprint.change(game, taken):
+                    raise InputError(
+                        f"{self.settings.game.name} has changed since the run in {self.run.path} began: "
+                        f"{change}. "
+                        "Undo that, or give another --run-dir for a new run"
+                    )
+        return game
+
 
 def load(options: Options) -> Config:
     """Writes nothing."""
     asked = _asked(options)
-    game = asked.get("game.name", Given("blob", "the default")).value
-    if not isinstance(game, str) or game not in games.DEFAULTS:
-        raise InputError(f"{asked['game.name'].source}: {unknown('game.name', game, games.DEFAULTS)}")
+    game = games.short_name(_game_of(asked)[0])
     run = RunDirectory(options.run_dir or Path(os.environ.get("PLAYMESH_RUN_DIR") or f"runs/{game}"))
     if run.path.exists() and not run.path.is_dir():
         raise InputError(f"the run directory {run.path} is a file")
     stored = _flatten(_read_run_file(run), str(run.settings_file))
     if given := asked.get("trainer.init_from"):
         asked = _inherited(given, run, stored, asked) | asked
-    settings = _validate(stored | asked)
-    values = settings.flat()
-    for key in FROZEN:
-        if key in stored and stored[key].value != values[key]:
+    if changed := [
+        key for key in FROZEN if key in stored and key in asked and asked[key].value != stored[key].value
+    ]:
+        key = changed[0]
+        if run.has_begun():
             raise InputError(
                 f"{key} is {stored[key].value!r} for the run in {run.path} and cannot change to "
-                f"{values[key]!r} ({asked[key].source}); give another --run-dir for a new run"
+                f"{asked[key].value!r} ({asked[key].source}); give another --run-dir for a new run"
             )
-    return Config(settings, run, frozenset(stored | asked))
+        if "game.name" in changed:
+            stored = {}  # a first start that failed, with another game
+    return Config(_validate(stored | asked), run, frozenset(stored | asked))
+
+
+def _game_of(layer: Layer) -> tuple[str, Mapping[str, object]]:
+    """Its name and its defaults."""
+    name, source = layer.get("game.name", Given("blob", "the default"))
+    try:
+        return name, games.defaults(name)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
 
 
 def _inherited(init_from: Given, run: RunDirectory, stored: Layer, asked: Layer) -> Layer:
@@ -131,6 +159,8 @@ def join(options: Options) -> Config:
     config = load(options)
     if config.run.settings_file.exists():
         return config
+    if not games.is_built_in(config.settings.game.name):
+        config.game()  # so that a mistake in it leaves no run behind
     files.write(config.run.settings_file, _run_file(config._replace(chosen=frozenset()), []), replace=False)
     return load(options)
 
@@ -138,7 +168,7 @@ def join(options: Options) -> Config:
 def record_changes(config: Config) -> None:
     """Make the present settings the run's own, noting what differs from before."""
     content = _read_toml(config.run.settings_file)
-    before = _validate(_flatten(_read_run_file(config.run), str(config.run.settings_file))).flat()
+    before = as_stored(config.run.path).settings.flat()
     now = datetime.datetime.now(datetime.UTC).replace(microsecond=0)
     changes = [
         {"time": now, "key": key, "from": before[key], "to": value}
@@ -243,11 +273,16 @@ def _validate(layer: Layer) -> Settings:
         if key not in KEYS:
             raise InputError(f"{given.source}: {unknown('setting', key, KEYS, always_guess=True)}")
     values = {key: given.value for key, given in layer.items()}
-    game = values.get("game.name", "blob")
-    if not isinstance(game, str) or game not in games.DEFAULTS:
-        raise unknown("game.name", game, games.DEFAULTS)
+    game, defaults = _game_of(layer)
+    for name, field in GameSettings.model_fields.items():
+        if (
+            game != "blob"
+            and name != "name"
+            and values.get(key := f"game.{name}", field.default) != field.default
+        ):
+            raise InputError(f"{layer[key].source}: {key} is for Blob, and this is {game}")
     try:
-        settings = Settings.model_validate(_nest({**games.DEFAULTS[game], **values}))
+        settings = Settings.model_validate(_nest({**defaults, **values}))
     except ValidationError as errors:
         error = errors.errors()[0]
         key = ".".join(map(str, error["loc"][:2]))

@@ -37,7 +37,7 @@ def model_metadata(game: Game) -> dict[str, str]:
     return {
         "game": game.name,
         "encoding": str(game.encoding),
-        **{k: str(v) for k, v in game.shape._asdict().items()},
+        **{k: str(v) for k, v in game.shape._asdict().items() if v is not None},
     }
 
 

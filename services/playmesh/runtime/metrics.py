@@ -43,8 +43,9 @@ HIGHEST = {
 class Meters:
     """One process's registry, with the metrics that every service has."""
 
-    def __init__(self, service: str) -> None:
-        self.service = service
+    def __init__(self, service: str, only_stage: str | None = None) -> None:
+        """`only_stage` takes all of the process's time."""
+        self.service, self._only_stage = service, only_stage
         self.registry = registry = CollectorRegistry()
         self.stage_seconds = Counter(
             "playmesh_stage_seconds", "CPU time by stage of work.", ["stage"], registry=registry
@@ -73,6 +74,8 @@ class Meters:
     def snapshot(self, closed: bool = False) -> dict[str, Any]:
         used = time.process_time()
         self._cpu.inc(used - self._cpu_counted)
+        if self._only_stage:
+            self.stage_seconds.labels(self._only_stage).inc(used - self._cpu_counted)
         self._cpu_counted = used
         families = [
             {

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
-from playmesh import games
+from playmesh import games, plugins
 from playmesh.errors import InputError
 
 if TYPE_CHECKING:
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from playmesh.search.search import Plan
 
 MAX_SIMULATIONS = 100_000
+BLOB_NETWORKS = ("blob-towers", "blob-towers-large")
+NETWORKS = ("mlp", "mlp-large", "resnet", "resnet-large", *BLOB_NETWORKS, "blobnet-small", "blobnet")
 
 
 def _check_address(address: str) -> str:
@@ -26,6 +28,12 @@ def _check_device(device: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda:[0-9]{1,3}", device):
         raise ValueError("must be auto, cpu or cuda:N")
     return device
+
+
+def _check_network(name: str) -> str:
+    if name not in NETWORKS and not plugins.NAME.fullmatch(name):
+        raise ValueError(f"must be one of {', '.join(NETWORKS)}, or module:Class")
+    return name
 
 
 def _no_booleans(value: Any) -> Any:
@@ -54,12 +62,16 @@ class GameSettings(Section):
     cards: Integer = Field(default=5, ge=1, le=13)
     mixed: bool = False
 
+    @property
+    def short_name(self) -> str:
+        return games.short_name(self.name)
+
     def create(self) -> "Game":
         return games.create(self.name, self.players, self.cards, self.mixed)
 
 
 class NetworkSettings(Section):
-    name: Literal["blob-towers", "blob-towers-large", "blobnet-small", "blobnet"]
+    name: Annotated[str, AfterValidator(_check_network)]
 
 
 class SearchSettings(Section):
@@ -122,6 +134,7 @@ class ArenaSettings(Section):
     share: Number = Field(default=0.03, ge=0, le=1)
     games: Integer = Field(default=1000, ge=16, le=1_000_000)
     gate: bool = False
+    opponents: Annotated[list[str], Field(max_length=16)] | Auto = "auto"
 
 
 class PlacementSettings(Section):
@@ -173,7 +186,14 @@ class Settings(Section):
     security: SecuritySettings = SecuritySettings()
 
     def check_combinations(self) -> None:
-        games.check(self.game.players, self.game.cards)
+        game = self.game
+        if game.players * game.cards > 52:
+            raise InputError(
+                f"game.players = {game.players} and game.cards = {game.cards} need more than the deck's 52 "
+                "cards"
+            )
+        if game.name != "blob" and self.network.name in BLOB_NETWORKS:
+            raise InputError(f"network.name = {self.network.name} is for Blob; try mlp")
         if self.arena.gate and not self.arena.share:
             raise InputError("arena.gate needs the arena, but arena.share = 0 turns it off")
         if self.inference.precision == "int8" and self.inference.device != "cpu":

@@ -11,6 +11,7 @@ from playmesh.search.search import Plan, Search
 
 BARE_WORLDS = 32  # over which the bare network's value is averaged
 MAX_CANDIDATES = 256
+MOST_TRIED = 32  # a game with more actions seldom has them all legal
 
 
 class Advice(NamedTuple):
@@ -29,7 +30,7 @@ def plan_for(game: Game, simulations: int) -> Plan:
         return Plan(1, simulations)
     if not simulations:
         return Plan(BARE_WORLDS, 0)
-    worlds = max(1, simulations // game.shape.actions)  # each just large enough to try every action
+    worlds = max(1, simulations // min(game.shape.actions, MOST_TRIED))  # each can just try every action
     candidates = min(worlds // 2, MAX_CANDIDATES) if worlds >= 8 else 0
     # With more worlds the values are less noisy, and deserve more say against the prior.
     return Plan(worlds, simulations // worlds, candidates, value_weight=min(10 + worlds / 2, 50))

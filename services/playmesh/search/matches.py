@@ -56,10 +56,11 @@ class Outcome(NamedTuple):
         return figures
 
 
-def starts_for(game: Game, games: int, rng: Generator) -> States:
+def starts_for(game: Game, games: int, rng: Generator, deal: Callable[[int], States] | None = None) -> States:
     """Enough contests for that many games, since each is played from every seat."""
-    (one,) = game.contests(1, rng)
-    return game.contests(max(2, math.ceil(games / (len(one) * int(game.status(one).players[0])))), rng)
+    deal = deal or (lambda count: game.contests(count, rng))
+    (one,) = deal(1)
+    return deal(max(2, math.ceil(games / (len(one) * int(game.status(one).players[0])))))
 
 
 async def play(
@@ -80,10 +81,13 @@ async def play(
     for at in range(0, len(states), GAMES_AT_ONCE):
         part = slice(at, at + GAMES_AT_ONCE)
         parts.append(await _play_out(game, states[part], seats[part], player, opponent, rng))
+        if game.shape.seats == 1:  # the opponent plays a game of its own, as if in a second seat
+            theirs = await _play_out(game, states[part], seats[part], opponent, opponent, rng)
+            parts[-1] = np.hstack([parts[-1], theirs])
         progress(len(parts[-1]))
     scores = np.concatenate(parts).reshape(len(contest), length, -1).sum(axis=1, dtype=np.float64)
 
-    table, rows = players[contest], np.arange(len(contest))
+    table, rows = np.maximum(players[contest], 2), np.arange(len(contest))
     seated, own = np.arange(scores.shape[1]) < table[:, None], scores[rows, seat][:, None]
     above, level = (seated & (scores > own)).sum(axis=1), (seated & (scores == own)).sum(axis=1)
 
@@ -104,7 +108,9 @@ async def _play_out(
     game: Game, states: States, seats: Array, player: Player, opponent: Player, rng: Generator
 ) -> Array:
     states = states.copy()
-    while len(live := np.flatnonzero(game.status(states).mover != OVER)):
+    for _ in range(game.longest + 1):
+        if not len(live := np.flatnonzero(game.status(states).mover != OVER)):
+            return game.scores(states)
         now = states.take(live)
         status = game.status(now)
         actions, free = status.legal.argmax(axis=1), status.legal.sum(axis=1) > 1
@@ -115,4 +121,4 @@ async def _play_out(
             if turn.any():
                 actions[turn] = await choose(now.compress(turn))
         states.put(live, game.step(now, actions))
-    return game.scores(states)
+    raise game.too_long()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from playmesh.errors import InputError
 from playmesh.games.base import CHANCE, OVER, Array, Game, States, Status, rotate
 from playmesh.search import tree
 from playmesh.search.evaluator import Evaluator, Prediction, softmax
@@ -16,7 +17,7 @@ PRIOR_WEIGHT = 0.9
 # The chance allowed for an opponent's choice that the network would never make.
 SURPRISE = 0.03
 NOISE_CONCENTRATION = 0.5
-NODES_AT_ONCE = 200_000  # about 50 MB
+NODES_AT_ONCE, EDGES_AT_ONCE = 200_000, 8_000_000  # about 60 MB each
 
 
 class Plan(NamedTuple):
@@ -29,10 +30,10 @@ class Plan(NamedTuple):
     value_weight: float = 20.0
     noise: float = 0.0
 
-    @property
-    def positions_at_once(self) -> int:
+    def positions_at_once(self, game: Game) -> int:
         """How many to search together, so that memory stays bounded."""
-        return max(1, NODES_AT_ONCE // (self.worlds * (self.simulations + 1) + 16 * self.candidates))
+        nodes = min(NODES_AT_ONCE, EDGES_AT_ONCE // game.shape.actions)
+        return max(1, nodes // (self.worlds * (self.simulations + 1) + 16 * self.candidates))
 
 
 class Decisions(NamedTuple):
@@ -67,7 +68,9 @@ class Search:
 
         With no simulations, the value alone also uses whatever else the state holds.
         """
-        size = plan.positions_at_once
+        if not self._game.hidden:
+            plan = plan._replace(worlds=1, candidates=0)
+        size = plan.positions_at_once(self._game)
         *columns, versions = zip(
             *[await self._run(states[at : at + size], plan) for at in range(0, len(states), size)],
             strict=True,
@@ -162,13 +165,15 @@ class Search:
         new = self._add(children, status, parents, actions)
         leaves: Array = new[status.mover >= 0]
         if len(over := new[status.mover == OVER]):
-            tree.finish(self._trees.nodes, self._trees.totals, over, game.values(self._states.take(over)))
+            values = game.values(self._states.take(over)).reshape(len(over), game.shape.seats)
+            tree.finish(self._trees.nodes, self._trees.totals, over, values)
         if len(rolling := new[status.mover == CHANCE]):
             self._trees.edges["prior"][rolling] = game.chances(self._states.take(rolling))
             return np.concatenate([leaves, self._expand(rolling, plan, seed)])
         return leaves
 
     def _add(self, states: States, status: Status, parents: Array, actions: Array) -> Array:
+        _check_status(self._game, status, len(states))
         first, end = self._size, self._size + len(states)
         self._reserve(end, states)
         new = np.arange(first, end)
@@ -188,6 +193,15 @@ class Search:
             for old, new in zip((*self._trees, self._states), (*trees, states), strict=True):
                 new[: self._size] = old[: self._size]
         self._trees, self._states = trees, states
+
+
+def _check_status(game: Game, status: Status, count: int) -> None:
+    """The kernels check no bounds, and a user's game may be wrong."""
+    shapes = [(count,), (count, game.shape.actions), (count,)]
+    if [
+        part.shape for part in status
+    ] != shapes or not status.mover.max() < status.players.max() <= game.shape.seats:
+        raise InputError(f"the status of {game.name} does not fit its shape; run playmesh check-game")
 
 
 def _log(probabilities: Array) -> Array:

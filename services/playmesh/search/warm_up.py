@@ -6,18 +6,20 @@ from playmesh.games.base import OVER, Array, Game
 from playmesh.search.evaluator import Prediction
 from playmesh.search.search import Plan, Search
 
+MOVES = 64
+
 
 async def compile_kernels(game: Game) -> None:
-    """Play one throw-away game, by way of the notation, searching each move."""
+    """Play a throw-away game, by way of the notation, searching each move."""
 
     async def blank(rows: Array) -> Prediction:
-        logits, values = (np.zeros((len(rows), width), np.float32) for width in game.shape[2:])
+        logits, values = (np.zeros((len(rows), width), np.float32) for width in game.shape[2:4])
         return Prediction(logits, values, 0)
 
     rng = np.random.default_rng(0)
     search, states = Search(game, blank, rng), game.start(1, rng)
     (setup,), actions = game.setups(states), list[str]()
-    while (mover := game.status(states).mover[0]) != OVER:
+    while len(actions) < MOVES and (mover := game.status(states).mover[0]) != OVER:
         if mover >= 0:
             await search.run(game.parse(setup, actions), Plan(worlds=2, simulations=2, candidates=2))
         action = game.random_actions(states, rng)

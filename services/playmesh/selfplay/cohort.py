@@ -12,8 +12,7 @@ from playmesh.games.records import NO_ACTION, Records
 from playmesh.search.evaluator import Evaluator
 from playmesh.search.search import Plan, Search
 
-# Games join over this many moves. They then end at a steady rate, and the first ones end soon.
-RAMP_MOVES = 14
+FIRST_TURNS = 64  # that there is room for; a game's `longest` can be far more than it ever takes
 
 
 class Cohort:
@@ -23,11 +22,13 @@ class Cohort:
         self.search = Search(game, evaluator, rng)
         self._game, self._rng, self._size, self._random_moves = game, rng, size, random_moves
         self._moves = self._ended = 0
+        # Games join over this many moves. They then end at a steady rate, and the first ones end soon.
+        self.ramp_moves = min(max(int(0.6 * game.longest), 1), 30)
         self._id_prefix = secrets.token_hex(10)
         self._starts = game.start(size, rng)
         self._states = self._starts.copy()
         self._turn = np.zeros(size, np.int64)
-        turns = (size, game.longest)
+        turns = (size, min(game.longest, FIRST_TURNS) + 1)
         self._actions = np.full(turns, NO_ACTION, np.int16)
         self._searched = np.zeros(turns, bool)
         self._policy = np.zeros((*turns, game.shape.actions), np.float16)
@@ -38,7 +39,7 @@ class Cohort:
     async def move(self, plan: Plan) -> Records | None:
         """Search and make one move in every game. Returns the games that have ended."""
         self._moves += 1
-        games = np.arange(min(self._size, math.ceil(self._size * self._moves / RAMP_MOVES)))
+        games = np.arange(min(self._size, math.ceil(self._size * self._moves / self.ramp_moves)))
         mover = self._game.status(self._states[: len(games)]).mover
         if len(deciding := games[mover != OVER]):
             await self._decide(deciding, plan)
@@ -63,6 +64,13 @@ class Cohort:
         self._actions[games, self._turn[games]] = actions
         self._turn[games] += 1
         self._states.put(games, self._game.step(self._states.take(games), actions))
+        if (turn := self._turn.max()) > self._game.longest:
+            raise self._game.too_long()
+        if turn == self._actions.shape[1]:
+            self._actions = _doubled(self._actions, NO_ACTION)
+            self._searched, self._policy, self._value, self._version = map(
+                _doubled, (self._searched, self._policy, self._value, self._version)
+            )
 
     def _skip_to_decisions(self, games: Array) -> None:
         """Play forced moves and chance."""
@@ -78,6 +86,8 @@ class Cohort:
 
     def _replace(self, games: Array, players: Array) -> Records:
         searched = self._searched[games]
+        owners, turns = np.nonzero(searched)
+        decisions = games[owners], turns
         records = Records(
             ids=[f"{self._id_prefix}-{self._ended + number}" for number in range(len(games))],
             setups=[
@@ -88,13 +98,17 @@ class Cohort:
             actions=self._actions[games],
             scores=self._game.scores(self._states.take(games)),
             searched=searched,
-            policy=self._policy[games][searched],
-            value=self._value[games][searched],
+            policy=self._policy[decisions],
+            value=self._value[decisions],
             weight=np.ones(searched.sum(), np.float16),
-            version=self._version[games][searched],
+            version=self._version[decisions],
         )
         self._ended += len(games)
         self._starts[games] = self._states[games] = self._game.start(len(games), self._rng)
         self._turn[games], self._actions[games], self._searched[games] = 0, NO_ACTION, False
         self._skip_to_decisions(games)
         return records
+
+
+def _doubled(turns: Array, filling: int = 0) -> Array:
+    return np.concatenate([turns, np.full_like(turns, filling)], axis=1)

@@ -61,7 +61,8 @@ class Selfplay:
     async def play(self, games: int, replica: int) -> None:
         evaluator = RemoteEvaluator(self._game, self._config, LOW_PRIORITY, replica)
         sizes = [len(part) for part in np.array_split(np.arange(games), min(placement.COHORTS, games))]
-        log.info("playing %d games at once, at %d worlds x %d simulations", games, *self._plan[:2])
+        worlds = f"{self._plan.worlds} worlds x " * self._game.hidden
+        log.info("playing %d games at once, at %s%d simulations", games, worlds, self._plan.simulations)
         try:
             async with evaluator.connected():
                 await lifetime.together(
@@ -122,7 +123,7 @@ class Selfplay:
 
 def main(config: Config) -> None:
     games = placement.enter("selfplay", config.settings).games
-    game, meters = config.settings.game.create(), SelfplayMeters()
+    game, meters = config.game(), SelfplayMeters()
     with config.run.replica("selfplay") as number, meters.published(config.run.metrics):
         asyncio.run(compile_kernels(game))
         lifetime.run_until_stopped(Selfplay(config, game, meters).play(games, number))

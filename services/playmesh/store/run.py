@@ -33,6 +33,7 @@ class RunDirectory:
         self.settings_file = path / "run.toml"
         self.name = path.resolve().name
         self.log_file = path / "logs" / f"{socket.gethostname()}.log"
+        self.fingerprint_file = path / "encoding.json"
         self.history_file = path / "history.json"
         self.summary_file = path / "summary.json"
         self.standings_file = path / "arena" / "standings.json"
@@ -41,6 +42,9 @@ class RunDirectory:
         self.chunks = Chunks(path / "games")
         self.models = ModelRepository(path / "models")
         self._pace_file = path / "live" / "pace.json"
+
+    def has_begun(self) -> bool:
+        return bool(self.models.names() or files.names(self.checkpoints))
 
     def _on_this_host(self, name: str) -> Path:
         return self.path / "live" / socket.gethostname() / name

@@ -55,7 +55,7 @@ async def _answer(game: Game, adviser: Adviser, lines: list[bytes], simulations:
 
 
 def main(config: Config, version: str, simulations: int, seed: int) -> None:
-    game = config.settings.game.create()
+    game = config.game()
     evaluator = LocalEvaluator.load(game, config.run, versions.resolve(config.run, game.name, version))
     adviser = Adviser(game, evaluator, np.random.default_rng(seed))
     for lines in batches_of_lines(sys.stdin.fileno()):

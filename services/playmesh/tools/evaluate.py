@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,8 +10,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 from playmesh.errors import InputError, unknown
-from playmesh.games.base import Game, States
-from playmesh.games.blob.game import Blob
+from playmesh.games import opponents
+from playmesh.games.base import Game
 from playmesh.runtime.config import Config
 from playmesh.runtime.evaluators import LocalEvaluator
 from playmesh.search import matches
@@ -20,6 +19,7 @@ from playmesh.search.advice import plan_for
 from playmesh.search.search import Plan
 from playmesh.store.run import RunDirectory
 from playmesh.tools import versions
+from playmesh.tools.table import Table
 
 
 class Request(NamedTuple):
@@ -28,36 +28,31 @@ class Request(NamedTuple):
     version: str
     games: int
     simulations: int
-    players: int | None
-    cards: int | None
-    match: bool
+    table: Table
     seed: int
 
 
-def _starts(game: Game, request: Request, rng: np.random.Generator) -> States:
-    assert isinstance(game, Blob)
-    (one,) = game.deal_contests(1, request.players, request.cards, request.match, rng)
-    count = max(2, math.ceil(request.games / (int(one["players"][0]) * len(one))))
-    return game.deal_contests(count, request.players, request.cards, request.match, rng)
-
-
 def _opponent(config: Config, game: Game, request: Request, rng: np.random.Generator) -> matches.Player:
-    name, fixed = request.opponent, game.opponents()
-    if name in fixed:
+    name = request.opponent
+    if not (name.isdigit() or name in ("latest", "best")):
+        if ":" not in name and name not in opponents.named(game):
+            raise unknown(
+                "opponent", name, [*opponents.named(game), "latest", "best", "a number", "module:function"]
+            )
         if request.opponent_run:
             raise InputError(f"--opponent-run goes with a version as the opponent, not with {name}")
-        return matches.fixed_player(fixed[name], rng)
-    if not (name.isdigit() or name in ("latest", "best")):
-        raise unknown("opponent", name, [*fixed, "latest", "best", "a version's number"])
+        return matches.fixed_player(opponents.find(game, name), rng)
     run = RunDirectory(request.opponent_run) if request.opponent_run else config.run
     evaluator = LocalEvaluator.load(game, run, versions.resolve(run, game.name, name))
     return matches.network_player(game, evaluator, Plan(1, 0), rng)
 
 
 def main(config: Config, request: Request, as_json: bool) -> None:
-    game = config.settings.game.create()
+    game = config.game()
     deal_rng, player_rng, opponent_rng = np.random.default_rng(request.seed).spawn(3)
-    starts = _starts(game, request, deal_rng)
+    starts = matches.starts_for(
+        game, request.games, deal_rng, lambda count: request.table.contests(game, count, deal_rng)
+    )
     opponent = _opponent(config, game, request, opponent_rng)
     version = versions.resolve(config.run, game.name, request.version)
     plan = plan_for(game, request.simulations)
@@ -73,7 +68,8 @@ def main(config: Config, request: Request, as_json: bool) -> None:
         print(json.dumps({**asked, "players": players, **outcome.figures()}))
         return
     how = f"{request.simulations} simulations a move" if request.simulations else "bare network"
-    wins = f"{starts.shape[1]}-round matches" if request.match else "games"
+    players = max(players, 2)  # a lone player is set beside its opponent
+    wins = f"{starts.shape[1]}-round matches" if request.table.match else "games"
     print(f"version {version} ({how}) against {players - 1} x {request.opponent}, {outcome.games:,} games")
     print(f"margin    {outcome.margin.mean:+.2f} ±{outcome.margin.ci95:.2f} points a game")
     print(

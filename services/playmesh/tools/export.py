@@ -10,7 +10,7 @@ from playmesh.tools import versions
 
 
 def main(config: Config, version_name: str, out: Path) -> None:
-    game, target = config.settings.game.create(), ModelRepository(out)
+    game, target = config.game(), ModelRepository(out)
     version = versions.resolve(config.run, game.name, version_name)
     LocalEvaluator.load(game, config.run, version)  # refuses a damaged file
     if version in target.versions(game.name):

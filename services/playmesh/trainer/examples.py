@@ -51,6 +51,18 @@ def from_records(
     return examples.take(np.flatnonzero(~held_out)), examples.take(np.flatnonzero(held_out))
 
 
+def augmented(game: Game, examples: Examples) -> Examples:
+    """With an equal share of the examples under each symmetry. They must be in random order."""
+    if not game.symmetries:
+        return examples
+    states, policy, shares = examples.states.copy(), examples.policy.copy(), len(game.symmetries) + 1
+    for symmetry, images in enumerate(game.symmetries):
+        part = np.arange(symmetry, len(states), shares)
+        states.put(part, game.transform(states.take(part), symmetry))
+        policy[part] = policy[part].take(np.argsort(images), axis=1)
+    return examples._replace(states=states, policy=policy)
+
+
 def value_targets(owner: Array, estimates: Array, trust: Array, outcomes: Array, td_lambda: float) -> Array:
     """V-trace returns: each game's outcome, blended backwards with the critic's later estimates.
 

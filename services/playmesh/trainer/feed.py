@@ -68,7 +68,7 @@ class Feed:
 
     def draw(self, rng: Generator) -> Examples:
         self.owed -= self._settings.batch
-        return self._training.draw(self._settings.batch, self.reach, rng)
+        return examples.augmented(self._game, self._training.draw(self._settings.batch, self.reach, rng))
 
     def draw_held_out(self, count: int, rng: Generator) -> Examples | None:
         return self._held_out.draw(count, self.reach // HELD_OUT_ONE_IN, rng) if len(self._held_out) else None

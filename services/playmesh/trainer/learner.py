@@ -90,7 +90,7 @@ class Learner:
         """For what Muon leaves. Made on first use, so that the first model need not wait for its imports."""
         if self._optimiser is None:
             self._optimiser = torch.optim.AdamW(
-                [p for p in self._parameters if not muon.suits(p)],
+                [{"params": [p for p in self._parameters if not muon.suits(p)]}],  # which may be none
                 betas=(0.9, 0.99),
                 weight_decay=WEIGHT_DECAY,
                 fused=True,
@@ -151,10 +151,15 @@ class Learner:
         span = min(AVERAGE_EVERY + self.steps / 40, MAX_AVERAGE_STEPS)
         for average, parameter in zip(self._averages, self._parameters, strict=True):
             average.lerp_(parameter, AVERAGE_EVERY / span)
+        for published, buffer in zip(self.average.buffers(), self.network.buffers(), strict=True):
+            published.copy_(buffer)  # such as batch normalisation's statistics
 
     @torch.no_grad()
     def validate(self, batch: Examples) -> Losses:
-        return self._within_memory(len(batch.weight), lambda: self._accumulate(batch))
+        self.network.eval()
+        losses = self._within_memory(len(batch.weight), lambda: self._accumulate(batch))
+        self.network.train()
+        return losses
 
     @torch.no_grad()
     def estimate(self, states: States) -> Array:

@@ -16,7 +16,7 @@ NARROWEST = 16  # output layers are narrower, and do better with AdamW
 
 
 def suits(parameter: Tensor) -> bool:
-    return parameter.ndim == 2 and min(parameter.shape) > NARROWEST
+    return parameter.ndim >= 2 and min(parameter.flatten(1).shape) > NARROWEST
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
@@ -40,5 +40,5 @@ class Muon:
         for matrix, momentum in zip(self._matrices, self.momenta, strict=True):
             if (gradient := matrix.grad) is not None:
                 momentum.lerp_(gradient, 1 - MOMENTUM)
-                update = orthogonalised(gradient.lerp(momentum, MOMENTUM))
+                update = orthogonalised(gradient.lerp(momentum, MOMENTUM).flatten(1)).reshape(matrix.shape)
                 matrix.mul_(1 - rate * self._weight_decay).sub_(update, alpha=rate)

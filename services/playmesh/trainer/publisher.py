@@ -7,31 +7,34 @@ import torch
 from torch import nn
 
 from playmesh.errors import PlaymeshError
-from playmesh.games.base import ONE, ROWS, Game
+from playmesh.games.base import ONE, ROWS, Array, Game
 from playmesh.networks.export import OnnxExporter
 from playmesh.runtime.backend.model import Model
 from playmesh.runtime.evaluators import model_metadata
 from playmesh.store.models import ModelRepository
 
 TOLERANCE = 1e-3  # of an output's largest magnitude, or of 1
-CHECK_SIZES = (1, 16)
+CHECK_ROWS = 16
 
 
 class Publisher:
-    def __init__(self, game: Game, network: nn.Module, models: ModelRepository) -> None:
+    def __init__(
+        self, game: Game, network: nn.Module, models: ModelRepository, rows: Array | None = None
+    ) -> None:
+        """Exports are checked on `rows`, or else on made-up ones."""
         self._name, self._models = game.name, models
         self._on_cpu = copy.deepcopy(network).cpu().eval()
         self._exporter = OnnxExporter(self._on_cpu, game.shape, model_metadata(game))
         # Rows of flags, which need none of the game's kernels: those may still be compiling.
-        flags = np.random.default_rng(0).integers(2, size=(max(CHECK_SIZES), game.shape.features))
-        self._rows = (ONE * flags).astype(np.uint8)
+        flags = np.random.default_rng(0).integers(2, size=(CHECK_ROWS, game.shape.features))
+        self._rows = (ONE * flags).astype(np.uint8) if rows is None else rows
 
     def publish(self, network: nn.Module) -> int:
         """Returns the new version."""
         self._on_cpu.load_state_dict(network.state_dict())
         data = self._exporter.export(self._on_cpu)
         model = Model(data)
-        for size in CHECK_SIZES:
+        for size in (1, len(self._rows)):
             with torch.no_grad():
                 expected = [output.numpy() for output in self._on_cpu(torch.from_numpy(self._rows[:size]))]
             for spec, want, got in zip(
@@ -39,7 +42,9 @@ class Publisher:
             ):
                 if not np.isfinite(want).all():
                     raise PlaymeshError(f"the network's {spec.name} is not finite, so it was not published")
-                if not np.abs(want - got).max() <= TOLERANCE * max(1, np.abs(want).max()):
+                if want.shape != got.shape or not np.abs(want - got).max() <= TOLERANCE * max(
+                    1, np.abs(want).max()
+                ):
                     raise PlaymeshError(
                         f"the ONNX export's {spec.name} differs from torch's, so it was not published"
                     )

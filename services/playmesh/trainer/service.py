@@ -1,19 +1,23 @@
 """`playmesh trainer`."""
 
+import json
 import logging
 import time
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
+from playmesh import plugins
 from playmesh.errors import InputError, PlaymeshError
+from playmesh.games import fingerprint
 from playmesh.runtime import lifetime, placement
 from playmesh.runtime.config import Config, record_changes
 from playmesh.runtime.evaluators import model_metadata
-from playmesh.store import standings
+from playmesh.store import files, standings
 from playmesh.store.run import PACE_LIFETIME_SECONDS, Pace, RunDirectory
 from playmesh.trainer import checkpoints, device
 from playmesh.trainer.feed import Feed
@@ -52,14 +56,16 @@ class Trainer:
     def __init__(self, config: Config, meters: TrainerMeters, post: placement.Post) -> None:
         self._config, self._run, self._meters = config, config.run, meters
         self._settings = settings = config.settings.trainer
-        self._game = game = config.settings.game.create()
+        self._game = game = config.game()
         self._built_for = {**model_metadata(game), "network.name": config.settings.network.name}
         network = config.settings.network.name
         self.learner = Learner(game, network, settings, device.choose(game, network, settings, post, meters))
         self.learner.on_out_of_memory = meters.out_of_memory.inc
         self.feed = Feed(game, self._run.chunks, settings, self.learner)
-        self._resume()
+        # First, since a network that cannot be exported must not begin a run, which would freeze its name.
         self._publisher = Publisher(game, self.learner.average, self._run.models)
+        is_new = not self._resume()
+        record_changes(config)
         self._rng = np.random.default_rng([settings.seed, self.learner.steps])
         self._unpublished: deque[Losses] = deque(maxlen=1000)
         self._step_seconds: deque[float] = deque(maxlen=200)
@@ -67,30 +73,36 @@ class Trainer:
         self._saved_steps = self.learner.steps
         if not self._run.models.versions(game.name):
             log.info("published version %d", self._publisher.publish(self.learner.average))
+        if is_new:
+            self._save()
+        if not self._run.fingerprint_file.exists():
+            files.write(self._run.fingerprint_file, json.dumps(fingerprint.take(game)).encode())
 
-    def _resume(self) -> None:
+    def _resume(self) -> bool:
+        """Whether the run has a checkpoint of its own."""
         if state := checkpoints.load_newest(self._run.checkpoints):
-            self._check_fit(state["built_for"], self._run.path)
-            self.learner.restore(state)
+            self._restore(state, self._run.path)
             self.feed.positions, self.feed.owed = state["positions"], state["owed"]
             log.info("resumed at step %d", self.learner.steps)
-            return
+            return True
         if source := self._settings.init_from:
             state = checkpoints.load_newest(RunDirectory(Path(source)).checkpoints)
             if state is None:
                 raise InputError(f"trainer.init_from: there is no checkpoint in {source}")
-            self._check_fit(state["built_for"], Path(source))
-            self.learner.restore({**state, "network": state["average"], "optimiser": None, "steps": 0})
+            self._restore({**state, "network": state["average"], "optimiser": None, "steps": 0}, Path(source))
         log.info("starting from %s", f"the weights of {source}" if source else "random weights")
-        self._save()
+        return False
 
-    def _check_fit(self, theirs: dict[str, str], source: Path) -> None:
+    def _restore(self, state: dict[str, Any], source: Path) -> None:
+        theirs = state["built_for"]
         for key, ours in reversed(self._built_for.items()):
             if theirs.get(key) != ours:
                 raise InputError(
                     f"the weights in {source} do not fit this run: they have {key} {theirs.get(key)}, "
                     f"not {ours}. The game.* and network.* settings must agree"
                 )
+        with plugins.blamed_on(f"the network has changed since the weights in {source} were saved"):
+            self.learner.restore(state)
 
     def run(self, stopped: Callable[[], bool]) -> None:
         chores = [
@@ -184,6 +196,5 @@ def main(config: Config) -> None:
     meters, signals = TrainerMeters(), list[None]()
     with config.run.sole("trainer"), meters.published(config.run.metrics):
         trainer = Trainer(config, meters, post)
-        record_changes(config)
         lifetime.on_stop(lambda: signals.append(None))
         trainer.run(lambda: bool(signals))

@@ -133,7 +133,7 @@ class Blob(Game):
         return self.deal_contests(count, None, None, False, rng)
 
     def opponents(self) -> Mapping[str, Strategy]:
-        return {**super().opponents(), "rule": _rule, "rollout": self._rollout}
+        return {"rule": _rule, "rollout": self._rollout}
 
     def _rollout(self, states: States, rng: Generator) -> Array:
         return opponents.rollout_all(self.sample_worlds(states, opponents.ROLLOUT_WORLDS, rng))

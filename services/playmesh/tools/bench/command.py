@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 ROUNDS = 3
 NAIVE_WORKERS = 4
 GPU_TARGET = 0.7
-# The workload, where the user's settings are silent.
+# Blob's workload, where the user's settings are silent.
 REFERENCE: dict[str, Any] = {
     "network.name": "blobnet-small",
     "search.worlds": 3,
@@ -38,8 +38,9 @@ REFERENCE: dict[str, Any] = {
 def _workload(options: Options, folder: Path) -> Workload:
     asked = asked_for(options, folder / "none")
     placement.plan(asked.settings)
+    reference = REFERENCE if asked.settings.game.name == "blob" else {}
     values = asked.settings.flat() | {
-        key: value for key, value in REFERENCE.items() if key not in asked.chosen
+        key: value for key, value in reference.items() if key not in asked.chosen
     }
     game = asked.settings.game.create()
     return Workload(values, fresh_model(game, values["network.name"], values["trainer.seed"], folder))

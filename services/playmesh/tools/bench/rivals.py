@@ -16,7 +16,7 @@ from playmesh.runtime import config as configuration
 from playmesh.runtime.config import Config, Options
 from playmesh.runtime.evaluators import LocalEvaluator, RemoteEvaluator
 from playmesh.search.evaluator import Evaluator, Prediction
-from playmesh.selfplay.cohort import RAMP_MOVES, Cohort
+from playmesh.selfplay.cohort import Cohort
 
 Maker = Callable[[Config, Game], AbstractAsyncContextManager[Evaluator]]
 
@@ -66,10 +66,10 @@ async def own_onnx_model(config: Config, game: Game) -> AsyncIterator[Evaluator]
 
 async def _play(rival: Rival, options: Options, seconds: float, all_ready: Any) -> float:
     config = configuration.load(options)
-    game, plan = config.settings.game.create(), config.settings.search.plan()
+    game, plan = config.game(), config.settings.search.plan()
     async with rival.evaluator(config, game) as evaluator:
         cohort = Cohort(game, evaluator, rival.games, np.random.default_rng())
-        for _ in range(2 * RAMP_MOVES):
+        for _ in range(2 * cohort.ramp_moves if rival.games > 1 else 2):
             await cohort.move(plan._replace(simulations=2))
         all_ready.wait()
         began, rows = time.perf_counter(), cohort.search.cost.rows

@@ -38,7 +38,7 @@ class Workload(NamedTuple):
 
     def new_run(self, folder: Path) -> Config:
         run = config.join(self.options(folder))
-        run.run.models.publish(run.settings.game.name, 1, self.model)
+        run.run.models.publish(run.settings.game.short_name, 1, self.model)
         return run
 
 

@@ -216,8 +216,8 @@ def main(options: Options, out: Path, games: int, seconds: float, as_json: bool)
         asked = asked_for(options, folder / "none")
         settings = asked.settings
         placement.plan(settings)
-        if versions := asked.run.models.versions(settings.game.name):
-            model = asked.run.models.file(settings.game.name, versions[-1]).read_bytes()
+        if versions := asked.run.models.versions(settings.game.short_name):
+            model = asked.run.models.file(settings.game.short_name, versions[-1]).read_bytes()
         else:
             model = fresh_model(settings.game.create(), settings.network.name, settings.trainer.seed, folder)
         (file := folder / "model.onnx").write_bytes(model)

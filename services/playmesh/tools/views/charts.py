@@ -60,7 +60,8 @@ def learning(runs: Sequence[Facts]) -> list[Chart]:
             _curves(
                 runs,
                 f"{head.capitalize()} loss",
-                f"How far the network is from {target}. Held-out games should stay close to training.",
+                f"How far the network is from {target}. It can rise as play gets sharper. "
+                "Held-out games should stay close to training.",
                 unit,
                 {f"{head}_loss": "training", f"held_out_{head}_loss": "held-out games"},
             )

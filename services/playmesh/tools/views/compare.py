@@ -25,10 +25,10 @@ MAX_RUNS = 8
 
 def _head_to_head(first: Facts, other: Facts, games: int, seed: int) -> dict[str, Any]:
     """The other run's latest version, against a table of the first's. Both play as bare networks."""
-    game, rng = first.config.settings.game.create(), np.random.default_rng(seed)
+    game, rng = first.config.game(), np.random.default_rng(seed)
 
     def player(facts: Facts) -> matches.Player:
-        run, name = facts.config.run, facts.config.settings.game.name
+        run, name = facts.config.run, facts.config.settings.game.short_name
         if name != game.name:
             raise InputError("they play different games")
         evaluator = LocalEvaluator.load(game, run, versions.resolve(run, name, "latest"))

@@ -74,9 +74,8 @@ def main(options: Options, out: Path, result_files: Sequence[Path]) -> None:
     else:
         run = Facts.read(config.existing(options).run.path)
         settings, figures = run.config.settings, run.figures()
-        subtitle = (
-            f"The network {settings.network.name}, learning {settings.game.name} by playing against itself."
-        )
+        game = settings.game.short_name
+        subtitle = f"The network {settings.network.name}, learning {game} by playing against itself."
         headline = {meaning: shown(figures[name]) for name, meaning in FIGURE_NAMES.items()}
         page.write(out, run.name, subtitle, headline, [*_sections(run), *measured])
     print(out)

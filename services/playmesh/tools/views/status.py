@@ -29,11 +29,11 @@ def status(config: Config, before: Snapshots, after: Snapshots) -> dict[str, Any
     pulse = Pulse.of(metrics.rates(before, after))
     return {
         "run": run.name,
-        "game": config.settings.game.name,
+        "game": config.settings.game.short_name,
         "running": running,
         "seconds": totals.get("playmesh_run_seconds_total"),
         "games": run.chunks.listing().games,
-        "version": max(run.models.versions(config.settings.game.name), default=None),
+        "version": max(run.models.versions(config.settings.game.short_name), default=None),
         "strength": trials[-1].model_dump() if trials else None,
         "disk_free_gb": shutil.disk_usage(run.path).free / 1e9,
         "bottleneck": bottleneck(pulse)._asdict() if running else None,

@@ -1,33 +1,20 @@
-"""`playmesh play`: a person at a table of networks, in the terminal."""
+"""A table of Blob, with cards as people know them."""
 
 import asyncio
-from typing import NamedTuple
 
 import numpy as np
 from rich.console import Console
 
 from playmesh.errors import InputError
-from playmesh.games.base import OVER, States
+from playmesh.games.base import OVER, Game, States
 from playmesh.games.blob import notation, rules
 from playmesh.games.blob.game import Blob
-from playmesh.runtime.config import Config
-from playmesh.runtime.evaluators import LocalEvaluator
 from playmesh.search.advice import Advice, Adviser
-from playmesh.tools import versions
 
 YOU = 0
 SYMBOLS = {"S": "♠", "H": "♥", "C": "♣", "D": "♦"}
 SUIT_NAMES = {"S": "spades", "H": "hearts", "C": "clubs", "D": "diamonds"}
 HELP = "Type a bid (2) or a card (td, 10d, T♦). `hint` asks the network, and `quit` leaves."
-
-
-class Request(NamedTuple):
-    version: str
-    simulations: int
-    players: int | None
-    cards: int | None
-    match: bool
-    seed: int | None
 
 
 class Quit(Exception):
@@ -113,21 +100,16 @@ class Table:
                     self.console.print(f"No: {str(error).replace(f'seat {YOU}', 'your seat')}.", markup=False)
 
 
-def main(config: Config, request: Request) -> None:
-    game, rng = config.settings.game.create(), np.random.default_rng(request.seed)
+def play(game: Game, adviser: Adviser, rounds: States, simulations: int) -> None:
     assert isinstance(game, Blob)
-    (rounds,) = game.deal_contests(1, request.players, request.cards, request.match, rng)
-    version = versions.resolve(config.run, game.name, request.version)
-    table = Table(
-        game, Adviser(game, LocalEvaluator.load(game, config.run, version), rng), request.simulations
-    )
+    table = Table(game, adviser, simulations)
     say, totals = table.console.print, np.zeros(rounds["players"][0], int)
-    say(f"You are seat {YOU}, against version {version}. An exact bid scores 10 plus the bid.\n{HELP}")
+    say(f"An exact bid scores 10 plus the bid.\n{HELP}")
     try:
         for number in range(len(rounds)):
             say(f"\n[bold]Round {number + 1} of {len(rounds)}[/bold]")
             totals += table.play_round(rounds[number : number + 1])
-            if request.match:
+            if len(rounds) > 1:
                 say("Totals: " + ", ".join(f"{_seat(seat)} {points}" for seat, points in enumerate(totals)))
     except Quit:
         say("\nLeft the table.")

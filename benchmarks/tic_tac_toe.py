@@ -1,0 +1,38 @@
+"""Counts the move sequences that beat a run's bare network: python benchmarks/tic_tac_toe.py RUN"""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from playmesh.games.base import OVER
+from playmesh.runtime import config
+from playmesh.runtime.evaluators import LocalEvaluator
+from playmesh.search import matches
+from playmesh.search.search import Plan
+from playmesh.tools import versions
+
+
+async def main(path):
+    own, rng = config.as_stored(path), np.random.default_rng(0)
+    game = own.game()
+    evaluator = LocalEvaluator.load(game, own.run, versions.resolve(own.run, game.name, "latest"))
+    network = matches.network_player(game, evaluator, Plan(1, 0), rng)
+    for seat in (0, 1):
+        states, results = game.start(1, rng), []
+        while len(states):
+            status = game.status(states)
+            if status.mover[0] == seat:
+                states = game.step(states, await network(states))
+            else:
+                owners, actions = np.nonzero(status.legal)
+                states = game.step(states[owners], actions)
+            over = game.status(states).mover == OVER
+            results += game.values(states[over])[:, seat].tolist()
+            states = states[~over]
+        print(f"in seat {seat}, it loses {results.count(-1)} of {len(results)} sequences")
+
+
+if __name__ == "__main__":
+    asyncio.run(main(Path(sys.argv[1])))

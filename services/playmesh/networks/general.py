@@ -1,0 +1,79 @@
+"""Networks for any game."""
+
+import math
+from collections.abc import Callable
+
+from torch import Tensor, nn
+
+from playmesh.errors import InputError
+from playmesh.games.base import ONE, Shape
+
+
+class _Residual(nn.Module):
+    def __init__(self, layer: Callable[[], nn.Linear | nn.Conv2d]) -> None:
+        super().__init__()
+        self.first, self.second = layer(), layer()
+        # A block starts as the identity, so that deep stacks train without normalisation.
+        nn.init.zeros_(self.second.weight)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        result: Tensor = hidden + self.second(self.first(hidden).relu())
+        return result.relu()
+
+
+def _dense_trunk(features: int, width: int, blocks: int) -> nn.Module:
+    stack = (_Residual(lambda: nn.Linear(width, width)) for _ in range(blocks))
+    return nn.Sequential(nn.Linear(features, width), nn.ReLU(), *stack)
+
+
+class _Heads(nn.Module):
+    """With hidden features, the value gets a trunk of its own, so that the policy cannot see them."""
+
+    def __init__(self, shape: Shape, trunk: nn.Module, width: int) -> None:
+        super().__init__()
+        self.view, self.trunk = shape.view, trunk
+        self.critic = _dense_trunk(shape.features, width, 2) if shape.features > shape.view else None
+        self.policy, self.value = nn.Linear(width, shape.actions), nn.Linear(width, shape.seats)
+
+    def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        numbers = rows.float() * (1 / ONE)
+        seen = self.trunk(numbers if self.critic is None else numbers[:, : self.view])
+        return self.policy(seen), self.value(seen if self.critic is None else self.critic(numbers)).tanh()
+
+
+def mlp(shape: Shape, width: int, blocks: int) -> nn.Module:
+    return _Heads(shape, _dense_trunk(shape.view, width, blocks), width)
+
+
+class _BoardTrunk(nn.Module):
+    def __init__(
+        self, board: tuple[int, int, int], view: int, channels: int, blocks: int, width: int
+    ) -> None:
+        super().__init__()
+        self.board, self.cells = board, math.prod(board)
+        self.stem = nn.Conv2d(board[0], channels, 3, padding=1)
+        # Features that are not on the board shift whole channels.
+        self.extras = nn.Linear(view - self.cells, channels) if view > self.cells else None
+        self.blocks = nn.Sequential(
+            *(_Residual(lambda: nn.Conv2d(channels, channels, 3, padding=1)) for _ in range(blocks)),
+            nn.Conv2d(channels, channels // 4, 1),
+            nn.ReLU(),
+            nn.Flatten(),
+            nn.Linear(channels // 4 * board[1] * board[2], width),
+            nn.ReLU(),
+        )
+
+    def forward(self, numbers: Tensor) -> Tensor:
+        hidden = self.stem(numbers[:, : self.cells].reshape(-1, *self.board))
+        if self.extras is not None:
+            hidden = hidden + self.extras(numbers[:, self.cells :])[:, :, None, None]
+        result: Tensor = self.blocks(hidden.relu())
+        return result
+
+
+def resnet(shape: Shape, channels: int, blocks: int, width: int) -> nn.Module:
+    if shape.board is None:
+        raise InputError(
+            "a convolutional network needs a game that declares its `board`; try network.name=mlp"
+        )
+    return _Heads(shape, _BoardTrunk(shape.board, shape.view, channels, blocks, width), width)

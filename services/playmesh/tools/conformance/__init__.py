@@ -1,0 +1,1 @@
+"""`playmesh check-game`: the rules that every game and network must keep."""

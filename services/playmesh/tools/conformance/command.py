@@ -1,0 +1,63 @@
+"""Runs the checks, and reports the first rule that is broken."""
+
+import json
+import time
+
+import numpy as np
+
+from playmesh import plugins
+from playmesh.errors import InputError, PlaymeshError
+from playmesh.games.base import Game, States
+from playmesh.runtime.settings import Settings
+from playmesh.tools.conformance.rules import Broken, Walk
+
+MAX_SECONDS = 60  # then no further game is begun
+
+
+def _failure(error: Exception, where: str = "") -> PlaymeshError:
+    rule = (
+        str(error) if isinstance(error, Broken | InputError) else f"an exception: {plugins.describe(error)}"
+    )
+    return PlaymeshError(f"broken: {rule}{where}")
+
+
+def check_rules(game: Game, games: int, seed: int) -> tuple[States, list[str]]:
+    """Some positions, and the lines to print. Raises PlaymeshError if a rule is broken."""
+    walk, played, began = Walk(game, np.random.default_rng(seed)), 0, time.monotonic()
+    try:
+        while played < games and time.monotonic() < began + MAX_SECONDS:
+            walk.play_game()
+            played += 1
+    except Exception as error:
+        setup = {} if walk.setup is None else {"setup": walk.setup}
+        position = json.dumps({"game": game.name, **setup, "actions": walk.moves})
+        raise _failure(error, f"\nThese moves lead to it: {position}") from None
+    try:
+        positions = walk.check_together()
+    except Exception as error:
+        raise _failure(error) from None
+    lines = [
+        f"ok    {game.name}: {played} random games, of {len(walk.played) / played:.1f} actions on average"
+    ]
+    if not walk.results_vary:
+        lines.append("note  every game had the same values, so there may be nothing to learn from")
+    return positions, lines
+
+
+def check_network(game: Game, name: str, positions: States) -> str:
+    from playmesh.tools.conformance import network
+
+    try:
+        parameters = network.check(game, name, game.encode(positions))
+    except Exception as error:
+        raise _failure(error) from None
+    return (
+        f"ok    {name}: {parameters:,} parameters on {game.shape.features} features; its ONNX export matches"
+    )
+
+
+def main(settings: Settings, games: int, seed: int) -> None:
+    game = settings.game.create()
+    positions, lines = check_rules(game, games, seed)
+    print(*lines, sep="\n", flush=True)
+    print(check_network(game, settings.network.name, positions))

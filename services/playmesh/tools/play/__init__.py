@@ -1,0 +1,1 @@
+"""`playmesh play`: a person against the network, in the terminal."""

@@ -1,0 +1,197 @@
+"""Users' games, OpenSpiel's and the board games, through settings, training and the commands."""
+
+import asyncio
+import io
+import json
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+from playmesh import games
+from playmesh.errors import InputError
+from playmesh.games import opponents
+from playmesh.runtime import config
+from playmesh.runtime.config import Options
+from playmesh.runtime.evaluators import LocalEvaluator
+from playmesh.search import matches
+from playmesh.search.search import Plan, Search
+from playmesh.tools import games as stored
+from playmesh.tools.play import command as play
+from playmesh.tools.table import Table
+from support import meshes, training
+from support.meshes import ROOT, playmesh
+from support.plain_games import HighCard, Stroll
+from support.toys import Nim, StandInNetwork
+
+HIGH_CARD, STROLL = "support.plain_games:HighCard", "support.plain_games:Stroll"
+
+
+def test_the_tutorial_works_as_written(tmp_path):
+    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.S)
+    for _, text in blocks[:-1]:
+        (tmp_path / text.split()[1]).write_text(text)
+    ports = {key: value for key, value in meshes.QUICK_SETTINGS.items() if key.endswith("address")}
+    environment, outputs = meshes.environment(ports), []
+    for line in blocks[-1][1].splitlines():
+        typed = "hint\nfly\n" + "roll\nhold\n" * 200
+        done = subprocess.run(
+            line, shell=True, cwd=tmp_path, env=environment, input=typed, text=True, capture_output=True
+        )
+        assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+        outputs.append(done.stdout + done.stderr)
+    checked, trained, against_random, _, analysed, played = outputs
+    assert checked.count("ok ") == 2 and "against pig:hold_at_10" in trained
+    assert float(re.search(r"win rate +([\d.]+)%", against_random)[1]) > 56
+    assert set(json.loads(analysed)["policy"]) == {"roll", "hold"}
+    assert all(words in played for words in ("Hint: roll", "No: 'fly' is not one of", "Scores: you "))
+
+    source = tmp_path / "pig.py"
+    source.write_text(source.read_text().replace("self.pot / 8", "self.pot / 4.0"))
+    for command in (["eval", "--opponent=random"], ["up"]):
+        assert (
+            "pig:Pig has changed since" in playmesh(*command, cwd=tmp_path, env=environment, expect=2).stderr
+        )
+
+
+@pytest.mark.parametrize(
+    ("name", "rounds", "margin"),
+    [("tic_tac_toe", 10, 0.5), (HIGH_CARD, 6, 0.2), ("open_spiel:breakthrough(rows=4,columns=3)", 8, 0.4)],
+)
+def test_a_game_is_learned_from_random_weights_and_its_stored_games_replay(
+    tmp_path, capsys, name, rounds, margin
+):
+    run = config.join(Options(tmp_path, name, assignments=["trainer.batch=128", "trainer.replay_ratio=12"]))
+    training.take_turns(run, Plan(2, 12), rounds, games=64, moves=12)
+    assert training.margin_against(run, "random") > margin
+    stored.main(run)
+    game, lines = run.game(), [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert len(lines) == run.run.chunks.listing().games
+    for line in lines[-20:]:
+        assert game.scores(game.parse(None, line["actions"]))[0].tolist() == line["scores"]
+
+
+def test_games_longer_than_the_first_room_for_them_are_stored_whole(tmp_path, capsys):
+    run = config.join(Options(tmp_path, STROLL))
+    training.take_turns(run, Plan(1, 1), rounds=1, games=2, moves=101)
+    stored.main(run)
+    assert len(json.loads(capsys.readouterr().out)["actions"]) == 100
+
+
+def test_a_person_plays_a_board_game_from_the_second_seat(tmp_path, capsys, monkeypatch):
+    run = config.join(Options(tmp_path, "connect_four"))
+    training.new_trainer(run)
+    monkeypatch.setattr("sys.stdin", io.StringIO("".join(f"{n}\n" for n in range(1, 8)) * 30))
+    play.main(run, play.Request("latest", 16, Table(), seat=1, seed=0))
+    text = capsys.readouterr().out
+    assert text.index("Seat 0: ") < text.index("1 2 3 4 5 6 7") and "Scores: seat 0 " in text
+    with pytest.raises(InputError, match="are for Blob"):
+        play.main(run, play.Request("latest", 16, Table(players=3), seat=0, seed=0))
+
+
+async def test_the_search_of_a_plain_game_cannot_see_hidden_cards():
+    game = games.create(HIGH_CARD)
+    policies = [
+        (await Search(game, StandInNetwork(game), np.random.default_rng(0)).run(state, Plan(8, 4))).policy
+        for state in (game.parse(None, deal) for deal in ("201", "231"))
+    ]
+    assert (policies[0] == policies[1]).all()
+
+
+async def test_a_users_opponent_plays_and_a_lone_player_is_set_beside_it():
+    game, rng = games.create(STROLL), np.random.default_rng(0)
+
+    def player(name):
+        return matches.fixed_player(opponents.find(game, name), rng)
+
+    starts = matches.starts_for(game, 10, rng)
+    outcome = await matches.play(
+        game, starts, player("support.plain_games:always_right"), player("random"), rng
+    )
+    assert outcome.win_rate.mean == 1 and outcome.margin.mean > 0.8
+    with pytest.raises(InputError, match="chose 2, which was not legal"):
+        await player("support.plain_games:off_the_road")(starts[0])
+
+
+async def test_a_status_that_does_not_fit_never_reaches_a_kernel():
+    class Wide(Nim):
+        def status(self, states):
+            return super().status(states)._replace(players=np.full(len(states), 9, np.int8))
+
+    with pytest.raises(InputError, match="does not fit its shape"):
+        await Search(Wide(), StandInNetwork(Nim()), np.random.default_rng(0)).run(
+            Nim().start(1, None), Plan(1, 4)
+        )
+
+
+def test_an_installed_package_can_name_a_game(tmp_path, monkeypatch):
+    (info := tmp_path / "cards-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: cards\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(f"[playmesh.games]\nhigh-card = {HIGH_CARD}\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    loaded = config.load(Options(game="high-card"))
+    assert (loaded.run.name, loaded.game().name) == ("high_card", "high_card")
+    assert isinstance(loaded.game().start(1, None)[0], HighCard)
+
+
+class Unfinished(Stroll):
+    actions = 10**6
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("conect_four", "did you mean connect_four"),
+        ("absent:Game", "cannot import absent from"),
+        ("support.plain_games:Strol", "plain_games.py has no Strol"),
+        ("os:system", "is not a subclass"),
+        ("support.toys:Toy", "abstract class"),
+        ("test_any_game:Unfinished", "its actions must be a whole number from 1 to 32767"),
+        ("open_spiel:breakthru", "did you mean breakthrough"),
+        ("open_spiel:breakthrough(size=3)", "Unknown parameter 'size'"),
+        ("open_spiel:matrix_rps", "do not take turns"),
+        ("open_spiel:negotiation", "cannot be replayed"),
+        ("open_spiel:phantom_ttt", "a search would cheat"),
+    ],
+)
+def test_a_game_that_cannot_be_played_is_refused_with_the_reason_and_leaves_no_run(
+    tmp_path, capfd, name, cause
+):
+    with pytest.raises(InputError, match=cause):
+        config.join(Options(tmp_path, name))
+    assert not list(tmp_path.iterdir()) and not capfd.readouterr().err
+
+
+@pytest.mark.parametrize("assignment", ["game.players=2", "network.name=blob-towers"])
+def test_blobs_settings_are_refused_for_other_games(assignment):
+    with pytest.raises(InputError, match="is for Blob"):
+        config.load(Options(game="othello", assignments=[assignment]))
+
+
+def test_a_network_that_cannot_be_built_does_not_freeze_the_run(tmp_path):
+    with pytest.raises(InputError, match="declares its `board`"):
+        training.new_trainer(config.join(Options(tmp_path, STROLL, assignments=["network.name=resnet"])))
+    training.new_trainer(config.join(Options(tmp_path, STROLL, assignments=["network.name=mlp"])))
+    assert config.as_stored(tmp_path).settings.network.name == "mlp"
+
+
+def test_batch_statistics_reach_the_published_version(tmp_path):
+    run = config.join(Options(tmp_path, HIGH_CARD, assignments=["network.name=test_check_game:Normalised"]))
+    trainer = training.take_turns(run, Plan(1, 2), rounds=1, games=128, moves=12)
+    game = run.game()
+    rows = game.encode(game.parse(None, "201"))
+    published = asyncio.run(training.latest(run)(rows)).logits
+    first = asyncio.run(LocalEvaluator.load(game, run.run, 1)(rows)).logits
+    assert trainer.learner.average.body[0].running_mean.any() and not np.allclose(published, first)
+
+
+def test_the_manual_gives_each_games_defaults():
+    text = (ROOT / "docs" / "games.md").read_text()
+    rows = re.findall(r"^\| `(\w+\.\w+)` \| (`.*`) \|$", text, re.M)
+    for column, name in enumerate(["connect_four", "othello", "tic_tac_toe", STROLL]):
+        listed = [f"{key}={values.split(' | ')[column].strip('`')}" for key, values in rows]
+        assert games.defaults(name).keys() <= {key for key, _ in rows}
+        assert config.without_run(Options(game=name, assignments=listed)) == config.without_run(
+            Options(game=name)
+        )

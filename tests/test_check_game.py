@@ -1,0 +1,164 @@
+"""`check-game` passes what ships, and catches a planted fault of each kind."""
+
+import copy
+import json
+import random
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from playmesh import games, networks
+from playmesh.api import OVER
+from playmesh.errors import PlaymeshError
+from playmesh.games.boards.tic_tac_toe import TicTacToe
+from playmesh.games.plain import Batched, PlainGame
+from playmesh.runtime import settings
+from playmesh.tools.conformance.command import check_network, check_rules
+from support.plain_games import HighCard, Stroll
+from support.toys import Gamble, Nim
+
+HIGH_CARD = "support.plain_games:HighCard"
+
+
+@pytest.mark.parametrize(
+    ("name", "network"),
+    [
+        ("blob", "blob-towers"),
+        ("blob", "mlp"),
+        ("connect_four", "resnet"),
+        ("othello", "resnet"),
+        ("tic_tac_toe", "mlp"),
+        ("open_spiel:breakthrough(rows=5,columns=4)", "resnet"),
+        ("open_spiel:leduc_poker(players=3)", "mlp"),
+        ("open_spiel:pig(winscore=10)", "mlp"),
+        (HIGH_CARD, "mlp"),
+        (HIGH_CARD, "test_check_game:Normalised"),
+        ("support.plain_games:Stroll", "mlp"),
+        ("support.toys:Nim", "mlp"),
+    ],
+)
+def test_sound_games_and_networks_pass(name, network):
+    game = games.create(name)
+    positions, lines = check_rules(game, games=8, seed=0)
+    assert lines[0].startswith("ok") and check_network(game, network, positions).startswith("ok")
+
+
+def test_the_settings_know_every_network():
+    assert set(settings.NETWORKS) == set(networks.NETWORKS)
+
+
+def planted(base, *arguments, **faults):
+    kind = globals()["Planted"] = type("Planted", (base,), {"__module__": __name__, **faults})  # for pickle
+    game = Batched(kind) if issubclass(kind, PlainGame) else kind(*arguments)
+    game.name = "planted"
+    return game
+
+
+def in_place(_game, states, actions):
+    states["stones"] -= (actions + 1).astype(np.int8)
+    return states
+
+
+FAULTS = {
+    "no legal action in a live state": (Stroll, {"legal": lambda s: [0, 1] * (s.steps < 7)}),
+    "an endless game": (Stroll, {"mover": lambda s: 0}),
+    "step changes its input; does copy()": (
+        HighCard,
+        {"copy": lambda s: copy.copy(s) if s.stays else PlainGame.copy(s)},
+    ),
+    "step changes its input": (Nim, {"step": in_place}),
+    "symmetry 0 does not commute": (Stroll, {"transform": lambda s, _: None}),
+    "symmetry 0 does not commute with play": (TicTacToe, {"symmetries": TicTacToe.symmetries[::-1]}),
+    "symmetry 0 changes the result": (Stroll, {"values": lambda s: [s.place / 100]}),
+    "a sampled world changes the mover's view": (HighCard, {"resample": lambda s, rng: rng.shuffle(s.cards)}),
+    "the view shows what the mover cannot see": (HighCard, {"features": lambda s: s.cards}),
+    "needs a resample method": (Stroll, {"hidden": True}),
+    "a random step": (Stroll, {"symmetries": (), "play": lambda s, _: Stroll.play(s, random.randrange(2))}),
+    "not the same every time": (HighCard, {"hidden_features": lambda s: [15 * random.random()]}),
+    "features must be from 0 to 15": (Stroll, {"features": lambda s: [s.place]}),
+    "always give as many numbers": (Stroll, {"features": lambda s: [0] * (s.steps + 1)}),
+    "legal() gave -1": (Stroll, {"legal": lambda s: [-1, 0]}),
+    "the mover is 1": (Stroll, {"mover": lambda s: s.steps}),
+    "values outside -1 to 1": (Stroll, {"values": lambda s: [2]}),
+    "scores that are not finite": (Nim, {"scores": lambda _, s: np.full((len(s), 2), np.nan, np.float32)}),
+    "not probabilities": (HighCard, {"chance": lambda s, outcome: outcome - 0.5}),
+    "the same name": (Stroll, {"action_name": lambda s, _: "go"}),
+    "encode must be uint8 [1, 2], not float64": (Nim, {"encode": lambda _, s: np.zeros((len(s), 2))}),
+    "a start that cannot be stored": (
+        Nim,
+        {"start": lambda g, n, rng: Nim.start(g, n, rng, rng.integers(5, 15))},
+    ),
+    "depends on the others in its batch": (Nim, {"step": lambda g, s, a: Nim.step(g, s, a * (len(s) == 1))}),
+    "advance differs": (Nim, {"advance": lambda g, s, a: (s, g.status(s))}),
+    "the opponent cheat breaks the rules": (
+        TicTacToe,
+        {"opponents": lambda g: {"cheat": lambda s, _: g.status(s).legal.argmin(1)}},
+    ),
+    "a legal action in a finished game": (
+        Nim,
+        {"status": lambda g, s: Nim.status(g, s)._replace(mover=np.full(len(s), OVER, np.int8))},
+    ),
+    "ZeroDivisionError: division by zero (test_check_game.py, line": (Stroll, {"scores": lambda s: 1 / 0}),
+}
+
+
+@pytest.mark.parametrize("rule", FAULTS)
+def test_a_planted_fault_in_a_game_is_named(rule):
+    base, faults = FAULTS[rule]
+    with pytest.raises(PlaymeshError, match=r"^broken: ") as caught:
+        check_rules(planted(base, **faults), games=20, seed=0)
+    assert rule in str(caught.value)
+
+
+def test_the_moves_that_are_printed_reproduce_the_fault():
+    game = planted(Stroll, legal=lambda s: [0, 1] * (abs(s.place) < 3))
+    with pytest.raises(PlaymeshError) as caught:
+        check_rules(game, games=20, seed=0)
+    position = json.loads(str(caught.value).partition("lead to it: ")[2])
+    assert not game.status(game.parse(None, position["actions"])).legal.any()
+
+
+def test_a_game_that_always_ends_alike_gets_a_note():
+    game = planted(Gamble, 0, scores=lambda _, states: np.zeros((len(states), 2), np.float32))
+    assert "nothing to learn" in check_rules(game, games=20, seed=0)[1][-1]
+
+
+class Sound(nn.Module):
+    def __init__(self, shape):
+        super().__init__()
+        self.view, self.body = shape.view, nn.Identity()
+        self.policy, self.value = nn.Linear(shape.view, shape.actions), nn.Linear(shape.features, shape.seats)
+
+    def forward(self, rows):
+        return self.change(self.body(self.policy(rows[:, : self.view] / 16)), rows), self.value(rows / 16)
+
+    def change(self, logits, rows):
+        return logits
+
+
+class Normalised(Sound):
+    def __init__(self, shape):
+        super().__init__(shape)
+        self.body = nn.Sequential(nn.BatchNorm1d(shape.actions), nn.Dropout(), nn.BatchNorm1d(shape.actions))
+
+
+NETWORK_FAULTS = {
+    "ONNX export's policy differs from torch's": lambda x, rows: x + float(torch.onnx.is_in_onnx_export()),
+    "differs from torch's": lambda x, rows: x * (1 + (not rows.any())),  # the tracer saw only one branch
+    "cannot be exported to ONNX": lambda x, rows: x.cummax(dim=1).values,
+    "must return logits and values of the shapes": lambda x, rows: x[:, :2],
+    "policy uses hidden features": lambda x, rows: x + rows[:, -1:],
+    "depends on the other rows": lambda x, rows: x - x.mean(dim=0),
+    "policy is not finite": lambda x, rows: x.log(),
+    "policy has no gradient": lambda x, rows: x.detach(),
+}
+
+
+@pytest.mark.parametrize("rule", NETWORK_FAULTS)
+def test_a_planted_fault_in_a_network_is_named(rule, monkeypatch):
+    monkeypatch.setattr(Sound, "change", staticmethod(NETWORK_FAULTS[rule]))
+    game = games.create(HIGH_CARD)
+    with pytest.raises(PlaymeshError, match=rule):
+        check_network(game, "test_check_game:Sound", check_rules(game, games=10, seed=0)[0])
