@@ -8,7 +8,7 @@ GENERATED := clients/playmesh_client/v1
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=$(1) --pyi_out=$(1) protos/playmesh/v1/*.proto
 export PATH := $(PATH):$(CURDIR)/.venv/tools/bin
 
-.PHONY: run install test test-gpu lint format protos monitor dashboard bench-serving
+.PHONY: run install test test-gpu lint format protos monitor dashboard bench-serving bench-peers
 
 run: $(RUNTIME)
 	exec $(BIN)/playmesh up $(ARGS)
@@ -55,6 +55,14 @@ bench-serving: $(DEVELOPMENT) .venv/triton/.installed
 .venv/triton/.installed: | $(BIN)/pip
 	$(PYTHON) -m venv .venv/triton
 	.venv/triton/bin/pip install nvidia-pytriton==0.7.0 onnxruntime==1.32.0
+	touch $@
+
+bench-peers: $(DEVELOPMENT) .venv/peers/.installed
+	$(BIN)/python benchmarks/peers.py .venv/peers/bin/python
+
+.venv/peers/.installed: | $(BIN)/pip
+	$(PYTHON) -m venv .venv/peers
+	.venv/peers/bin/pip install jax==0.10.2 mctx==0.0.71 onnx==1.24.0 onnxruntime==1.32.0 open-spiel==2.0.2 pgx==2.6.0
 	touch $@
 
 $(BIN)/pip:

@@ -20,18 +20,16 @@ from statistics import median
 import numpy as np
 import tritonclient.grpc.aio as triton
 import uvloop
-from playmesh.tools.bench.mesh import Probe
 
 from playmesh.runtime import config
-from playmesh.runtime.config import Options
 from playmesh.runtime.metrics import SnapshotReader
-from playmesh.tools.bench.command import REFERENCE, publish_fresh_network, real_rows
-from playmesh.tools.processes import Services
+from playmesh.tools.bench.command import REFERENCE
+from playmesh.tools.measuring import mesh as meshes
+from playmesh.tools.measuring.workload import Workload, fresh_model, real_positions
 from playmesh_client import AsyncClient, Client
 
 SECONDS, ROUNDS = 3, 3
 SWAP_SECONDS, SWAP_STRETCH = 2, 4
-WARM_UP_GAMES = 700
 
 
 def free_address():
@@ -110,10 +108,11 @@ def swapping(models):
         thread.join()
 
 
-def new_run(folder, address):
-    settings = {**REFERENCE, "inference.address": address}
-    options = Options(folder, assignments=[f"{key}={value}" for key, value in settings.items()])
-    return options, config.join(options)
+def address_of(mesh):
+    mesh.measure(0)
+    while not (address := mesh.run.run.find_address("inference", ":0")):
+        time.sleep(0.1)
+    return address
 
 
 def compare(ours, theirs, rows):
@@ -132,11 +131,10 @@ def compare(ours, theirs, rows):
     print(f"256 one-row callers through playmesh_client, on plain asyncio: {merged:,.0f} rows/s")
 
 
-def under_selfplay(options, run, address, rows):
-    with Services(["inference", "selfplay"], options) as services:
-        reader = SnapshotReader(run.metrics)
-        probe = Probe(reader, services)
-        probe.wait_for_games(WARM_UP_GAMES)
+def under_selfplay(workload, rows):
+    with meshes.started(workload) as probe:
+        probe.warm_up()
+        address, run = address_of(probe), probe.run.run
         print(
             "p99 of a one-row call under self-play: "
             f"{median(p99_ms(address, rows[:1]) for _ in range(ROUNDS)):.1f} ms"
@@ -146,7 +144,7 @@ def under_selfplay(options, run, address, rows):
             steady = probe.measure(SWAP_STRETCH).evaluations_per_second
             with swapping(run.models):
                 ratios.append(probe.measure(SWAP_STRETCH).evaluations_per_second / steady)
-        totals = reader.totals()
+        totals = SnapshotReader(run.metrics).totals()
     print(
         f"a swap every {SWAP_SECONDS} s: {median(ratios):.1%} of steady throughput "
         f"({min(ratios):.0%} to {max(ratios):.0%}), "
@@ -157,33 +155,29 @@ def under_selfplay(options, run, address, rows):
 
 def main(triton_python):
     with tempfile.TemporaryDirectory(prefix="playmesh-bench-") as folder:
-        ours, theirs = free_address(), free_address()
-        runs = [
-            new_run(Path(folder, name), address)
-            for name, address in (("a", ours), ("b", theirs), ("c", ours))
-        ]
-        (options, first), (against_triton, second), (loaded, third) = runs
-        game = first.settings.game.create()
-        rows = np.ascontiguousarray(real_rows(game)[:256])
-        for run in (first, third):
-            publish_fresh_network(run, game)
-        with triton_server(triton_python, first.run.models.file("blob", 1), theirs):
-            with Services(["inference"], options):
+        settings, theirs = config.without_run(config.Options()), free_address()
+        game, file = settings.game.create(), Path(folder, "model.onnx")
+        file.write_bytes(fresh_model(game, REFERENCE["network.name"], 0, Path(folder)))
+        workload, rows = (
+            Workload(settings.flat() | REFERENCE, file.read_bytes()),
+            game.encode(real_positions(game)[:256]),
+        )
+        with triton_server(triton_python, file, theirs):
+            with meshes.started(workload, ["inference"]) as mesh:
+                ours = address_of(mesh)
                 with Client(ours) as one, Client(theirs) as other:
                     expected, got = (
                         client.infer("blob", {"rows": rows}).outputs["value"] for client in (one, other)
                     )
                 np.testing.assert_allclose(got, expected, atol=1e-5)
                 compare(ours, theirs, rows)
-            with Services(["selfplay"], against_triton) as services:
-                probe = Probe(SnapshotReader(second.run.metrics), services)
-                probe.wait_for_games(WARM_UP_GAMES)
-                rate = probe.measure(2 * SECONDS).games_per_minute
-            print(
-                f"self-play against Triton: {rate:,.0f} games/min, "
-                f"{second.run.chunks.listing().games} games stored"
-            )
-        under_selfplay(loaded, third.run, ours, rows)
+            with meshes.started(workload, ["selfplay"]) as mesh:
+                mesh.run.run.record_address("inference-0", theirs)
+                mesh.warm_up()
+                print(
+                    f"self-play against Triton: {mesh.measure(2 * SECONDS).games_per_minute:,.0f} games/min"
+                )
+        under_selfplay(workload, rows)
 
 
 if __name__ == "__main__":

@@ -170,7 +170,7 @@ def test_blobs_settings_are_refused_for_other_games(assignment):
 
 
 def test_a_network_that_cannot_be_built_does_not_freeze_the_run(tmp_path):
-    with pytest.raises(InputError, match="declares its `board`"):
+    with pytest.raises(InputError, match="declares its board's shape"):
         training.new_trainer(config.join(Options(tmp_path, STROLL, assignments=["network.name=resnet"])))
     training.new_trainer(config.join(Options(tmp_path, STROLL, assignments=["network.name=mlp"])))
     assert config.as_stored(tmp_path).settings.network.name == "mlp"

@@ -188,8 +188,17 @@ def test_lack_of_memory_at_load_halves_the_batch_and_names_the_pool(saved, monke
     assert [serve(loader, saved(models.times(2))).max_batch for _ in range(2)] == [1024, 1024]
     assert "the acting pool ran out of memory" in caplog.text and "inference.memory_gb" in caplog.text
     assert totals().get("playmesh_out_of_memory_total", pool="acting") == 1
-    serve(loader, saved(models.times(2))).shrink(100)
-    assert serve(loader, saved(models.times(2))).max_batch == 100
+    (served := serve(loader, saved(models.times(2)))).shrink(3)
+    assert (served.max_batch, serve(loader, saved(models.times(2))).max_batch) == (512, 1024)
+
+
+def test_a_gpu_that_cannot_run_the_first_version_stops_the_service(saved, monkeypatch):
+    cuda = StandInCuda(monkeypatch)
+    loader, _ = new_loader(device="cuda:0")
+    cuda.fault = lambda cuda, rows: "stale"
+    with pytest.raises(PlaymeshError, match="cuda:0 cannot run m: at 16 rows") as caught:
+        serve(loader, saved(models.times(2)))
+    assert not isinstance(caught.value, ModelError)
 
 
 @pytest.mark.parametrize(("gpu_rate", "device", "workers"), [(900, "cpu", 6), (1100, "cuda:0", 2)])

@@ -22,8 +22,8 @@ class HeldModel:
     def __init__(self, max_batch):
         self.batches, self.released, self.max_batch, self.fits = [], threading.Event(), max_batch, math.inf
 
-    def shrink(self, max_batch):
-        self.max_batch = min(self.max_batch, max_batch)
+    def shrink(self, failed_rows):
+        self.max_batch = min(self.max_batch, failed_rows // 2)
 
     def run(self, inputs):
         self.batches.append(inputs["x"][:, 0].tolist())

@@ -61,7 +61,7 @@ def test_random_games_agree_with_open_spiel(name):
 def test_connect_fours_row_marks_threats_and_open_lines():
     game = games.create("connect_four")
     state = game.parse(None, list("22334"))
-    assert game.draw(state)[0].splitlines()[-2:] == ["  . O O . . . .", "  . X X X . . ."]
+    assert game.pictures(state)[0].splitlines()[-2:] == ["  . O O . . . .", "  . X X X . . ."]
     (row,) = game.encode(state) // 16
     own, other, playable, own_wins, other_wins = (np.argwhere(p).tolist() for p in row[:210].reshape(5, 7, 6))
     assert (own, other) == ([[1, 1], [2, 1]], [[1, 0], [2, 0], [3, 0]])

@@ -1,8 +1,10 @@
 import re
 
+from playmesh.arena.service import ArenaMeters
 from playmesh.inference.meters import InferenceMeters
 from playmesh.runtime.metrics import SILENT_SECONDS, SnapshotReader, add_up
 from playmesh.selfplay.service import SelfplayMeters
+from playmesh.store.standings import Trial
 from support.meshes import ROOT
 
 
@@ -33,6 +35,13 @@ def test_histograms_add_up_and_versions_do_not():
     buckets = totals.by_label("playmesh_inference_batch_size_bucket", "le")
     assert (buckets["2.0"], buckets["4.0"], buckets["256.0"], buckets["+Inf"]) == (0, 1, 2, 2)
     assert totals.get("playmesh_model_version") == 6
+
+
+def test_a_restarted_arena_does_not_double_the_rating():
+    arenas = [ArenaMeters(), ArenaMeters()]
+    for meters in arenas:
+        meters.show(Trial(version=1, time=0, rating=100, rating_ci95=5, matches={}), 1)
+    assert add_up(meters.snapshot() for meters in arenas).get("playmesh_arena_rating") == 100
 
 
 def test_a_damaged_snapshot_does_not_make_a_counter_fall(tmp_path):

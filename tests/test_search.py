@@ -5,8 +5,8 @@ import pytest
 
 from playmesh.games.base import OVER, Game, Status
 from playmesh.games.blob.game import Blob
-from playmesh.search import matches
-from playmesh.search.search import Plan, Search, _policy_from_values
+from playmesh.search import matches, policies
+from playmesh.search.search import Plan, Search
 from support.toys import Gamble, Nim, StandInNetwork, random_positions
 
 
@@ -119,9 +119,8 @@ def test_the_policy_tilts_by_value_and_leaves_untried_actions_level():
     status = Status(np.array([1]), np.array([[True, True, True, False]]), np.array([2]))
     values = np.zeros((1, 4, 2))
     values[0, :2, 1] = math.log(2), -math.log(2)
-    policy = _policy_from_values(
-        np.array([[1, 1, 1, 0]]) / 3, np.array([[5, 5, 0, 0]]), values, status, weight=1
-    )
+    found = policies.Findings(np.array([[5, 5, 0, 0]]), values, None)
+    policy = policies.from_values(np.array([[1, 1, 1, 0]]) / 3, found, status, weight=1)
     assert policy[0] == pytest.approx([4 / 7, 1 / 7, 2 / 7, 0])
 
 

@@ -60,7 +60,7 @@ def test_tune_overwrites_no_file_but_its_own(tmp_path):
     assert "tune did not write it" in playmesh("tune", "--out", tmp_path / "mine.toml", expect=2).stderr
 
 
-IDLE = Pulse(*[0.0] * 13, None, {}, {}, {}, {"inference": 1, "selfplay": 2}, {})._replace(
+IDLE = Pulse(*[0.0] * 15, None, {}, {}, {}, {"inference": 1, "selfplay": 2}, {})._replace(
     evaluations_per_second=1
 )
 

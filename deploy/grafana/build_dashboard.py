@@ -212,9 +212,7 @@ ROWS = {
 
 def build() -> str:
     runs = dashboard.QueryVariable("run").label("Run").datasource(SOURCE)
-    runs.query("label_values(playmesh_run_seconds_total, run)").refresh(
-        models.VariableRefresh.ON_TIME_RANGE_CHANGED
-    )
+    runs.query("label_values(playmesh_processes, run)").refresh(models.VariableRefresh.ON_TIME_RANGE_CHANGED)
     board = dashboard.Dashboard("playmesh").uid("playmesh").time("now-1h", "now").refresh("30s")
     board.tooltip(models.DashboardCursorSync.CROSSHAIR)
     board.with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
+from playmesh.errors import InputError
 from playmesh.runtime import config, lifetime, logs
 from playmesh.runtime.config import Options
 from playmesh.runtime.settings import MAX_SIMULATIONS
@@ -164,8 +165,11 @@ def games(options: Options) -> None:
 def eval_(
     options: Options,
     opponent: Annotated[
-        str, Option(metavar="NAME", help="Such as random or rollout; a version; or module:function.")
-    ],
+        str | None, Option(metavar="NAME", help="Such as random or rollout; a version; or module:function.")
+    ] = None,
+    positions: Annotated[
+        Path | None, Option(metavar="FILE", help="Solved positions, in place of an opponent.")
+    ] = None,
     games: Annotated[
         int, Option(min=1, max=2_000_000, help="Rounded up to whole turns of the table.")
     ] = 2000,
@@ -180,11 +184,17 @@ def eval_(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Measure a version against a table of one opponent, taking every seat in turn."""
+    """Measure a version against a table of one opponent, from every seat; or on solved positions."""
     from playmesh.tools import evaluate
     from playmesh.tools.table import Table
 
     table = Table(players, cards, match)
+    if (opponent is None) == (positions is None) or (positions and (opponent_run or table != Table())):
+        raise InputError("give either --opponent NAME, or --positions FILE with no options for a match")
+    if opponent is None:
+        assert positions
+        evaluate.on_positions(config.existing(options), positions, version, simulations, seed, as_json)
+        return
     request = evaluate.Request(opponent, opponent_run, version, games, simulations, table, seed)
     evaluate.main(config.existing(options), request, as_json)
 

@@ -10,7 +10,7 @@ import numpy as np
 from grpc import StatusCode
 
 from playmesh.games.base import Game, States
-from playmesh.search.advice import Advice, Adviser, plan_for
+from playmesh.search.advice import LEAVES, Advice, Adviser, plan_for
 from playmesh.search.evaluator import Evaluator
 from playmesh_client import RequestError
 
@@ -29,10 +29,15 @@ class _Question(NamedTuple):
 
 class Desk:
     def __init__(
-        self, game: Game, evaluator_until: Callable[[float], Evaluator], on_search: Callable[[int], None]
+        self,
+        game: Game,
+        evaluator_until: Callable[[float], Evaluator],
+        on_search: Callable[[int], None],
+        leaves: int = LEAVES,
     ) -> None:
         """`evaluator_until` gives an evaluator with that deadline. `on_search` hears each batch's size."""
         self._game, self._evaluator_until, self._on_search = game, evaluator_until, on_search
+        self._leaves = leaves
         self._waiting: list[_Question] = []  # oldest first
         self._running: dict[asyncio.Task[None], int] = {}  # each search's budget
         self._rng = np.random.default_rng()
@@ -84,7 +89,9 @@ class Desk:
         evaluator = self._evaluator_until(max(question.deadline for question in group))
         states = np.concatenate([question.state for question in group])
         try:
-            advice = await Adviser(self._game, evaluator, self._rng).advise(states, group[0].simulations)
+            advice = await Adviser(self._game, evaluator, self._rng, self._leaves).advise(
+                states, group[0].simulations
+            )
         except Exception as error:  # whatever it is, the callers must hear of it
             for question in group:
                 if not question.answer.done():

@@ -120,7 +120,10 @@ async def _serve(config: Config, game: Game, meters: AgentMeters) -> None:
     settings = config.settings
     async with RemoteEvaluator(game, config).connected() as evaluator:
         desk = Desk(
-            game, lambda deadline: functools.partial(evaluator, deadline=deadline), meters.search_size.observe
+            game,
+            lambda deadline: functools.partial(evaluator, deadline=deadline),
+            meters.search_size.observe,
+            settings.agent.leaves,
         )
         calls = AgentCalls(game, settings.agent, desk, meters)
         api = server.Api(SERVICE, [calls], meters.errors, MAX_REQUEST_BYTES)

@@ -84,6 +84,8 @@ class Arena:
         standings.write(self._run, table)
         try:
             results = await self._play_all(version)
+        except opponents.Misplayed:
+            raise
         except PlaymeshError as error:
             log.warning("skipping version %d: %s", version, error)
             self._unusable.add(version)

@@ -26,6 +26,8 @@ _ANY_BOARD = {
     "search.worlds": 1,
     "search.simulations": 32,
     "search.candidates": 0,
+    "search.value_weight": 8,
+    "selfplay.cache_mb": 32,
     "trainer.batch": 512,
     "trainer.replay_ratio": 6,
     "arena.games": 200,
@@ -44,8 +46,10 @@ _BUILT_IN: Mapping[str, Mapping[str, object]] = {
 # For rules in plain Python, which take far longer than the network.
 _OTHERS = _ANY_BOARD | {
     "search.worlds": 4,
+    "search.value_weight": 20,
     "search.simulations": 16,
     "selfplay.games": 256,
+    "selfplay.cache_mb": 0,
     "trainer.batch": 256,
     "trainer.replay_ratio": 8,
     "trainer.window": 200_000,

@@ -176,7 +176,7 @@ class Game(ABC):
                 raise InputError(f"action {number}: {error}") from None
         return state
 
-    def draw(self, states: States) -> list[str]:
+    def pictures(self, states: States) -> list[str]:
         """What each state's mover sees, for a person."""
         return [""] * len(states)
 
@@ -188,12 +188,15 @@ class Game(ABC):
         Unless chance varies them, games open with a few random moves; or all would go the same way.
         """
         starts = states = self.start(count, rng)
-        for _ in range(0 if self.hidden or any(self.setups(starts)) else min(4, self.longest // 4)):
-            if (self.status(states).mover < 0).any():
-                return starts[:, None]
+        rolls = 0
+        for _ in range(0 if any(self.setups(starts)) else min(4, self.longest // 4)):
+            rolls += int((self.status(states).mover == CHANCE).sum())
+            if (self.status(states).mover == OVER).any():
+                break
             after = self.step(states, self.random_actions(states, rng))
             states = np.where(self.status(after).mover == OVER, states, after)
-        return states[:, None]
+        # One toss of a coin is not variety enough.
+        return (starts if rolls > count or (rolls and self.hidden) else states)[:, None]
 
     def opponents(self) -> Mapping[str, Strategy]:
         """Fixed opponents of the game's own, beside `random` and `rollout`. Weakest first."""
@@ -204,7 +207,11 @@ class Game(ABC):
         return function
 
     def random_actions(self, states: States, rng: Generator) -> Array:
-        return sample(self.status(states).legal, rng)
+        status = self.status(states)
+        actions = sample(status.legal, rng)
+        if (chance := status.mover == CHANCE).any():
+            actions[chance] = sample(self.chances(states.compress(chance)), rng)
+        return actions
 
     # Limits
 
@@ -215,6 +222,8 @@ class Game(ABC):
 
     def check_limits(self) -> None:
         features, view, actions, seats, board = self.shape
+        if board is not None and len(board) != 3:
+            raise InputError(f"{self.name}: its board's shape must be (planes, height, width), not {board!r}")
         for name, value, most in (
             ("features", features, MAX_FEATURES),
             ("view", view, features),

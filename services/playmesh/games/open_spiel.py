@@ -77,7 +77,7 @@ class _State(PlainGame):
         self.actions = max(game.num_distinct_actions(), game.max_chance_outcomes())
         self.longest = MAX_LONGEST  # many games' own figures leave out chance, or are estimates
         if len(shape := getattr(game, f"{rules.tensor}_shape")()) == 3:
-            self.board = (shape[0], shape[1], shape[2])
+            self.board_shape = (shape[0], shape[1], shape[2])
 
     def __getstate__(self) -> tuple[str, list[int]]:
         return str(self._state), self._state.history()
@@ -121,7 +121,7 @@ class _State(PlainGame):
     def action_name(self, action: int) -> str:
         return str(self._state.action_to_string(action))
 
-    def draw(self) -> str:
+    def picture(self) -> str:
         if not self._rules.hidden or self._state.is_terminal():
             return str(self._state)
         remembers = self._rules.game.get_type().provides_information_state_string

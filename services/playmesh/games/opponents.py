@@ -7,11 +7,15 @@ from numpy.random import Generator
 
 from playmesh import plugins
 from playmesh.errors import InputError, unknown
-from playmesh.games.base import CHANCE, OVER, Array, Game, States, Strategy, sample
+from playmesh.games.base import OVER, Array, Game, States, Strategy, sample
 
 PLAYOUTS = 32  # for a move, shared among its actions; each gets at least one
 POSITIONS_AT_ONCE = 64
 WON = 1e6  # beyond any heuristic
+
+
+class Misplayed(InputError):
+    """A user's opponent is at fault."""
 
 
 def named(game: Game) -> Mapping[str, Strategy]:
@@ -30,14 +34,16 @@ def find(game: Game, name: str) -> Strategy:
     choose = game.strategy(plugins.load(name))
 
     def checked(states: States, rng: Generator) -> Array:
-        with plugins.blamed_on(f"the opponent {name} failed"):
+        try:
             # A fresh draw of the hidden information, so that it cannot cheat even by mistake.
             actions = np.asarray(choose(game.sample_worlds(states, 1, rng), rng))
+        except Exception as error:
+            raise Misplayed(f"the opponent {name} failed: {plugins.describe(error)}") from None
         legal = game.status(states).legal
         if actions.shape != (len(states),) or actions.dtype.kind not in "iu":
-            raise InputError(f"the opponent {name} must give one action's number for each state")
+            raise Misplayed(f"the opponent {name} must give one action's number for each state")
         if len(wrong := actions[~(legal & (actions[:, None] == np.arange(legal.shape[1]))).any(axis=1)]):
-            raise InputError(f"the opponent {name} chose {wrong[0]}, which was not legal")
+            raise Misplayed(f"the opponent {name} chose {wrong[0]}, which was not legal")
         return actions.astype(np.int64)
 
     return checked
@@ -67,10 +73,8 @@ def play_out(game: Game, states: States, rng: Generator) -> States:
         ended.put(games[over], states.compress(over))
         if over.all():
             return ended
-        games, states, weights = games[~over], states.compress(~over), status.legal[~over].astype(np.float32)
-        if (chance := status.mover[~over] == CHANCE).any():
-            weights[chance] = game.chances(states.compress(chance))
-        states = game.step(states, sample(weights, rng))
+        games, states = games[~over], states.compress(~over)
+        states = game.step(states, game.random_actions(states, rng))
     raise game.too_long()
 
 

@@ -1,6 +1,7 @@
 """A game written for one state in plain Python, and the adapter that batches it."""
 
 import copy
+import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from playmesh.errors import InputError
 from playmesh.games.base import CHANCE, ONE, OVER, Array, Game, Shape, States, Status, Strategy, ranks
 
-LONGEST_OPENING = 10_000  # of chance, before any seat moves
+OPENING_STEPS = 10_000  # of chance, in the search for a state in which a seat moves
 
 
 class PlainGame(ABC):
@@ -23,7 +24,7 @@ class PlainGame(ABC):
     longest: int  # no game has more actions, chance's included
     hidden = False  # whether a mover may not see the whole state; then `resample` is needed
     encoding = 1
-    board: tuple[int, int, int] | None = None  # planes, height and width of the leading features
+    board_shape: tuple[int, int, int] | None = None  # planes, height and width of the leading features
     symmetries: Sequence[Sequence[int]] = ()  # for each, what every action turns into
 
     @abstractmethod
@@ -69,7 +70,7 @@ class PlainGame(ABC):
     def action_name(self, action: int) -> str:
         return str(action)
 
-    def draw(self) -> str:
+    def picture(self) -> str:
         """What the mover sees, for a person."""
         return ""
 
@@ -86,18 +87,20 @@ class Batched(Game):
     """Its states are PlainGame objects, which are copied before they are changed."""
 
     def __init__(self, kind: Callable[[], PlainGame]) -> None:
-        self._first = first = kind()
+        self.kind, self._first = kind, (first := kind())
         self.longest, self.hidden, self.encoding = first.longest, first.hidden, first.encoding
         self.symmetries = first.symmetries
-        state = first.copy()
-        for _ in range(LONGEST_OPENING):
-            if state.mover() == CHANCE:
-                state.play(next(iter(state.legal())))
+        state, rng = first.copy(), random.Random(0)
+        for _ in range(OPENING_STEPS):
+            if state.mover() == OVER:
+                state = first.copy()
+            if state.mover() == CHANCE and (outcomes := list(state.legal())):
+                state.play(rng.choices(outcomes, [max(state.chance(o), 1e-12) for o in outcomes])[0])
         if state.mover() < 0:
             raise InputError("the game ends, or chance goes on, before any seat moves")
         view = np.size(state.features())
         features = view + np.size(state.hidden_features())
-        self.shape = Shape(features, view, first.actions, first.players, first.board)
+        self.shape = Shape(features, view, first.actions, first.players, first.board_shape)
 
     def start(self, count: int, rng: Generator) -> States:
         return _objects([self._first] * count)
@@ -115,7 +118,8 @@ class Batched(Game):
     def _changed(self, states: States, change: str, arguments: Iterable[Any]) -> States:
         copies = [state.copy() for state in states]
         for state, argument in zip(copies, arguments, strict=True):
-            getattr(state, change)(argument)
+            if isinstance(result := getattr(state, change)(argument), PlainGame) and result is not state:
+                raise InputError(f"{change}() must change the state itself, not return another")
         return _objects(copies)
 
     def step(self, states: States, actions: Array) -> States:
@@ -172,8 +176,8 @@ class Batched(Game):
                 row[action] = state.action_name(action)
         return names
 
-    def draw(self, states: States) -> list[str]:
-        return [state.draw() for state in states]
+    def pictures(self, states: States) -> list[str]:
+        return [state.copy().picture() for state in states]
 
     def strategy(self, function: Callable[..., Any]) -> Strategy:
         return lambda states, rng: np.array([function(state.copy(), rng) for state in states])

@@ -32,8 +32,8 @@ class Runner(Protocol):
 
     def run(self, inputs: Inputs) -> Tensors: ...
 
-    def shrink(self, max_batch: int) -> None:
-        """There is no memory for more rows than this."""
+    def shrink(self, failed_rows: int) -> None:
+        """There was no memory for that many."""
 
 
 class Limits(NamedTuple):
@@ -190,7 +190,7 @@ class Batcher:
         except (OutOfMemory, MemoryError):
             if not (half := _rows(batch) // 2):
                 return [(batch[0], RequestError(StatusCode.RESOURCE_EXHAUSTED, "no memory for even one row"))]
-            batch[0].job.model.shrink(half)
+            batch[0].job.model.shrink(_rows(batch))
             return [result for part in _cut(batch, half) for result in self._compute(part)]
         except ModelError as error:
             if len(batch) == 1:

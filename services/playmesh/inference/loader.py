@@ -7,12 +7,13 @@ import time
 import timeit
 from pathlib import Path
 
+from playmesh.errors import PlaymeshError
 from playmesh.inference.meters import InferenceMeters
 from playmesh.inference.served import Served, warn_of_memory
 from playmesh.runtime import devices, gpus
 from playmesh.runtime.backend import checked, model, speed
 from playmesh.runtime.backend.checked import Mode
-from playmesh.runtime.backend.model import Model, ModelError
+from playmesh.runtime.backend.model import CudaError, Model, ModelError
 from playmesh.runtime.backend.padded import DeviceThread
 from playmesh.runtime.placement import Post
 from playmesh.runtime.settings import InferenceSettings
@@ -110,7 +111,18 @@ class Loader:
         with self._one_at_a_time:
             self.settle(file, own_model)
             asked = self._modes.get(name) or self._first_mode(reference, own_model)
-            run, mode, fault = checked.load(file, reference, asked, self._device)
+            try:
+                run, mode, fault = checked.load(file, reference, asked, self._device)
+            except ModelError as error:
+                # Without a first version no game is played, and so no other version comes.
+                if asked.gpu_bytes and (
+                    isinstance(error, CudaError) or (own_model and name not in self._modes)
+                ):
+                    raise PlaymeshError(
+                        f"{self.choice.device} cannot run {name}: {error}. Run `playmesh doctor`, "
+                        "raise inference.memory_gb, or set inference.device=cpu"
+                    ) from None
+                raise
             if name not in self._modes:
                 how = ", ".join(dict.fromkeys([mode.precision, *mode.options()]))
                 log.info("%s runs in batches of up to %d, with %s", name, mode.max_batch, how)
@@ -124,9 +136,4 @@ class Loader:
             )
         for option in OPTIONS:
             self._meters.options.labels(option).set(option in mode.options())
-
-        def remember(max_batch: int) -> None:
-            self._modes[name] = self._modes[name]._replace(max_batch=max_batch)
-            self._meters.out_of_memory.inc()
-
-        return Served(name, version, reference, run, mode.max_batch, remember)
+        return Served(name, version, reference, run, mode.max_batch, self._meters.out_of_memory.inc)

@@ -37,7 +37,7 @@ class Served:
         model: Model,
         run: Callable[[Inputs], Tensors],
         max_batch: int,
-        on_shrink: Callable[[int], None],
+        on_shrink: Callable[[], None],
     ) -> None:
         """`model` describes the tensors, and `run` computes."""
         self.name, self.version, self.model = name, version, model
@@ -53,11 +53,12 @@ class Served:
         self.rows = self.calls = 0
         self.last_call = 0.0
 
-    def shrink(self, max_batch: int) -> None:
-        if max_batch < self.max_batch:
-            self.max_batch = max_batch
-            self._on_shrink(max_batch)
-            warn_of_memory(self.name, max_batch)
+    def shrink(self, failed_rows: int) -> None:
+        """By half at most, since a small call can fail while another program holds the memory."""
+        if 1 < failed_rows <= self.max_batch:
+            self.max_batch //= 2
+            self._on_shrink()
+            warn_of_memory(self.name, self.max_batch)
 
     def run(self, inputs: Inputs) -> Tensors:
         outputs = self._run(inputs)

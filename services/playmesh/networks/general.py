@@ -74,6 +74,6 @@ class _BoardTrunk(nn.Module):
 def resnet(shape: Shape, channels: int, blocks: int, width: int) -> nn.Module:
     if shape.board is None:
         raise InputError(
-            "a convolutional network needs a game that declares its `board`; try network.name=mlp"
+            "a convolutional network needs a game that declares its board's shape; try network.name=mlp"
         )
     return _Heads(shape, _BoardTrunk(shape.board, shape.view, channels, blocks, width), width)

@@ -40,7 +40,11 @@ def survey() -> Survey:
     try:
         pynvml.nvmlInit()
         driver = pynvml.nvmlSystemGetDriverVersion()
-        cards = [_devices_of(index, driver) for index in range(pynvml.nvmlDeviceGetCount())]
+        cards = []
+        for index in range(pynvml.nvmlDeviceGetCount()):
+            # CUDA does not count a card that is lost or forbidden either.
+            with contextlib.suppress(pynvml.NVMLError_NoPermission, pynvml.NVMLError_GpuIsLost):
+                cards.append(_devices_of(index, driver))
     except pynvml.NVMLError as error:
         if error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
             return Survey((), f"no NVIDIA driver was found; install version {OLDEST_DRIVER} or later")

@@ -38,6 +38,7 @@ HIGHEST = {
     "playmesh_cores",
     "playmesh_disk_free_bytes",
 }
+SOLE = {"trainer", "arena", "exporter"}  # a run has one of each
 
 
 class Meters:
@@ -172,8 +173,11 @@ def add_up(snapshots: Iterable[dict[str, Any]]) -> Totals:
     """Dead processes keep their counters and histograms, and lose their gauges."""
     families: dict[str, Metric] = {}
     sums: dict[tuple[str, str, Labels], float] = {}
-    for snapshot in snapshots:
-        live = is_live(snapshot)
+    seen = set()
+    for snapshot in sorted(snapshots, key=lambda snapshot: -snapshot["time"]):
+        # For a few seconds after a kill, a service's successor has the same things to say.
+        live = is_live(snapshot) and snapshot["service"] not in seen
+        seen |= {snapshot["service"]} & SOLE
         for family in snapshot["families"]:
             name = family["name"]
             if family["type"] == "gauge" and not live:

@@ -26,6 +26,8 @@ STAGE_NAMES = {
 class Pulse(NamedTuple):
     games_per_minute: float
     evaluations_per_second: float
+    cached_per_second: float  # evaluations that the model was spared
+    simulations_per_second: float
     mean_batch: float
     request_ms: float  # this and the next two are means
     queue_ms: float
@@ -37,7 +39,7 @@ class Pulse(NamedTuple):
     held: float  # the share of its time that self-play waited for the trainer
     model_busy: float  # the share of their time that the model's workers were computing
     cpu_busy: float  # of the cores that self-play can use
-    gpu_busy: float | None  # of the busiest GPU
+    gpu_busy: float | None  # of the busiest of inference's GPUs
     stage_cores: dict[str, float]
     service_cores: dict[str, float]
     memory_mb: dict[str, float]  # by service
@@ -60,12 +62,15 @@ class Pulse(NamedTuple):
         stages, services = by("stage", "stage_seconds_total"), by("service", "cpu_seconds_total")
         stages["transport"] = max(sum(services.values()) - sum(stages.values()), 0)
         cores, processes = by("pool", "cores"), by("service", "processes")
+        serving = rates.by_label("playmesh_device", "device", service="inference")
         acting = cores.get(ACTING, 1)
         apart = acting < max(cores.values(), default=0)
         used = by("pool", "cpu_seconds_total").get(ACTING, 0) if apart else sum(services.values())
         return cls(
             games_per_minute=60 * rate("selfplay_games_total"),
             evaluations_per_second=rate("inference_batch_size_sum"),
+            cached_per_second=rate("selfplay_cache_hits_total"),
+            simulations_per_second=rate("selfplay_simulations_total"),
             mean_batch=mean("batch_size"),
             request_ms=1000 * mean("request_seconds"),
             queue_ms=1000 * mean("queue_seconds"),
@@ -77,7 +82,10 @@ class Pulse(NamedTuple):
             held=min(rate("selfplay_wait_seconds_total") / max(processes.get("selfplay", 1), 1), 1),
             model_busy=min(rate("inference_compute_seconds_sum") / max(rate("inference_workers"), 1), 1),
             cpu_busy=min(used / acting, 1),
-            gpu_busy=max(by("device", "gpu_utilization_ratio").values(), default=None),
+            gpu_busy=max(
+                (busy for gpu, busy in by("device", "gpu_utilization_ratio").items() if gpu in serving),
+                default=None,
+            ),
             stage_cores=stages,
             service_cores=services,
             memory_mb={service: size / 1e6 for service, size in by("service", "memory_bytes").items()},

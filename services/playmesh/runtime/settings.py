@@ -80,6 +80,8 @@ class SearchSettings(Section):
     candidates: Integer = Field(ge=0, le=4096)
     exploration: Number = Field(default=1.5, gt=0, le=100)
     value_weight: Number = Field(default=20.0, gt=0, le=1000)
+    root: Literal["puct", "gumbel"] = "puct"
+    proofs: bool = True
     schedule: list[tuple[Annotated[Integer, Field(ge=0)], Simulations]] = Field(default=[], max_length=100)
 
     @field_validator("schedule")
@@ -92,7 +94,8 @@ class SearchSettings(Section):
 
         reached = [simulations for games, simulations in self.schedule if games <= games_played]
         simulations = reached[-1] if reached else self.simulations
-        return Plan(self.worlds, simulations, self.candidates, self.exploration, self.value_weight)
+        plan = Plan(self.worlds, simulations, self.candidates, self.exploration, self.value_weight)
+        return plan._replace(gumbel=self.root == "gumbel", proofs=self.proofs)
 
 
 class SelfplaySettings(Section):
@@ -100,6 +103,8 @@ class SelfplaySettings(Section):
     games: Annotated[Integer, Field(ge=1, le=65_536)] | Auto = "auto"
     noise: Number = Field(default=0.25, ge=0, le=1)
     random_moves: Number = Field(default=0.05, ge=0, le=1)
+    fast_moves: Number = Field(default=0.0, ge=0, le=0.95)
+    cache_mb: Number = Field(default=0.0, ge=0, le=65_536)
 
 
 class InferenceSettings(Section):
@@ -159,6 +164,7 @@ class LogSettings(Section):
 class AgentSettings(Section):
     address: Address = "127.0.0.1:8003"
     simulations: Integer = Field(default=512, ge=0, le=MAX_SIMULATIONS)
+    leaves: Integer = Field(default=16, ge=1, le=128)
     max_simulations: Simulations = 16_384
     max_seconds: Number = Field(default=10.0, gt=0, le=3600)
 

@@ -11,6 +11,7 @@ from playmesh.search.search import Plan, Search
 
 BARE_WORLDS = 32  # over which the bare network's value is averaged
 MAX_CANDIDATES = 256
+LEAVES = 16
 MOST_TRIED = 32  # a game with more actions seldom has them all legal
 
 
@@ -24,10 +25,10 @@ class Advice(NamedTuple):
         return {"action": self.action, "policy": self.policy, "value": self.value}
 
 
-def plan_for(game: Game, simulations: int) -> Plan:
+def plan_for(game: Game, simulations: int, leaves: int = LEAVES) -> Plan:
     """The strongest way known to spend `simulations` in all on one move."""
     if not game.hidden:
-        return Plan(1, simulations)
+        return Plan(1, simulations, proofs=True, leaves=leaves)
     if not simulations:
         return Plan(BARE_WORLDS, 0)
     worlds = max(1, simulations // min(game.shape.actions, MOST_TRIED))  # each can just try every action
@@ -39,11 +40,11 @@ def plan_for(game: Game, simulations: int) -> Plan:
 class Adviser:
     """Advises on one batch at a time."""
 
-    def __init__(self, game: Game, evaluator: Evaluator, rng: Generator) -> None:
-        self._game, self._search = game, Search(game, evaluator, rng)
+    def __init__(self, game: Game, evaluator: Evaluator, rng: Generator, leaves: int = LEAVES) -> None:
+        self._game, self._search, self._leaves = game, Search(game, evaluator, rng), leaves
 
     async def advise(self, states: States, simulations: int) -> list[Advice]:
-        decisions = await self._search.run(states, plan_for(self._game, simulations))
+        decisions = await self._search.run(states, plan_for(self._game, simulations, self._leaves))
         status = self._game.status(states)
         return [
             Advice(

@@ -1,5 +1,6 @@
 """The search: one tree per sampled world, all trees stepped together, one batch of leaves per step."""
 
+import math
 from dataclasses import dataclass
 from time import thread_time
 from typing import NamedTuple
@@ -8,15 +9,14 @@ import numpy as np
 from numpy.random import Generator
 
 from playmesh.errors import InputError
-from playmesh.games.base import CHANCE, OVER, Array, Game, States, Status, rotate
-from playmesh.search import tree
+from playmesh.games.base import CHANCE, OVER, Array, Game, States, Status, rotate, sample
+from playmesh.search import gumbel, policies, tree
 from playmesh.search.evaluator import Evaluator, Prediction, softmax
 
-# Below 1, so that a policy which is trained on its own search can change its mind.
-PRIOR_WEIGHT = 0.9
 # The chance allowed for an opponent's choice that the network would never make.
 SURPRISE = 0.03
 NOISE_CONCENTRATION = 0.5
+FULL_BATCH = 128  # rows; a search with fewer trees takes several leaves from each
 NODES_AT_ONCE, EDGES_AT_ONCE = 200_000, 8_000_000  # about 60 MB each
 
 
@@ -29,6 +29,10 @@ class Plan(NamedTuple):
     exploration: float = 1.5
     value_weight: float = 20.0
     noise: float = 0.0
+    # These apply only where nothing is hidden.
+    gumbel: bool = False
+    proofs: bool = False
+    leaves: int = 1  # the most that a tree adds to a batch
 
     def positions_at_once(self, game: Game) -> int:
         """How many to search together, so that memory stays bounded."""
@@ -40,6 +44,7 @@ class Decisions(NamedTuple):
     policy: Array  # [n, actions]: the improved policy, 0 for illegal actions
     value: Array  # [n, seats]: by seat, under that policy
     visits: Array  # int [n, actions]: summed over worlds
+    drawn: Array  # int [n]: an action to explore with
     version: int  # of the model that evaluated the roots
 
 
@@ -48,6 +53,7 @@ class Cost:
     """Work so far: rows evaluated, and this thread's CPU seconds outside the evaluator."""
 
     rows: int = 0
+    simulations: int = 0
     search: float = 0.0
     encode: float = 0.0
 
@@ -68,15 +74,18 @@ class Search:
 
         With no simulations, the value alone also uses whatever else the state holds.
         """
-        if not self._game.hidden:
-            plan = plan._replace(worlds=1, candidates=0)
+        if self._game.hidden:
+            plan = plan._replace(gumbel=False, proofs=False, leaves=1)
+        else:
+            leaves = 1 if plan.gumbel else min(plan.leaves, math.ceil(FULL_BATCH / len(states)))
+            plan = plan._replace(worlds=1, candidates=0, leaves=leaves)
         size = plan.positions_at_once(self._game)
         *columns, versions = zip(
             *[await self._run(states[at : at + size], plan) for at in range(0, len(states), size)],
             strict=True,
         )
-        policy, value, visits = map(np.concatenate, columns)
-        return Decisions(policy, value, visits, versions[0])
+        policy, value, visits, drawn = map(np.concatenate, columns)
+        return Decisions(policy, value, visits, drawn, versions[0])
 
     async def _run(self, states: States, plan: Plan) -> Decisions:
         self._resumed = thread_time()
@@ -93,6 +102,7 @@ class Search:
     async def _evaluate(self, states: States) -> Prediction:
         began = thread_time()
         rows = self._game.encode(states)
+        _require(rows.shape == (len(states), self._game.shape.features), self._game, "encoding")
         self.cost.search += began - self._resumed
         self.cost.encode += thread_time() - began
         prediction = await self._evaluator(rows)
@@ -121,9 +131,11 @@ class Search:
         value = values.reshape(count, -1, values.shape[1]).mean(axis=1)
         policy = softmax(logits[:: len(worlds) // count], status.legal)
         visits = np.zeros(policy.shape, np.int64)
-        return Decisions(policy, rotate(value, -status.mover, status.players), visits, version)
+        value = rotate(value, -status.mover, status.players)
+        return Decisions(policy, value, visits, sample(policy, self._rng), version)
 
     async def _grow_trees(self, worlds: States, status: Status, plan: Plan) -> Decisions:
+        _require(len(worlds) == len(status.mover) * plan.worlds, self._game, "sample of worlds")
         # The policy sees only the mover's view, so one evaluation serves the root of every world.
         logits, values, version = await self._evaluate(worlds[:: plan.worlds].copy())
         prior = softmax(logits, status.legal)
@@ -131,22 +143,48 @@ class Search:
         self._reserve(len(worlds) * (plan.simulations + 1), worlds)
         none = np.full(len(worlds), tree.NONE)
         roots = self._add(worlds, self._game.status(worlds), none, none)
-        root_logits = _log(self._with_noise(prior, status.legal, plan.noise)).astype(np.float32)
+        noisy = self._with_noise(prior, status.legal, 0 if plan.gumbel else plan.noise)
+        root_logits = policies.log(noisy).astype(np.float32)
         tree.absorb(*self._trees, roots, root_logits.repeat(plan.worlds, 0), values.repeat(plan.worlds, 0))
 
-        seed = int(self._rng.integers(2**62))
-        for _ in range(plan.simulations):
-            leaves = self._expand(roots, plan, seed)
-            if len(leaves):
+        rules, left = self._rules(prior, status, plan), np.full(len(roots), plan.simulations)
+        while left.any():
+            if len(leaves := self._expand(roots, left, rules)):
                 prediction = await self._evaluate(self._states.take(leaves))
                 tree.absorb(*self._trees, leaves, prediction.logits, prediction.values)
+        self.cost.simulations += int(self._trees.nodes["visits"][roots].sum()) - len(roots)
 
-        visits, action_values = tree.tally(*self._trees, len(prior), plan.worlds)
-        if self._game.hidden:
-            policy = _policy_from_values(prior, visits, action_values, status, plan.value_weight)
+        found = policies.Findings(*tree.tally(*self._trees, len(prior), plan.worlds))
+        policy, drawn = self._conclude(prior, found, status, plan, rules.scores)
+        # The policy can lie wholly on untried actions, if every one that was tried is proven lost.
+        tried = (policy * (found.visits > 0)).any(axis=1, keepdims=True)
+        value = np.where(tried, found.mean_under(policy), rotate(values, -status.mover, status.players))
+        return Decisions(policy, value, found.visits, drawn, version)
+
+    def _rules(self, prior: Array, status: Status, plan: Plan) -> tree.Rules:
+        scores, schedules = np.empty((0, 0)), np.empty((0, 0), np.int32)
+        if plan.gumbel:
+            scores = policies.log(prior) + self._rng.gumbel(size=prior.shape)
+            schedules = gumbel.schedules(status.legal, plan.simulations)
+        seed, try_all = int(self._rng.integers(2**62)), bool(self._game.hidden)
+        exploration, weight = float(plan.exploration), float(plan.value_weight)
+        return tree.Rules(exploration, try_all, plan.proofs, plan.leaves, seed, weight, scores, schedules)
+
+    def _conclude(
+        self, prior: Array, found: policies.Findings, status: Status, plan: Plan, scores: Array
+    ) -> tuple[Array, Array]:
+        """The policy, and an action drawn from it."""
+        if self._game.hidden or plan.gumbel:
+            policy = policies.from_values(prior, found, status, plan.value_weight)
         else:
-            policy = visits / visits.sum(axis=1, keepdims=True)
-        return Decisions(policy, _mean_over_tried(action_values, policy, visits), visits, version)
+            policy = policies.from_visits(found)
+        if plan.proofs:
+            policy = policies.within_proofs(policy + 1e-6 * prior, found, status)
+        drawn = sample(policy, self._rng)
+        if plan.gumbel:
+            winners = gumbel.winners(scores, found.visits, found.for_mover(status), plan.value_weight)
+            drawn = np.where(policy[np.arange(len(policy)), winners] > 0, winners, drawn)
+        return policy, drawn
 
     def _with_noise(self, prior: Array, legal: Array, share: float) -> Array:
         if not share:
@@ -155,21 +193,29 @@ class Search:
         mixed: Array = (1 - share) * prior + share * noise / noise.sum(axis=1, keepdims=True)
         return mixed
 
-    def _expand(self, starts: Array, plan: Plan, seed: int) -> Array:
-        """Run one simulation down from each start. Returns the new nodes that need the network."""
-        game = self._game
-        parents, actions = tree.select(*self._trees, starts, plan.exploration, game.hidden, seed)
+    def _expand(self, starts: Array, left: Array, rules: tree.Rules) -> Array:
+        """One round of walks down from each start. Returns the new nodes that need the network."""
+        game, before = self._game, left.sum()
+        parents, actions = tree.select(*self._trees, starts, left, rules)
         if not len(parents):
+            if left.sum() == before:
+                raise InputError(f"{game.name} has no legal action in a live state; run playmesh check-game")
             return parents
+        if rules.leaves > 1:
+            tree.count_walks(self._trees.nodes, parents, -1)
         children, status = game.advance(self._states.take(parents), actions)
         new = self._add(children, status, parents, actions)
         leaves: Array = new[status.mover >= 0]
         if len(over := new[status.mover == OVER]):
             values = game.values(self._states.take(over)).reshape(len(over), game.shape.seats)
-            tree.finish(self._trees.nodes, self._trees.totals, over, values)
+            if not abs(values).max() <= 1:
+                raise InputError(
+                    f"{game.name} has values outside -1 to 1: define values() to scale its scores"
+                )
+            tree.finish(*self._trees, over, values, rules.proofs)
         if len(rolling := new[status.mover == CHANCE]):
             self._trees.edges["prior"][rolling] = game.chances(self._states.take(rolling))
-            return np.concatenate([leaves, self._expand(rolling, plan, seed)])
+            return np.concatenate([leaves, self._expand(rolling, np.ones(len(rolling), np.int64), rules)])
         return leaves
 
     def _add(self, states: States, status: Status, parents: Array, actions: Array) -> Array:
@@ -195,33 +241,18 @@ class Search:
         self._trees, self._states = trees, states
 
 
-def _check_status(game: Game, status: Status, count: int) -> None:
+def _require(fits: object, game: Game, part: str) -> None:
     """The kernels check no bounds, and a user's game may be wrong."""
-    shapes = [(count,), (count, game.shape.actions), (count,)]
-    if [
-        part.shape for part in status
-    ] != shapes or not status.mover.max() < status.players.max() <= game.shape.seats:
-        raise InputError(f"the status of {game.name} does not fit its shape; run playmesh check-game")
+    if not fits:
+        raise InputError(f"the {part} of {game.name} does not fit its shape; run playmesh check-game")
 
 
-def _log(probabilities: Array) -> Array:
-    return np.asarray(np.log(np.maximum(probabilities, 1e-12)))
-
-
-def _mean_over_tried(action_values: Array, policy: Array, visits: Array) -> Array:
-    weights = (policy + 1e-12) * (visits > 0)
-    mean: Array = np.einsum("na,nas->ns", weights / weights.sum(axis=1, keepdims=True), action_values)
-    return mean
-
-
-def _policy_from_values(
-    prior: Array, visits: Array, action_values: Array, status: Status, weight: float
-) -> Array:
-    """Tilt the prior towards actions that do well on average over the worlds.
-
-    Summed visits would favour an action that is best in most worlds, however badly it does in the rest.
-    """
-    rows = np.arange(len(prior))
-    expected = _mean_over_tried(action_values, prior, visits)[rows, status.mover]
-    gain = np.where(visits > 0, action_values[rows, :, status.mover] - expected[:, None], 0)
-    return softmax(PRIOR_WEIGHT * _log(prior) + weight * gain, status.legal)
+def _check_status(game: Game, status: Status, count: int) -> None:
+    _require(
+        [part.shape for part in status] == [(count,), (count, game.shape.actions), (count,)], game, "status"
+    )
+    _require(
+        OVER <= status.mover.min() <= status.mover.max() < status.players.max() <= game.shape.seats,
+        game,
+        "status",
+    )

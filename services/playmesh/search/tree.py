@@ -1,4 +1,4 @@
-"""Many search trees in one pool of nodes, and the kernels that walk them (PUCT)."""
+"""Many search trees in one pool of nodes, and the kernels that walk them."""
 
 from typing import NamedTuple
 
@@ -7,10 +7,22 @@ import numpy as np
 from playmesh.games.base import CHANCE, OVER, Array
 from playmesh.jit import kernel
 
-NONE = -1
+NONE, CLAIMED = -1, -2  # in place of a child; another walk of this round has claimed the edge
 ILLEGAL = -1.0
+SURE = 1 - 1e-6  # a proven value this high is a win, and its negative a loss
+VIRTUAL_LOSS = 0.3  # how far below its mean a walk that is still out is taken to end
 
-NODE = np.dtype([("parent", np.int32), ("visits", np.int32), ("mover", np.int8), ("players", np.int8)], True)
+NODE = np.dtype(
+    [
+        ("parent", np.int32),
+        ("visits", np.int32),
+        ("walks", np.int32),  # that went through it in this round, and wait for the network
+        ("mover", np.int8),
+        ("players", np.int8),
+        ("proven", np.bool_),  # its mean value is exact
+    ],
+    align=True,
+)
 # The prior is ILLEGAL, the network's policy, or the probability of a chance outcome.
 EDGE = np.dtype([("prior", np.float32), ("child", np.int32)], True)
 
@@ -19,6 +31,20 @@ class Trees(NamedTuple):
     nodes: Array  # NODE [capacity]
     edges: Array  # EDGE [capacity, actions]
     totals: Array  # float64 [capacity, seats]: the sum of the values backed up, by seat
+
+
+class Rules(NamedTuple):
+    """How to walk."""
+
+    exploration: float
+    try_all: bool  # a root's actions, once each before any twice
+    proofs: bool
+    leaves: int  # walks for each tree in a round
+    seed: int
+    # For Gumbel selection at the roots; the arrays are empty without it.
+    value_weight: float
+    scores: Array  # float64 [roots, actions]
+    schedules: Array  # int32 [roots, simulations]
 
 
 def allocate(capacity: int, actions: int, seats: int) -> Trees:
@@ -42,6 +68,7 @@ def attach(
         new = first + index
         node = nodes[new]
         node.parent, node.visits, node.mover, node.players = parents[index], 0, mover[index], players[index]
+        node.walks, node.proven = 0, mover[index] == OVER
         for seat in range(totals.shape[1]):
             totals[new, seat] = 0
         for action in range(edges.shape[1]):
@@ -53,47 +80,90 @@ def attach(
 
 @kernel
 def select(
-    nodes: Array, edges: Array, totals: Array, starts: Array, exploration: float, try_all: bool, seed: int
+    nodes: Array, edges: Array, totals: Array, starts: Array, left: Array, rules: Rules
 ) -> tuple[Array, Array]:
-    """Walk down from each start to an edge with no child. Returns those edges' nodes and actions.
+    """Walk down from each start to edges with no child. Returns those edges' nodes and actions.
 
-    A walk that meets a finished game backs its value up at once, and returns no edge.
+    `left` counts down each start's walks. One that meets a proven node backs its value up at once.
     """
-    parents, actions = np.empty(len(starts), np.int64), np.empty(len(starts), np.int64)
+    exploration, try_all, proofs, leaves, seed, value_weight, scores, schedules = rules
+    parents, actions = np.empty(len(starts) * leaves, np.int64), np.empty(len(starts) * leaves, np.int64)
     found = 0
-    for node in starts:
-        while nodes[node].mover != OVER:
-            if nodes[node].mover == CHANCE:
-                action = _roll(edges, node, _uniform(seed, node, nodes[node].visits))
+    for index, start in enumerate(starts):
+        # A young tree gets few walks at once, or they would spread out before any of them had learned.
+        for _ in range(min(leaves, left[index], 1 + nodes[start].visits // 4)):
+            node, action = start, NONE
+            while not nodes[node].proven:
+                if nodes[node].mover == CHANCE:
+                    action = _roll(edges, node, _uniform(seed, node, nodes[node].visits + nodes[node].walks))
+                elif node < len(scores):
+                    due = schedules[node, nodes[node].visits - 1]
+                    action = _halve(nodes, edges, totals, node, scores, due, value_weight)
+                else:
+                    action = _choose(nodes, edges, totals, node, exploration, try_all, proofs)
+                if action == NONE or edges[node, action].child < 0:
+                    break
+                node = edges[node, action].child
+            if nodes[node].proven:
+                _back_up(nodes, totals, node)
+            elif action == NONE or edges[node, action].child == CLAIMED:
+                break  # the way is blocked until this round's leaves are in
             else:
-                action = _choose(nodes, edges, totals, node, exploration, try_all)
-            if edges[node, action].child == NONE:
-                parents[found], actions[found] = node, action
+                parents[found], actions[found], edges[node, action].child = node, action, CLAIMED
                 found += 1
-                break
-            node = edges[node, action].child
-        else:
-            _back_up(nodes, totals, node)
+                if leaves > 1:
+                    count_walks(nodes, parents[found - 1 : found], 1)
+            left[index] = 0 if nodes[start].proven else left[index] - 1
     return parents[:found], actions[:found]
 
 
 @kernel
-def _choose(nodes: Array, edges: Array, totals: Array, node: int, exploration: float, try_all: bool) -> int:
+def count_walks(nodes: Array, ends: Array, change: int) -> None:
+    for node in ends:
+        while node != NONE:
+            nodes[node].walks += change
+            node = nodes[node].parent
+
+
+@kernel
+def _choose(
+    nodes: Array, edges: Array, totals: Array, node: int, exploration: float, try_all: bool, proofs: bool
+) -> int:
+    """By PUCT. NONE if every action is claimed."""
     seat, visits = nodes[node].mover, nodes[node].visits
-    scale = exploration * np.sqrt(visits)
+    scale = exploration * np.sqrt(visits + nodes[node].walks)
     # An untried action is taken to be as good as its node; with `try_all`, a root's are irresistible.
     untried = 1e3 if try_all and nodes[node].parent == NONE else totals[node, seat] / visits
-    best, best_score = 0, -np.inf
+    best, best_score = NONE, -np.inf
     for action in range(edges.shape[1]):
         prior, child = edges[node, action].prior, edges[node, action].child
-        if prior == ILLEGAL:
+        if prior == ILLEGAL or child == CLAIMED:
             continue
         if child == NONE:
             score = untried + scale * prior
         else:
-            score = totals[child, seat] / nodes[child].visits + scale * prior / (1 + nodes[child].visits)
+            mean, walks = totals[child, seat] / nodes[child].visits, nodes[child].walks
+            if proofs and nodes[child].proven and mean <= -SURE:
+                continue
+            tries = nodes[child].visits + walks
+            score = (mean - VIRTUAL_LOSS * walks / tries if walks else mean) + scale * prior / (1 + tries)
         if not score <= best_score:  # so written that a legal action wins even if scores are NaN
             best, best_score = action, score
+    return best
+
+
+@kernel
+def _halve(
+    nodes: Array, edges: Array, totals: Array, root: int, scores: Array, due: int, weight: float
+) -> int:
+    """The best of the actions that have `due` visits."""
+    best, best_score = NONE, -np.inf
+    for action in range(edges.shape[1]):
+        child = edges[root, action].child
+        if edges[root, action].prior != ILLEGAL and (0 if child == NONE else nodes[child].visits) == due:
+            score = scores[root, action] + (weight * totals[child, nodes[root].mover] / due if due else 0)
+            if not score <= best_score:
+                best, best_score = action, score
     return best
 
 
@@ -122,7 +192,8 @@ def _roll(edges: Array, node: int, uniform: float) -> int:
 def _back_up(nodes: Array, totals: Array, leaf: int) -> None:
     """Count one more visit to `leaf`, at the value that it holds, there and all the way up."""
     visits, node = max(nodes[leaf].visits, 1), nodes[leaf].parent
-    while node != NONE:
+    # A node above may have been proven while this leaf waited for the network.
+    while node != NONE and not nodes[node].proven:
         nodes[node].visits += 1
         for seat in range(totals.shape[1]):
             totals[node, seat] += totals[leaf, seat] / visits
@@ -133,12 +204,37 @@ def _back_up(nodes: Array, totals: Array, leaf: int) -> None:
 
 
 @kernel
-def finish(nodes: Array, totals: Array, leaves: Array, values: Array) -> None:
+def _prove(nodes: Array, edges: Array, totals: Array, node: int) -> bool:
+    """A choice is proven once an action is proven to win, or all are proven. It takes the best's value."""
+    seat, best, best_value, unproven = nodes[node].mover, NONE, -np.inf, False
+    if seat == CHANCE or nodes[node].proven:
+        return False
+    for action in range(edges.shape[1]):
+        child = edges[node, action].child
+        if child < 0 or not nodes[child].proven or not nodes[child].visits:
+            unproven |= edges[node, action].prior != ILLEGAL
+            continue
+        value = totals[child, seat] / nodes[child].visits
+        if value > best_value:
+            best, best_value = child, value
+    if best == NONE or (unproven and best_value < SURE):
+        return False
+    nodes[node].proven = True
+    for place in range(totals.shape[1]):
+        totals[node, place] = totals[best, place] / nodes[best].visits * nodes[node].visits
+    return True
+
+
+@kernel
+def finish(nodes: Array, edges: Array, totals: Array, leaves: Array, values: Array, proofs: bool) -> None:
     """Back up new leaves where the game is over. `values` are by seat."""
     for index in range(len(leaves)):
         for seat in range(totals.shape[1]):
             totals[leaves[index], seat] = values[index, seat]
         _back_up(nodes, totals, leaves[index])
+        node = nodes[leaves[index]].parent
+        while proofs and node != NONE and _prove(nodes, edges, totals, node):
+            node = nodes[node].parent
 
 
 @kernel
@@ -165,8 +261,9 @@ def absorb(nodes: Array, edges: Array, totals: Array, leaves: Array, logits: Arr
 
 
 @kernel
-def tally(nodes: Array, edges: Array, totals: Array, states: int, worlds: int) -> tuple[Array, Array]:
-    """Per state and root action: visits summed over its worlds, and values by seat averaged over them."""
+def tally(nodes: Array, edges: Array, totals: Array, states: int, worlds: int) -> tuple[Array, Array, Array]:
+    """The columns of `policies.Findings`."""
+    proven = np.zeros((states, edges.shape[1]), np.bool_)
     visits = np.zeros((states, edges.shape[1]), np.int64)
     values = np.zeros((states, edges.shape[1], totals.shape[1]))
     for state in range(states):
@@ -176,9 +273,10 @@ def tally(nodes: Array, edges: Array, totals: Array, states: int, worlds: int) -
                 child = edges[root, action].child
                 if child != NONE:
                     tried += 1
+                    proven[state, action] = nodes[child].proven
                     visits[state, action] += nodes[child].visits
                     for seat in range(totals.shape[1]):
                         values[state, action, seat] += totals[child, seat] / nodes[child].visits
             for seat in range(totals.shape[1]):
                 values[state, action, seat] /= max(tried, 1)
-    return visits, values
+    return visits, values, proven

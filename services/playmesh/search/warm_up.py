@@ -3,6 +3,7 @@
 import numpy as np
 
 from playmesh.games.base import OVER, Array, Game
+from playmesh.search.cache import Cache
 from playmesh.search.evaluator import Prediction
 from playmesh.search.search import Plan, Search
 
@@ -17,11 +18,11 @@ async def compile_kernels(game: Game) -> None:
         return Prediction(logits, values, 0)
 
     rng = np.random.default_rng(0)
-    search, states = Search(game, blank, rng), game.start(1, rng)
+    search, states = Search(game, Cache(blank, game.shape, 1), rng), game.start(1, rng)
     (setup,), actions = game.setups(states), list[str]()
     while len(actions) < MOVES and (mover := game.status(states).mover[0]) != OVER:
         if mover >= 0:
-            await search.run(game.parse(setup, actions), Plan(worlds=2, simulations=2, candidates=2))
+            await search.run(game.parse(setup, actions), Plan(2, 2, candidates=2, proofs=True, leaves=2))
         action = game.random_actions(states, rng)
         actions.append(game.action_names(states)[0][action[0]])
         states = game.step(states, action)

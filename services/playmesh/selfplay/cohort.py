@@ -12,15 +12,23 @@ from playmesh.games.records import NO_ACTION, Records
 from playmesh.search.evaluator import Evaluator
 from playmesh.search.search import Plan, Search
 
+FAST_DIVISOR = 4
 FIRST_TURNS = 64  # that there is room for; a game's `longest` can be far more than it ever takes
 
 
 class Cohort:
     def __init__(
-        self, game: Game, evaluator: Evaluator, size: int, rng: Generator, random_moves: float = 0.0
+        self,
+        game: Game,
+        evaluator: Evaluator,
+        size: int,
+        rng: Generator,
+        random_moves: float = 0.0,
+        fast_moves: float = 0.0,
     ) -> None:
         self.search = Search(game, evaluator, rng)
         self._game, self._rng, self._size, self._random_moves = game, rng, size, random_moves
+        self._fast_moves = fast_moves
         self._moves = self._ended = 0
         # Games join over this many moves. They then end at a steady rate, and the first ones end soon.
         self.ramp_moves = min(max(int(0.6 * game.longest), 1), 30)
@@ -33,7 +41,7 @@ class Cohort:
         self._searched = np.zeros(turns, bool)
         self._policy = np.zeros((*turns, game.shape.actions), np.float16)
         self._value = np.zeros((*turns, game.shape.seats), np.float16)
-        self._version = np.zeros(turns, np.int32)
+        self._weight, self._version = np.zeros(turns, np.float16), np.zeros(turns, np.int32)
         self._skip_to_decisions(np.arange(size))
 
     async def move(self, plan: Plan) -> Records | None:
@@ -50,15 +58,18 @@ class Cohort:
 
     async def _decide(self, games: Array, plan: Plan) -> None:
         states = self._states.take(games)
-        decisions = await self.search.run(states, plan)
-        now = games, self._turn[games]
-        self._searched[now], self._version[now] = True, decisions.version
+        # A fast move only carries the game on, and is not trained on. Games are at different turns, so
+        # one toss can serve them all.
+        fast = self._fast_moves > 0 and self._rng.random() < self._fast_moves
+        quick = plan._replace(simulations=math.ceil(plan.simulations / FAST_DIVISOR), noise=0.0)
+        decisions = await self.search.run(states, quick if fast else plan)
+        now, actions = (games, self._turn[games]), decisions.drawn
+        self._searched[now], self._weight[now], self._version[now] = True, not fast, decisions.version
         self._policy[now], self._value[now] = decisions.policy, decisions.value
         # A few random moves show the critic what follows from the actions that the policy has given up.
-        wild = self._rng.random((len(games), 1)) < self._random_moves
-        self._play(
-            games, sample(np.where(wild, self._game.status(states).legal, decisions.policy), self._rng)
-        )
+        if (wild := self._rng.random(len(games)) < self._random_moves).any():
+            actions[wild] = self._game.random_actions(states.compress(wild), self._rng)
+        self._play(games, actions)
 
     def _play(self, games: Array, actions: Array) -> None:
         self._actions[games, self._turn[games]] = actions
@@ -68,8 +79,8 @@ class Cohort:
             raise self._game.too_long()
         if turn == self._actions.shape[1]:
             self._actions = _doubled(self._actions, NO_ACTION)
-            self._searched, self._policy, self._value, self._version = map(
-                _doubled, (self._searched, self._policy, self._value, self._version)
+            self._searched, self._policy, self._value, self._weight, self._version = map(
+                _doubled, (self._searched, self._policy, self._value, self._weight, self._version)
             )
 
     def _skip_to_decisions(self, games: Array) -> None:
@@ -100,7 +111,7 @@ class Cohort:
             searched=searched,
             policy=self._policy[decisions],
             value=self._value[decisions],
-            weight=np.ones(searched.sum(), np.float16),
+            weight=self._weight[decisions],
             version=self._version[decisions],
         )
         self._ended += len(games)

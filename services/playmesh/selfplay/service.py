@@ -15,6 +15,7 @@ from playmesh.runtime import lifetime, placement
 from playmesh.runtime.config import Config
 from playmesh.runtime.evaluators import RemoteEvaluator
 from playmesh.runtime.metrics import Meters
+from playmesh.search.cache import Cache
 from playmesh.search.evaluator import Evaluator
 from playmesh.search.search import Cost, Plan
 from playmesh.search.warm_up import compile_kernels
@@ -35,6 +36,10 @@ class SelfplayMeters(Meters):
         registry = self.registry
         self.games = Counter("playmesh_selfplay_games", "Finished games.", registry=registry)
         self.rate = Gauge("playmesh_selfplay_games_per_minute", "Over the last 20 s.", registry=registry)
+        self.simulations = Counter("playmesh_selfplay_simulations", "Walks down a tree.", registry=registry)
+        self.cached = Counter(
+            "playmesh_selfplay_cache_hits", "Rows that the model was spared.", registry=registry
+        )
         self.stored = Counter(
             "playmesh_selfplay_stored_bytes", "Size of the games written.", registry=registry
         )
@@ -53,6 +58,7 @@ class Selfplay:
         self._games_at_start = self._run.chunks.listing().games if self._settings.search.schedule else 0
         self._plan = self._plan_after(0)
         self._may_play = asyncio.Event()
+        self._cache: Cache | None = None
 
     def _plan_after(self, games: int) -> Plan:
         plan = self._settings.search.plan(max(games, self._games_at_start))
@@ -60,6 +66,8 @@ class Selfplay:
 
     async def play(self, games: int, replica: int) -> None:
         evaluator = RemoteEvaluator(self._game, self._config, LOW_PRIORITY, replica)
+        if megabytes := self._settings.selfplay.cache_mb:
+            self._cache = Cache(evaluator, self._game.shape, megabytes * 1e6)
         sizes = [len(part) for part in np.array_split(np.arange(games), min(placement.COHORTS, games))]
         worlds = f"{self._plan.worlds} worlds x " * self._game.hidden
         log.info("playing %d games at once, at %s%d simulations", games, worlds, self._plan.simulations)
@@ -68,15 +76,14 @@ class Selfplay:
                 await lifetime.together(
                     self._keep_pace(),
                     self._keep_saving(),
-                    *(self._play_cohort(evaluator, size) for size in sizes),
+                    *(self._play_cohort(self._cache or evaluator, size) for size in sizes),
                 )
         finally:
             self._save()
 
     async def _play_cohort(self, evaluator: Evaluator, size: int) -> None:
-        cohort = Cohort(
-            self._game, evaluator, size, np.random.default_rng(), self._settings.selfplay.random_moves
-        )
+        moves = self._settings.selfplay.random_moves, self._settings.selfplay.fast_moves
+        cohort = Cohort(self._game, evaluator, size, np.random.default_rng(), *moves)
         while True:
             await self._may_play.wait()
             if records := await cohort.move(self._plan):
@@ -86,6 +93,10 @@ class Selfplay:
             cost, cohort.search.cost = cohort.search.cost, Cost()
             self._meters.stage_seconds.labels("search").inc(cost.search)
             self._meters.stage_seconds.labels("encode").inc(cost.encode)
+            self._meters.simulations.inc(cost.simulations)
+            if self._cache:
+                self._meters.cached.inc(self._cache.hits)
+                self._cache.hits = 0
 
     async def _keep_pace(self) -> None:
         history: deque[tuple[float, int]] = deque(maxlen=int(RATE_SECONDS / PACE_SECONDS))
@@ -113,7 +124,7 @@ class Selfplay:
         data = parquet.to_bytes(batches)
         games, positions = (
             sum(len(batch.ids) for batch in batches),
-            sum(len(batch.weight) for batch in batches),
+            sum(int(np.count_nonzero(batch.weight)) for batch in batches),
         )
         self._run.chunks.add(self._writer, games, positions, data)
         self._unsaved = []

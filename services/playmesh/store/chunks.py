@@ -13,7 +13,7 @@ _NAME = re.compile(r"[0-9]{19}-[0-9a-f]+-([0-9]+)g-([0-9]+)p\.parquet")
 class Chunk(NamedTuple):
     name: str  # sorts by the time of writing
     games: int
-    positions: int  # searched decisions
+    positions: int  # decisions to train on
 
 
 class Listing(NamedTuple):

@@ -1,4 +1,4 @@
-"""`playmesh eval`: one version against a table of one opponent."""
+"""`playmesh eval`: one version against a table of one opponent, or on solved positions."""
 
 import asyncio
 import json
@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 from playmesh.errors import InputError, unknown
-from playmesh.games import opponents
-from playmesh.games.base import Game
+from playmesh.games import opponents, solved
+from playmesh.games.base import Array, Game
 from playmesh.runtime.config import Config
 from playmesh.runtime.evaluators import LocalEvaluator
 from playmesh.search import matches
@@ -76,3 +76,30 @@ def main(config: Config, request: Request, as_json: bool) -> None:
         f"win rate  {outcome.win_rate.mean:.1%} ±{outcome.win_rate.ci95:.1%} of {wins} "
         f"(equals win {1 / players:.1%})"
     )
+
+
+def on_positions(
+    config: Config, path: Path, version_name: str, simulations: int, seed: int, as_json: bool
+) -> None:
+    game = config.game()
+    try:
+        with path.open("rb") as file:
+            positions = solved.parse(game, file.read(solved.MAX_BYTES + 1), path)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    version, rng = versions.resolve(config.run, game.name, version_name), np.random.default_rng(seed)
+    evaluator = LocalEvaluator.load(game, config.run, version)
+    player = matches.network_player(game, evaluator, plan_for(game, simulations, leaves=1), rng)
+
+    async def choose() -> Array:
+        return await player(positions.states)
+
+    errors, count = int(positions.errors(asyncio.run(choose())).sum()), len(positions.states)
+    if as_json:
+        figures = {"positions": count, "errors": errors, "error_rate": errors / count}
+        print(json.dumps({"version": version, "simulations": simulations, **figures}))
+    else:
+        print(
+            f"version {version} at {simulations} simulations: {errors} errors in {count:,} positions, "
+            f"{errors / count:.1%}"
+        )

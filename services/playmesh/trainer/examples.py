@@ -42,13 +42,21 @@ def from_records(
             states.put(index[games[searched], now], reached.compress(searched))
 
     status = game.status(states)
-    estimates = rotate(critic(states), -status.mover, status.players)
+    # A search over sampled worlds knows less than the critic, which sees the real one. Any other knows more.
+    estimates = (
+        rotate(critic(states), -status.mover, status.players)
+        if game.hidden
+        else records.value.astype(np.float32)
+    )
     played = records.policy[np.arange(len(owner)), records.actions[owner, turn]]
     trust = np.minimum(played.astype(np.float32) / TRUSTED_PROBABILITY, 1)
     targets = value_targets(owner, estimates, trust, outcomes, td_lambda)
+    if not game.hidden:
+        targets = estimates + td_lambda * (targets - estimates)
     examples = Examples(states, records.policy, rotate(targets, status.mover, status.players), records.weight)
+    used = records.weight > 0
     held_out = np.array([zlib.crc32(name.encode()) % HELD_OUT_ONE_IN == 0 for name in records.ids])[owner]
-    return examples.take(np.flatnonzero(~held_out)), examples.take(np.flatnonzero(held_out))
+    return examples.take(np.flatnonzero(used & ~held_out)), examples.take(np.flatnonzero(used & held_out))
 
 
 def augmented(game: Game, examples: Examples) -> Examples:

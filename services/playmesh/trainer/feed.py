@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 # Training draws from the newest part of the run: little at first, while the policy changes quickly.
 REACH_SHARE = 0.06
 MIN_REACH = 20_000
+MAX_FAILURES = 5  # files in a row; if none has been good, the game itself is at fault
 
 
 class Feed:
@@ -26,7 +27,7 @@ class Feed:
         self._training, self._held_out = Window(settings.window), Window(settings.window // HELD_OUT_ONE_IN)
         self._known: set[str] = set()
         self.unread: list[chunks.Chunk] = []  # oldest first
-        self.games = 0
+        self.games = self._failures = 0
         self.positions = 0  # in the whole run, as far as they have been credited
         self.owed = 0.0  # examples still to be trained on
 
@@ -63,8 +64,12 @@ class Feed:
                 )
                 self._training.add(training)
                 self._held_out.add(held_out)
+            self._failures = 0
         except (InputError, FileNotFoundError) as error:
             log.warning("skipping %s: %s", path, error)
+            self._failures += isinstance(error, InputError)
+            if self._failures == MAX_FAILURES and not self.size:
+                raise InputError("the stored games cannot be replayed; run playmesh check-game") from None
 
     def draw(self, rng: Generator) -> Examples:
         self.owed -= self._settings.batch

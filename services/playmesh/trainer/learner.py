@@ -63,7 +63,7 @@ def policy_loss(log_policy: Tensor, target: Tensor, share: float) -> Tensor:
     return (share * target - (1 - share) * log_policy.exp()) * gaps
 
 
-def _is_lack_of_memory(error: Exception) -> bool:
+def is_lack_of_memory(error: Exception) -> bool:
     # The CPU's allocator and cuBLAS raise plain RuntimeErrors.
     words = ("can't allocate memory", "ALLOC_FAILED", "out of memory")
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(w in str(error) for w in words)
@@ -120,7 +120,7 @@ class Learner:
             try:
                 return work()
             except (MemoryError, RuntimeError) as error:
-                if not _is_lack_of_memory(error):
+                if not is_lack_of_memory(error):
                     raise
             self.most_rows = min(self.most_rows, rows) // 2
             if not self.most_rows:
@@ -180,7 +180,9 @@ class Learner:
         share = batch.weight.astype(np.float32)[:, None] / len(batch.weight)
         seated = np.arange(values.shape[1]) < status.players[:, None]
         by_action = policy_loss(
-            log_policy, self._tensor(batch.policy).float(), cross_entropy_share(self.steps)
+            log_policy,
+            self._tensor(batch.policy).float(),
+            cross_entropy_share(self.steps) if self._game.hidden else 1,
         )
         policy = (self._tensor(share) * by_action).sum()
         errors = (values.float() - self._tensor(batch.value)).square()

@@ -21,7 +21,7 @@ from playmesh.store import files, standings
 from playmesh.store.run import PACE_LIFETIME_SECONDS, Pace, RunDirectory
 from playmesh.trainer import checkpoints, device
 from playmesh.trainer.feed import Feed
-from playmesh.trainer.learner import Learner, Losses
+from playmesh.trainer.learner import Learner, Losses, is_lack_of_memory
 from playmesh.trainer.meters import TrainerMeters
 from playmesh.trainer.publisher import Publisher
 
@@ -195,6 +195,14 @@ def main(config: Config) -> None:
     torch.set_num_threads(post.threads)
     meters, signals = TrainerMeters(), list[None]()
     with config.run.sole("trainer"), meters.published(config.run.metrics):
-        trainer = Trainer(config, meters, post)
-        lifetime.on_stop(lambda: signals.append(None))
-        trainer.run(lambda: bool(signals))
+        try:
+            trainer = Trainer(config, meters, post)
+            lifetime.on_stop(lambda: signals.append(None))
+            trainer.run(lambda: bool(signals))
+        except (MemoryError, RuntimeError) as error:
+            if not is_lack_of_memory(error):
+                raise
+            raise PlaymeshError(
+                "the learning pool has no memory for the network and its optimiser; "
+                "raise trainer.memory_gb, or free the device"
+            ) from None

@@ -109,7 +109,7 @@ class BoardGame(Game):
     def action_names(self, states: States) -> list[list[str]]:
         return [list(self.names)] * len(states)
 
-    def draw(self, states: States) -> list[str]:
+    def pictures(self, states: States) -> list[str]:
         def picture(crosses: int, noughts: int) -> str:
             rows = [
                 " ".join(".XO"[(crosses >> c & 1) + 2 * (noughts >> c & 1)] for c in row)

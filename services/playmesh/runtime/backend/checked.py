@@ -1,5 +1,6 @@
 """Loads a model with the options asked for, as far as its answers still match the CPU's in float32."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from playmesh.games.base import ONE
 from playmesh.runtime.backend import padded, precision
 from playmesh.runtime.backend.model import VARIES, Cuda, Inputs, Model, ModelError, OutOfMemory, Tensors
 from playmesh.runtime.backend.padded import DeviceThread, Padded
@@ -51,10 +53,10 @@ def load(file: Path, reference: Model, mode: Mode, device: DeviceThread) -> Load
             except OutOfMemory as error:
                 if plainer.max_batch == 1:
                     raise
-                faults.append(error.with_traceback(None))  # whose frames would hold the memory
+                faults.append(OutOfMemory(str(error)))  # a copy: its traceback holds the memory
                 plainer = plainer._replace(max_batch=plainer.max_batch // 2)
             except ModelError as error:
-                faults.append(error.with_traceback(None))
+                faults.append(type(error)(str(error)))
                 break
     raise faults[-1]
 
@@ -76,8 +78,13 @@ def _checked(
     if not (mode.gpu_bytes or mode.options()):
         return reference.run
     source, sizes = precision.converted(file, mode.precision), padded.sizes(mode.max_batch)
-    if not mode.padding:
-        run = Model(source, Cuda(mode.gpu_bytes) if mode.gpu_bytes else None).run
+    run: Callable[[Inputs], Tensors]
+    if not (mode.padding or mode.gpu_bytes):
+        run = Model(source).run
+    elif not mode.padding:
+        held = [device.call(Model, source, Cuda(mode.gpu_bytes))]
+        run = functools.partial(device.call, lambda inputs: held[0].run(inputs))
+        device.free_with(run, held)
     elif mode.gpu_bytes and not mode.cuda_graphs and precision.has_convolution(file):
         # A convolution remembers its plan for one shape only, so each size needs a session.
         # Each holds the weights, and memory for its rows.
@@ -96,19 +103,21 @@ def sample(reference: Model, rows: int = SAMPLE_ROWS) -> tuple[Inputs, Tensors]:
     """Made-up inputs that the model accepts, and its outputs for them."""
     rng = np.random.default_rng(0)
 
-    def inputs(lowest: int) -> Inputs:
+    def attempt(lowest: int, byte: int) -> tuple[Inputs, Tensors]:
         made = {}
         for name, dtype, shape in reference.inputs:
-            size = (rows, *(SAMPLE_WIDTH if width == VARIES else width for width in shape[1:]))
-            values = rng.random(size) if dtype.kind == "f" else rng.integers(2, size=size)
+            values = rng.random((rows, *(SAMPLE_WIDTH if width == VARIES else width for width in shape[1:])))
+            if dtype.kind != "f":
+                values = (values < 0.25) * (byte if dtype == np.uint8 else 1)
             values[-1] = 0
             made[name] = (lowest + values).astype(dtype)
-        return made
+        return made, reference.run(made)
 
-    try:
-        return (low := inputs(0)), reference.run(low)
-    except ModelError:
-        return (high := inputs(1)), reference.run(high)  # zero is not valid input for every model
+    # First as a game's rows are. Neither that nor zero is valid input for every model.
+    for lowest, byte in ((0, ONE), (0, 1)):
+        with contextlib.suppress(ModelError):
+            return attempt(lowest, byte)
+    return attempt(1, 1)
 
 
 def _compare(

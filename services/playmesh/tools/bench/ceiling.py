@@ -23,7 +23,8 @@ class Arrangement(NamedTuple):
 class Ceiling:
     def __init__(self, process: alone.Process, file: Path, mode: Mode, rows: Array) -> None:
         """Finds the quickest batch for each way to divide the cores. Brief trials cannot pick one way."""
-        self._process, self._file, self._mode, self._rows = process, file, mode, rows
+        self._process, self._file, self._rows = process, file, rows
+        mode = self._mode = process.call(alone.working, file, mode)
         cores = machine.cores()
         splits, batches = {(cores, 1), (1, cores)}, [64, 128, 256, 512, 1024]
         if mode.gpu_bytes:

@@ -42,6 +42,7 @@ def _workload(options: Options, folder: Path) -> Workload:
     values = asked.settings.flat() | {
         key: value for key, value in reference.items() if key not in asked.chosen
     }
+    values["selfplay.cache_mb"] = 0  # the ceiling and the baselines have none
     game = asked.settings.game.create()
     return Workload(values, fresh_model(game, values["network.name"], values["trainer.seed"], folder))
 

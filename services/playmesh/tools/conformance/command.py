@@ -7,6 +7,7 @@ import numpy as np
 
 from playmesh import plugins
 from playmesh.errors import InputError, PlaymeshError
+from playmesh.games import opponents
 from playmesh.games.base import Game, States
 from playmesh.runtime.settings import Settings
 from playmesh.tools.conformance.rules import Broken, Walk
@@ -59,5 +60,7 @@ def check_network(game: Game, name: str, positions: States) -> str:
 def main(settings: Settings, games: int, seed: int) -> None:
     game = settings.game.create()
     positions, lines = check_rules(game, games, seed)
+    for name in settings.arena.opponents if settings.arena.opponents != "auto" else ():
+        opponents.find(game, name)(positions, np.random.default_rng(seed))
     print(*lines, sep="\n", flush=True)
     print(check_network(game, settings.network.name, positions))

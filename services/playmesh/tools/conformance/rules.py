@@ -1,5 +1,6 @@
 """Plays random games, and checks every state on the way."""
 
+import contextlib
 import json
 import pickle
 from typing import Any
@@ -9,6 +10,7 @@ from numpy.random import Generator
 
 from playmesh.games import opponents
 from playmesh.games.base import CHANCE, OVER, Array, Game, States, sample
+from playmesh.games.plain import Batched
 
 WORLDS = 4
 OPPONENT_POSITIONS = 4
@@ -29,8 +31,11 @@ def _require_array(array: Any, what: str, dtype: type, *shape: int) -> None:
     require(fits, f"a wrong shape or type: {what} must be {np.dtype(dtype)} {list(shape)}, not {found}")
 
 
-def _contents(states: States) -> bytes:
-    return pickle.dumps(states.tolist()) if states.dtype.hasobject else states.tobytes()
+def _contents(states: States) -> bytes | None:
+    """None for objects that cannot be pickled."""
+    with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError):
+        return pickle.dumps(states.tolist()) if states.dtype.hasobject else states.tobytes()
+    return None
 
 
 class Walk:
@@ -42,12 +47,13 @@ class Walk:
         self.moves: list[str] = []
         self.played: list[tuple[States, Array]] = []  # each state, and the action taken in it
         self._results: set[bytes] = set()
+        self._worlds_differ = False
 
     def _call(self, method: str, states: States, *arguments: Any) -> Any:
-        before = _contents(states)
+        before = _contents(states) or self._look(states)
         result = getattr(self._game, method)(states, *arguments)
         hint = "; does copy() share a list or an array?" * states.dtype.hasobject
-        require(_contents(states) == before, f"{method} changes its input{hint}")
+        require((_contents(states) or self._look(states)) == before, f"{method} changes its input{hint}")
         return result
 
     def _look(self, state: States) -> list[Any]:
@@ -58,6 +64,10 @@ class Walk:
 
     def _same(self, one: States, other: States) -> bool:
         return self._look(one) == self._look(other)
+
+    def _unchanged(self, state: States) -> States:
+        """A copy, made in the way that a sampled world is."""
+        return np.array([state[0].copy()]) if isinstance(self._game, Batched) else state
 
     def play_game(self) -> None:
         game, self.setup, self.moves = self._game, None, []
@@ -70,6 +80,7 @@ class Walk:
             self._same(game.from_setups([self.setup]), state),
             "a start that cannot be stored: if starts differ, setups and from_setups must tell them apart",
         )
+        require(self.setup is None or isinstance(self.setup, dict), "a setup must be a JSON object, or None")
         while (mover := self._check_status(state)) != OVER:
             require(
                 len(self.moves) < game.longest,
@@ -83,6 +94,7 @@ class Walk:
             self.played.append((state, action))
             state = self._check_step(state, action)
         self._check_end(state)
+        self._check_constructor()
 
     def _check_status(self, state: States) -> int:
         status, shape = self._call("status", state), self._game.shape
@@ -116,6 +128,10 @@ class Walk:
         worlds = self._call("sample_worlds", state, WORLDS, self._rng)
         require(worlds.shape == (WORLDS,), "sample_worlds must give `count` worlds for each state")
         status = game.status(worlds)
+        self._call("pictures", state)
+        self._worlds_differ |= _contents(state) is None or any(
+            _contents(w) != _contents(self._unchanged(state)) for w in worlds[:, None]
+        )
         require(
             (status.mover == mover).all()
             and (status.legal == legal).all()
@@ -130,16 +146,22 @@ class Walk:
         require(
             isinstance(after, np.ndarray) and after.shape == (1,), "step must give a state for each state"
         )
+        require(after.dtype == state.dtype, f"step changes the states' dtype to {after.dtype}")
         self._check_status(after)
         require(
             self._same(game.step(state, action), after),
             "a random step: only chance's moves may be random",
         )
         for index, images in enumerate(game.symmetries):
-            image, turned = self._call("transform", state, index), np.array(images)
+            # Chance's outcomes may turn with the board, as new tiles do; or not, as dice do not.
+            ways = [np.array(images), *[np.arange(len(images))] * int(game.status(state).mover[0] == CHANCE)]
+            image, legal = self._call("transform", state, index), game.status(state).legal[0]
             require(
-                (game.status(image).legal[0, turned] == game.status(state).legal[0]).all()
-                and self._same(game.step(image, turned[action]), game.transform(after, index)),
+                any(
+                    (game.status(image).legal[0, turned] == legal).all()
+                    and self._same(game.step(image, turned[action]), game.transform(after, index))
+                    for turned in ways
+                ),
                 f"symmetry {index} does not commute with play",
             )
         if type(game).advance is not Game.advance:
@@ -154,7 +176,11 @@ class Walk:
         for part in ("scores", "values"):
             _require_array(numbers := self._call(part, state), part, np.float32, 1, game.shape.seats)
             require(np.isfinite(numbers).all(), f"{part} that are not finite")
-        require(abs(numbers).max() <= 1, "values outside -1 to 1")
+        require(abs(numbers).max() <= 1, "values outside -1 to 1: define values() to scale the scores")
+        scores, seated = game.scores(state), slice(game.status(state).players[0])
+        lead, worth = (part[0, seated, None] - part[0, seated] for part in (scores, numbers))
+        require((lead * worth >= 0).all(), "values that go against the scores: a higher score must be better")
+        self._call("pictures", state)
         self._results.add(numbers.tobytes())
         for index in range(len(game.symmetries)):
             require(
@@ -166,9 +192,21 @@ class Walk:
             "the notation leads to another state",
         )
 
+    def _check_constructor(self) -> None:
+        """Other processes construct the first state for themselves, and replay the same moves on it."""
+        if isinstance(game := self._game, Batched):
+            state = np.array([game.kind()])
+            for seen, action in self.played[-len(self.moves) :]:
+                require(self._same(state, seen), "a random first state: deal cards as chance's moves")
+                state = game.step(state, action)
+
     def check_together(self) -> States:
         """The rules for batches. Returns states in which a seat has a choice."""
         game, self.setup, self.moves = self._game, None, []
+        require(
+            self._worlds_differ or not game.hidden,
+            "sampled worlds never differ, so the search would see what is hidden",
+        )
         picks = self._rng.permutation(len(self.played))[:256]
         states, actions = (np.concatenate([self.played[pick][part] for pick in picks]) for part in (0, 1))
         together, status = game.step(states, actions), game.status(states)

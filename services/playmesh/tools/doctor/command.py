@@ -98,7 +98,9 @@ def examine(options: Options) -> dict[str, Any]:
         asked = config.load(options)
         findings += [_placement(asked), *_ports(asked), _disk(asked)]
     except PlaymeshError as error:
-        findings.append(Finding("settings", "FAIL", str(error)))
+        findings.append(
+            Finding("settings", "FAIL", re.sub(r"'[^']*[./][^']*'|\S*/\S+", "<private>", str(error)))
+        )
     chosen = {k: v for k, v in asked.settings.flat().items() if k in asked.chosen} if asked else {}
     return {
         "machine": machine.describe(),

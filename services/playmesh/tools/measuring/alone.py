@@ -59,6 +59,11 @@ def _loaded(file: Path, mode: Mode, threads: int) -> Loaded:
     return loaded
 
 
+def working(file: Path, mode: Mode) -> Mode:
+    """As much of `mode` as the inference service would keep."""
+    return checked.load(file, model.Model(file), mode, _device_thread()).mode
+
+
 def rows_per_second(
     file: Path, mode: Mode, rows: Array, callers: int, seconds: float, threads: int = 1
 ) -> float:

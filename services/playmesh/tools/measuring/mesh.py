@@ -17,6 +17,7 @@ from playmesh.tools.measuring.workload import Workload
 from playmesh.tools.processes import Services
 
 POLL_SECONDS = 0.1
+START_SECONDS = 180  # compilation included
 PLAYING = ("inference", "selfplay", "exporter")
 
 
@@ -32,8 +33,7 @@ class Mesh:
             try:
                 self._services.check()
             except PlaymeshError as error:
-                last_words = self._log.read_text(errors="replace").splitlines()[-5:]
-                raise type(error)("\n".join([f"{error}:", *last_words])) from None
+                raise type(error)(f"{error}:\n{self._last_words()}") from None
             snapshots = self._reader.read()
             if len(snapshots) == len(self._services.children) and all(
                 snapshot["time"] > asked for snapshot in snapshots.values()
@@ -44,13 +44,19 @@ class Mesh:
     def warm_up(self, seconds: float = math.inf) -> bool:
         """Wait until half of the first games have ended, but no longer than `seconds` of play."""
         wanted, deadline = self.plan.selfplay_processes * self.plan.games / 2, math.inf
+        must_begin = time.monotonic() + START_SECONDS
         while time.monotonic() < deadline:
             totals = metrics.add_up(self._fresh_snapshots().values())
             if totals.get("playmesh_selfplay_games_total") >= wanted:
                 return True
             if totals.get("playmesh_inference_batch_size_count"):
                 deadline = min(deadline, time.monotonic() + seconds)
+            elif time.monotonic() > must_begin or totals.get("playmesh_model_loads_total", result="refused"):
+                raise PlaymeshError(f"the mesh evaluates nothing:\n{self._last_words()}")
         return False
+
+    def _last_words(self) -> str:
+        return "\n".join(self._log.read_text(errors="replace").splitlines()[-5:])
 
     def gpus_in_use(self, **only: str) -> list[str]:
         devices = self._reader.totals().by_label("playmesh_device", "device", **only)

@@ -35,7 +35,7 @@ class Sitting:
         return asyncio.run(self._adviser.advise(state, self._request.simulations))[0]
 
     def _show(self, state: States) -> None:
-        if picture := self._game.draw(state)[0].rstrip():
+        if picture := self._game.pictures(state)[0].rstrip():
             print(f"\n{picture}\n")
 
     def _ask(self, state: States) -> int | None:
@@ -73,11 +73,10 @@ class Sitting:
                 return
             else:
                 action = chosen
-            if mover != you and not (mover == CHANCE and game.hidden):  # that may be another's card
-                print(
-                    f"{'Chance' if mover == CHANCE else f'Seat {mover}'}: "
-                    f"{game.action_names(state)[0][action]}"
-                )
+            if mover != you:
+                # In a game with secrets, a move may be one. The picture shows what is known of it.
+                name = "moved" if game.hidden else game.action_names(state)[0][action]
+                print(f"{'Chance' if mover == CHANCE else f'Seat {mover}'}: {name}")
             state = game.step(state, np.array([action]))
         self._show(state)
         scores = game.scores(state)[0, : game.status(state).players[0]]

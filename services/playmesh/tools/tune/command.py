@@ -18,7 +18,7 @@ from playmesh.errors import InputError, PlaymeshError
 from playmesh.inference.loader import CPU_BATCH
 from playmesh.runtime import config, lifetime, machine, placement
 from playmesh.runtime.config import Config, Options
-from playmesh.runtime.pulse import bottleneck
+from playmesh.runtime.pulse import Pulse, bottleneck
 from playmesh.runtime.settings import InferenceSettings, SelfplaySettings, Settings
 from playmesh.store import files
 from playmesh.tools.measuring import mesh as meshes
@@ -94,7 +94,7 @@ class Tuning:
                 mesh.warm_up(4 * self._scale)
                 if not changed:
                     self._gpus = mesh.gpus_in_use(service="inference")
-                return mesh.measure(3 * self._scale).evaluations_per_second
+                return _rate(mesh.measure(3 * self._scale))
         except PlaymeshError as error:
             if not changed:
                 raise
@@ -144,16 +144,23 @@ class Tuning:
         with contextlib.ExitStack() as stack:
             running = {}
             for key, values in distinct.items():
-                mesh = running[key] = stack.enter_context(meshes.started(self._yours.changed(values)))
-                mesh.warm_up(4 * self._scale)
+                try:
+                    mesh = stack.enter_context(meshes.started(self._yours.changed(values)))
+                    mesh.warm_up(4 * self._scale)
+                except PlaymeshError as error:
+                    if values != named["yours"] or not running:
+                        raise
+                    self._skip(f"your settings: {error}")
+                    continue
                 mesh.pause()
+                running[key] = mesh
             seconds = min(self._left(COMPARISON_END) / ROUNDS / len(running) - 1, 5)
             for _ in range(ROUNDS if seconds > 0 else 1):
                 for key, mesh in running.items():
                     mesh.resume()
-                    rates[key].append(mesh.measure(seconds).evaluations_per_second)
+                    rates[key].append(_rate(mesh.measure(seconds)))
                     mesh.pause()
-        medians = {name: median(rates[json.dumps(values)]) for name, values in named.items()}
+        medians = {name: median(rates[json.dumps(values)] or [0]) for name, values in named.items()}
         winner = max(medians, key=medians.__getitem__)
         self.found["comparison"] = medians | {"tuned": medians[winner]}
         return named[winner]
@@ -179,6 +186,11 @@ class Tuning:
         }
 
 
+def _rate(pulse: Pulse) -> float:
+    """The cache's answers count, or settings that miss it would look quicker."""
+    return pulse.evaluations_per_second + pulse.cached_per_second
+
+
 def _settings_of(workload: Workload) -> Settings:
     return config.without_run(workload.options())
 
@@ -186,7 +198,7 @@ def _settings_of(workload: Workload) -> Settings:
 def _check_replaceable(out: Path) -> None:
     if not out.parent.is_dir():
         raise InputError(f"--out: there is no folder {out.parent}")
-    if out.is_dir() or (out.exists() and not out.read_bytes().startswith(HEADER.encode())):
+    if out.exists() and not (out.is_file() and out.read_bytes().startswith(HEADER.encode())):
         raise InputError(f"--out: {out} exists, and tune did not write it; give another name")
 
 
@@ -225,7 +237,12 @@ def main(options: Options, out: Path, games: int, seconds: float, as_json: bool)
         tuning.measure_model(file)
         tuned = tuning.compare(tuning.search())
         _write(out, asked, tuned)
-        tuning.train(tuned, games)
+        try:
+            tuning.train(tuned, games)
+        except PlaymeshError as error:
+            raise type(error)(
+                f"{out} was written, but then the trial with training on failed: {error}"
+            ) from None
     result = {
         "kind": "tune",
         "workload": f"{settings.game.name} with {settings.network.name}",

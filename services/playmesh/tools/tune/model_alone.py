@@ -60,6 +60,7 @@ def measure(
     with alone.on(post.gpu) as process:
         if post.gpu and (fault := process.call(model.cuda_fault)):
             raise PlaymeshError(fault)
+        usual = process.call(alone.working, file, usual)
 
         def rate(callers: int = callers, **changes: Any) -> float:
             return process.call(
@@ -71,12 +72,12 @@ def measure(
         for batch in BATCHES:
             try:
                 by_batch[batch] = rate(max_batch=batch)
-            except model.OutOfMemory:
+            except model.ModelError:  # such as a lack of memory
                 break
             if callers * batch / by_batch[batch] > LONGEST_CALL_SECONDS:
                 break
         if not by_batch:
-            raise PlaymeshError("there is no memory for even one row")
+            raise PlaymeshError("it cannot run even one row")
         usual = usual._replace(max_batch=min(usual.max_batch, max(by_batch)))
 
         step(f"precisions on {device}")

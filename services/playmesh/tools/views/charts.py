@@ -11,7 +11,7 @@ from playmesh.tools.views.page import Chart, Line
 
 
 def _name(run: Facts, runs: Sequence[Facts], part: str) -> str:
-    return part if len(runs) == 1 else f"{run.name:.30}: {part}".removesuffix(": ")
+    return part if len(runs) == 1 else f"{run.name}: {part}".removesuffix(": ")
 
 
 def _curves(runs: Sequence[Facts], title: str, caption: str, unit: str, parts: dict[str, str]) -> Chart:

@@ -104,7 +104,12 @@ def lines(title: str, caption: str, unit: str, named: Mapping[str, Line], doubli
         axes.yaxis.set_major_formatter(NUMBERS)
         if len(named) > 1:
             axes.legend(
-                handles.values(), handles, loc="lower left", bbox_to_anchor=(0, 1), ncols=3, fontsize=9
+                handles.values(),
+                handles,
+                loc="lower left",
+                bbox_to_anchor=(0, 1),
+                ncols=3 if max(map(len, named)) < 18 else 1,
+                fontsize=9,
             )
 
     return Chart(title, caption, _drawn(draw))
@@ -133,7 +138,10 @@ def bars(title: str, caption: str, unit: str, groups: Mapping[str, Mapping[str, 
 
 
 def check_replaceable(out: Path) -> None:
-    if out.is_dir() or (out.exists() and out.stat().st_size and MARK.encode() not in out.read_bytes()[:500]):
+    replaceable = out.is_file() and not out.is_symlink()
+    if out.exists() and not (
+        replaceable and (not out.stat().st_size or MARK.encode() in out.read_bytes()[:500])
+    ):
         raise InputError(f"--out: {out} exists, and is not a playmesh report; give another name")
 
 

@@ -1,0 +1,61 @@
+"""From what the trees found at their roots to a policy and a value."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from playmesh.games.base import Array, Status
+from playmesh.search.evaluator import softmax
+from playmesh.search.tree import SURE
+
+# Below 1, so that a policy which is trained on its own search can change its mind.
+PRIOR_WEIGHT = 0.9
+
+
+class Findings(NamedTuple):
+    """By position and root action."""
+
+    visits: Array  # int [n, actions]: summed over worlds
+    values: Array  # [n, actions, seats]: by seat, averaged over worlds
+    proven: Array  # bool [n, actions]: the value is exact
+
+    def for_mover(self, status: Status) -> Array:
+        own: Array = self.values[np.arange(len(self.values)), :, status.mover]
+        return own
+
+    def mean_under(self, policy: Array) -> Array:
+        """[n, seats]: over the actions that were tried."""
+        weights = (policy + 1e-12) * (self.visits > 0)
+        mean: Array = np.einsum("na,nas->ns", weights / weights.sum(axis=1, keepdims=True), self.values)
+        return mean
+
+
+def log(probabilities: Array) -> Array:
+    return np.asarray(np.log(np.maximum(probabilities, 1e-12)))
+
+
+def from_visits(found: Findings) -> Array:
+    shares: Array = found.visits / found.visits.sum(axis=1, keepdims=True)
+    return shares
+
+
+def from_values(prior: Array, found: Findings, status: Status, weight: float) -> Array:
+    """Tilt the prior towards actions that do well.
+
+    Over several worlds, summed visits would favour an action that is best in most, however badly it does
+    in the rest. Under sequential halving, visits say only how long an action lasted.
+    """
+    expected = found.mean_under(prior)[np.arange(len(prior)), status.mover]
+    gain = np.where(found.visits > 0, found.for_mover(status) - expected[:, None], 0)
+    return softmax(PRIOR_WEIGHT * log(prior) + weight * gain, status.legal)
+
+
+def within_proofs(policy: Array, found: Findings, status: Status) -> Array:
+    """Without the actions for which another is proven better."""
+    own = found.for_mover(status)
+    at_least = np.where(found.proven, own, -1).max(axis=1, keepdims=True)
+    at_most = np.where(found.proven, own, np.where(at_least >= SURE, -np.inf, 1))
+    hopeful = status.legal & (at_most >= at_least - (1 - SURE)) & (at_most > -SURE)
+    kept: Array = (policy + 1e-15) * np.where(hopeful.any(axis=1, keepdims=True), hopeful, status.legal)
+    kept /= kept.sum(axis=1, keepdims=True)
+    return kept

@@ -1,0 +1,200 @@
+"""Gumbel selection, proofs, several leaves, the cache, fast moves, and solved positions."""
+
+import functools
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from playmesh import games
+from playmesh.errors import InputError
+from playmesh.games import solved
+from playmesh.games.base import OVER
+from playmesh.runtime import config
+from playmesh.runtime.config import Options
+from playmesh.search import gumbel, tree
+from playmesh.search.cache import Cache
+from playmesh.search.search import Plan, Search
+from playmesh.selfplay.cohort import Cohort
+from playmesh.trainer import examples
+from support import training
+from support.meshes import playmesh
+from support.toys import Gamble, Nim, StandInNetwork, random_positions
+
+CONNECT_FOUR, TIC_TAC_TOE = games.create("connect_four"), games.create("tic_tac_toe")
+
+
+def new_search(game, scale=1.0):
+    network = StandInNetwork(game, scale)
+    return Search(game, network, np.random.default_rng(0)), network
+
+
+@pytest.mark.parametrize(
+    ("drawn", "simulations", "order"),
+    [
+        (4, 8, [0, 0, 0, 0, 1, 1, 2, 2]),
+        (4, 16, [0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5]),
+        (7, 13, [0] * 7 + [1, 1, 1, 2, 2, 3]),
+        (7, 3, [0, 0, 0]),
+        (1, 3, [0, 1, 2]),
+    ],
+)
+def test_sequential_halving(drawn, simulations, order):
+    assert gumbel.halving(drawn, simulations) == order
+
+
+async def test_gumbel_halves_its_visits_and_with_one_simulation_draws_from_the_prior():
+    search, network = new_search(CONNECT_FOUR)
+    states = CONNECT_FOUR.start(4000, None)
+    halved = await search.run(states[:20], Plan(1, 21, gumbel=True))
+    assert (np.sort(halved.visits) == [1, 1, 1, 1, 3, 7, 7]).all()
+    assert (halved.visits[np.arange(20), halved.drawn] == 7).all()
+    prior = np.exp(network.predict(CONNECT_FOUR.encode(states[:1])).logits[0])
+    drawn = (await search.run(states, Plan(1, 1, gumbel=True))).drawn
+    assert np.bincount(drawn) / 4000 == pytest.approx(prior / prior.sum(), abs=0.025)
+
+
+async def test_gumbel_finds_a_win_with_one_simulation_for_each_action():
+    state = CONNECT_FOUR.parse(None, list("121212")).repeat(50)
+    decisions = await new_search(CONNECT_FOUR)[0].run(state, Plan(1, 7, gumbel=True))
+    assert (decisions.drawn == 0).all() and (decisions.policy[:, 0] > 0.99).all()
+
+
+@functools.cache
+def exact(state):
+    """Tic-tac-toe's value for seat 0, by plain minimax."""
+    state = np.frombuffer(state, TIC_TAC_TOE.start(1, None).dtype).copy()
+    (mover,), (legal,), _ = TIC_TAC_TOE.status(state)
+    if mover == OVER:
+        return TIC_TAC_TOE.values(state)[0, 0]
+    return (min if mover else max)(exact(TIC_TAC_TOE.step(state, a).tobytes()) for a in np.argwhere(legal))
+
+
+@pytest.mark.parametrize("options", [{}, {"leaves": 8}, {"gumbel": True}], ids=str)
+async def test_every_proof_is_right_and_a_proven_root_plays_perfectly(options):
+    states = random_positions(TIC_TAC_TOE, 200, np.random.default_rng(0))[:30]
+    search, _ = new_search(TIC_TAC_TOE)
+    decisions = await search.run(states, Plan(1, 400, proofs=True, **options))
+    nodes, _, totals = search._trees
+    proven = np.flatnonzero(nodes["proven"][: search._size])
+    values = totals[proven, 0] / nodes["visits"][proven]
+    assert values == pytest.approx([exact(search._states[node].tobytes()) for node in proven])
+    roots = proven[proven < len(states)]
+    assert {-1, 0, 1} == set(values[: len(roots)].round())
+    for root in roots:
+        assert decisions.value[root, 0] == pytest.approx(best := exact(states[root].tobytes()), abs=1e-6)
+        for action in {decisions.drawn[root], *np.flatnonzero(decisions.policy[root])}:
+            assert exact(TIC_TAC_TOE.step(states[root : root + 1], np.array([action])).tobytes()) == best
+
+
+async def test_a_proven_root_ends_its_search_early():
+    search, network = new_search(Nim(), scale=0)
+    decisions = await search.run(Nim().start(1, None, 9), Plan(1, 5000, proofs=True))
+    assert decisions.policy.tolist() == [[1, 0, 0]] and len(network.calls) < 150
+
+
+@pytest.mark.parametrize(
+    "options", [{"proofs": True}, {"leaves": 8}, {"gumbel": True, "value_weight": 100}], ids=str
+)
+async def test_dice_are_still_weighed_by_their_probabilities(options):
+    game = Gamble(0.3)
+    decisions = await new_search(game, scale=0)[0].run(game.start(10, None), Plan(1, 400, **options))
+    assert (decisions.policy.argmax(axis=1) == 1).all()
+    assert decisions.value[:, 0].mean() == pytest.approx(0.5, abs=0.05)
+
+
+async def test_with_several_leaves_one_position_fills_batches_and_its_tree_still_grows_deep():
+    depths, calls = {}, {}
+    for leaves in (1, 16):
+        search, network = new_search(CONNECT_FOUR, scale=2)
+        depths[leaves] = []
+        for state in random_positions(CONNECT_FOUR, 10, np.random.default_rng(0))[:, None]:
+            decisions = await search.run(state, Plan(1, 800, leaves=leaves))
+            nodes = search._trees.nodes[: search._size]
+            assert decisions.visits.sum() == 800 and not nodes["walks"].any()
+            assert not (search._trees.edges["child"][: search._size] == tree.CLAIMED).any()
+            depth = [0]
+            for parent in nodes["parent"][1:]:
+                depth.append(depth[parent] + 1)
+            depths[leaves] += depth
+        calls[leaves] = len(network.calls)
+    assert calls[16] < calls[1] / 5
+    assert np.mean(depths[16]) > 0.8 * np.mean(depths[1]) and max(depths[16]) >= 10
+
+
+@pytest.mark.parametrize("size", [500, 10**6])
+async def test_the_cache_changes_no_decision_and_keeps_to_its_size(size):
+    states = random_positions(CONNECT_FOUR, 20, np.random.default_rng(0))
+    plain, network = new_search(CONNECT_FOUR)
+    cache = Cache(network, CONNECT_FOUR.shape, size)
+    cached = Search(CONNECT_FOUR, cache, np.random.default_rng(0))
+    for _ in range(2):
+        assert (
+            (await cached.run(states, Plan(1, 50))).value == (await plain.run(states, Plan(1, 50))).value
+        ).all()
+    assert cache._keys.nbytes + cache._table.nbytes <= size
+    assert size < 1000 or cache.hits > 0.45 * cached.cost.rows
+
+
+async def test_the_cache_forgets_an_old_version_and_tells_apart_rows_that_differ_in_any_byte():
+    async def network(rows):
+        asked.append(len(rows))
+        return plain.predict(rows)._replace(version=version)
+
+    plain, asked, features = StandInNetwork(CONNECT_FOUR), [], CONNECT_FOUR.shape.features
+    cache, rows = Cache(network, CONNECT_FOUR.shape, 10**8), 16 * np.eye(features, dtype=np.uint8)
+    for version in (1, 1, 2, 2, 2):  # noqa: B007
+        assert ((await cache(rows)).logits == plain.predict(rows).logits).all()
+    assert asked == [features, 1, 1, features, 1]
+
+
+async def test_fast_moves_get_a_short_search_and_are_not_trained_on():
+    game, network = CONNECT_FOUR, StandInNetwork(CONNECT_FOUR)
+    cohort = Cohort(game, network, 1, np.random.default_rng(0), fast_moves=0.5)
+    budgets = []
+    while True:
+        before = cohort.search.cost.simulations
+        records = await cohort.move(Plan(1, 16))
+        budgets.append(cohort.search.cost.simulations - before)
+        if records:
+            break
+    assert set(budgets) == {4, 16} and records.weight.tolist() == [budget == 16 for budget in budgets]
+    kept = examples.from_records(game, records, None, 0.5)
+    assert sum(len(part.states) for part in kept) == budgets.count(16)
+
+
+SOLVED = "121212 W L L L L L L\n12121 L L L L L L L\n111111 - D W W W W W\n"
+
+
+def test_eval_scores_solved_positions_however_the_file_was_saved(tmp_path):
+    training.new_trainer(config.join(Options(tmp_path, "connect_four")))
+    lines = "\ufeff121212  w l l l l l l \r\n\r\n1 2 1 2 1 2 L W W W W W W\r\n12121 L L L L L L L"
+    (tmp_path / "solved.txt").write_text(lines)
+    arguments = ["--run-dir", tmp_path, "--positions", tmp_path / "solved.txt", "--simulations=50", "--json"]
+    result = json.loads(playmesh("eval", *arguments).stdout)
+    assert (result["positions"], result["errors"]) == (3, 1)  # the second line is wrong on purpose
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("44 W W W", "line 4: it must end with 7 outcomes"),
+        ("48 W W W W W W W", "line 4: action 2: '8' is not one of"),
+        ("44 - W W W W W W", "line 4: - must mark"),
+        ("1212121 W W W W W W W", "line 4: the game is over"),
+    ],
+)
+def test_a_bad_solved_line_is_named(line, cause):
+    with pytest.raises(InputError, match=f"some.txt, {cause}"):
+        solved.parse(CONNECT_FOUR, (SOLVED + line).encode(), Path("some.txt"))
+
+
+@given(st.binary(max_size=20) | st.text("1247WDL- \n", max_size=30).map(str.encode))
+def test_any_bytes_are_read_or_refused(data):
+    try:
+        assert len(solved.parse(CONNECT_FOUR, SOLVED.encode() + data, Path("some.txt")).states) >= 3
+    except InputError as error:
+        assert str(error).startswith("some.txt, line ")
