@@ -150,7 +150,7 @@ def test_out_of_memory_takes_the_same_step_in_parts(run_with_games, caplog):
         if len(inputs[0]) > fits:
             raise torch.OutOfMemoryError("CUDA out of memory")
 
-    whole, cramped, fits = new_trainer(run_with_games), new_trainer(run_with_games), 300
+    whole, cramped, fits = *(new_trainer(run_with_games, "trainer.precision=fp32") for _ in range(2)), 300
     for network in (cramped.learner.network, cramped.learner.average):
         network.register_forward_pre_hook(small_card)
     whole.look()

@@ -24,12 +24,13 @@ _BOARDS = {
 _ANY_BOARD = {
     "network.name": "mlp",
     "search.worlds": 1,
-    "search.simulations": 32,
+    "search.simulations": 24,
+    "search.root": "gumbel",
     "search.candidates": 0,
     "search.value_weight": 8,
     "selfplay.cache_mb": 32,
-    "trainer.batch": 512,
-    "trainer.replay_ratio": 6,
+    "trainer.batch": 1024,
+    "trainer.td_lambda": 0.8,
     "arena.games": 200,
 }
 _BUILT_IN: Mapping[str, Mapping[str, object]] = {
@@ -47,6 +48,7 @@ _BUILT_IN: Mapping[str, Mapping[str, object]] = {
 _OTHERS = _ANY_BOARD | {
     "search.worlds": 4,
     "search.value_weight": 20,
+    "trainer.td_lambda": 0.6,
     "search.simulations": 16,
     "selfplay.games": 256,
     "selfplay.cache_mb": 0,

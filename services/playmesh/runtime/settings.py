@@ -124,6 +124,7 @@ class InferenceSettings(Section):
 class TrainerSettings(Section):
     device: Device = "auto"
     memory_gb: Gigabytes = "auto"
+    precision: Literal["auto", "fp32"] = "auto"
     seed: Integer = Field(default=0, ge=0, lt=2**63)
     init_from: str = ""
     replay_ratio: Number = Field(default=4.0, ge=0, le=1000)

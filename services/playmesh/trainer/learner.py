@@ -63,6 +63,13 @@ def policy_loss(log_policy: Tensor, target: Tensor, share: float) -> Tensor:
     return (share * target - (1 - share) * log_policy.exp()) * gaps
 
 
+def _has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Older cards have only float16, whose narrow range is not worth the risk."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
 def is_lack_of_memory(error: Exception) -> bool:
     # The CPU's allocator and cuBLAS raise plain RuntimeErrors.
     words = ("can't allocate memory", "ALLOC_FAILED", "out of memory")
@@ -80,10 +87,10 @@ class Learner:
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         self.steps = 0
         self._parameters, self._averages = list(self.network.parameters()), list(self.average.parameters())
-        self._muon = muon.Muon([p for p in self._parameters if muon.suits(p)], WEIGHT_DECAY)
+        self._mixed = settings.precision == "auto" and _has_bfloat16(device)
+        matrices = [p for p in self._parameters if muon.suits(p)]
+        self._muon = muon.Muon(matrices, WEIGHT_DECAY, torch.bfloat16 if self._mixed else torch.float32)
         self._optimiser: torch.optim.Optimizer | None = None
-        # Older cards have only float16, whose narrow range is not worth the risk for networks this small.
-        self._mixed = self.device.type == "cuda" and torch.cuda.get_device_capability(self.device) >= (8, 0)
 
     @property
     def optimiser(self) -> torch.optim.Optimizer:

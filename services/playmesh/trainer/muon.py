@@ -1,6 +1,6 @@
 """The Muon optimiser: momentum, with each matrix's update made nearly orthogonal.
 
-torch has one, but it computes in bfloat16, which is many times slower on CPUs without that type.
+torch has one, but it always computes in bfloat16, which is many times slower on CPUs without that type.
 """
 
 from collections.abc import Sequence
@@ -31,8 +31,10 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 
 class Muon:
-    def __init__(self, matrices: Sequence[Tensor], weight_decay: float) -> None:
-        self._matrices, self._weight_decay = matrices, weight_decay
+    def __init__(
+        self, matrices: Sequence[Tensor], weight_decay: float, dtype: torch.dtype = torch.float32
+    ) -> None:
+        self._matrices, self._weight_decay, self._dtype = matrices, weight_decay, dtype
         self.momenta = [torch.zeros_like(matrix) for matrix in matrices]
 
     @torch.no_grad()
@@ -40,5 +42,5 @@ class Muon:
         for matrix, momentum in zip(self._matrices, self.momenta, strict=True):
             if (gradient := matrix.grad) is not None:
                 momentum.lerp_(gradient, 1 - MOMENTUM)
-                update = orthogonalised(gradient.lerp(momentum, MOMENTUM).flatten(1)).reshape(matrix.shape)
-                matrix.mul_(1 - rate * self._weight_decay).sub_(update, alpha=rate)
+                update = orthogonalised(gradient.lerp(momentum, MOMENTUM).flatten(1).to(self._dtype))
+                matrix.mul_(1 - rate * self._weight_decay).sub_(update.reshape(matrix.shape), alpha=rate)

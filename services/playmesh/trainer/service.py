@@ -193,6 +193,7 @@ class Trainer:
 def main(config: Config) -> None:
     post = placement.enter("trainer", config.settings).trainer
     torch.set_num_threads(post.threads)
+    torch.set_flush_denormal(True)  # the moments of dead units decay into them, and they are slow
     meters, signals = TrainerMeters(), list[None]()
     with config.run.sole("trainer"), meters.published(config.run.metrics):
         try:
