@@ -17,7 +17,7 @@ install: $(RUNTIME)
 
 test: lint
 	sh deploy/test-tools.sh
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 # The benchmark uses the larger reference network, since a small one cannot keep a GPU busy.
 test-gpu: $(DEVELOPMENT)

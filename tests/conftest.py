@@ -1,3 +1,4 @@
+import fcntl
 import os
 from unittest import mock
 
@@ -45,6 +46,12 @@ def clean_environment(tmp_path_factory):
 @pytest.fixture(scope="session")
 def finished_run(tmp_path_factory):
     """A short real run, in a folder with an awkward name. Copy it before changing it."""
-    path = tmp_path_factory.mktemp("runs") / "première run"
-    meshes.playmesh("up", "--run-dir", path, "--until-games", 3000, *meshes.QUICK)
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
+    path = shared / "première run"
+    with (shared / "run.lock").open("w") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            meshes.playmesh("up", "--run-dir", shared / "running", "--until-games", 3000, *meshes.QUICK)
+            (shared / "running").rename(path)
     return path
