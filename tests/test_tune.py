@@ -12,7 +12,6 @@ from playmesh.runtime.pulse import Pulse, bottleneck, quantile
 from playmesh.tools.doctor import device_checks
 from playmesh.tools.tune import model_alone, printing
 from playmesh.tools.tune.climb import Climb
-from playmesh.tools.tune.command import DEFAULTS
 from playmesh.tools.views import results
 from support.cards import card, hardware, install_nvml
 from support.meshes import QUICK, playmesh
@@ -49,7 +48,7 @@ def test_tune_mends_bad_settings_and_keeps_the_users_others(tmp_path, capsys):
     assert result["comparison"]["tuned"] > result["comparison"]["yours"]
     precisions = result["devices"]["cpu"]["precisions"]
     assert precisions["fp32"]["same_move"] > 0.999 > precisions["int8"]["same_move"] > 0.5
-    printing.show(result, DEFAULTS)
+    printing.show(result)
     (tmp_path / "tune.json").write_text(json.dumps(result))
     assert all(chart.image for chart in results.section(tmp_path / "tune.json").charts[:3])
     assert "For 1,000,000 games, ask for" in capsys.readouterr().out

@@ -79,7 +79,7 @@ class PlainGame(ABC):
         return copy.deepcopy(self)
 
 
-def _objects(items: Iterable[PlainGame]) -> States:
+def as_states(items: Iterable[PlainGame]) -> States:
     return np.fromiter(items, object)
 
 
@@ -103,7 +103,7 @@ class Batched(Game):
         self.shape = Shape(features, view, first.actions, first.players, first.board_shape)
 
     def start(self, count: int, rng: Generator) -> States:
-        return _objects([self._first] * count)
+        return as_states([self._first] * count)
 
     def status(self, states: States) -> Status:
         movers = [state.mover() for state in states]
@@ -120,7 +120,7 @@ class Batched(Game):
         for state, argument in zip(copies, arguments, strict=True):
             if isinstance(result := getattr(state, change)(argument), PlainGame) and result is not state:
                 raise InputError(f"{change}() must change the state itself, not return another")
-        return _objects(copies)
+        return as_states(copies)
 
     def step(self, states: States, actions: Array) -> States:
         return self._changed(states, "play", actions.tolist())

@@ -63,8 +63,7 @@ class Config(NamedTuple):
                 if change := fingerprint.change(game, taken):
                     raise InputError(
                         f"{self.settings.game.name} has changed since the run in {self.run.path} began: "
-                        f"{change}. "
-                        "Undo that, or give another --run-dir for a new run"
+                        f"{change}. Undo that, or give another --run-dir for a new run"
                     )
         return game
 
@@ -126,6 +125,10 @@ def _inherited(init_from: Given, run: RunDirectory, stored: Layer, asked: Layer)
                 f"{source.path} needs {key} = {inherited[key].value!r}, not {asked[key].value!r}"
             )
     return inherited
+
+
+def defaults(game: str) -> Settings:
+    return _validate({"game.name": Given(game, "game.name")})
 
 
 def without_run(options: Options) -> Settings:

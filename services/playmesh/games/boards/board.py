@@ -81,7 +81,7 @@ class BoardGame(Game):
 
     def start(self, count: int, rng: Generator) -> States:
         first: States = np.array([(*self.first, 0, NOBODY)], STATE)
-        return first.repeat(count)
+        return np.repeat(first, count)
 
     def status(self, states: States) -> Status:
         return Status(*_status_all(states, self.shape.actions))
@@ -97,7 +97,7 @@ class BoardGame(Game):
 
     def scores(self, states: States) -> Array:
         """1 for a win, and a half each for a draw."""
-        return (self.values(states) + 1) / 2
+        return np.asarray((self.values(states) + 1) / 2)
 
     def values(self, states: States) -> Array:
         by_winner: Array = np.array([[1, -1], [-1, 1], [0, 0]], np.float32)[states["winner"]]

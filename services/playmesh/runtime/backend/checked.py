@@ -108,7 +108,7 @@ def sample(reference: Model, rows: int = SAMPLE_ROWS) -> tuple[Inputs, Tensors]:
         for name, dtype, shape in reference.inputs:
             values = rng.random((rows, *(SAMPLE_WIDTH if width == VARIES else width for width in shape[1:])))
             if dtype.kind != "f":
-                values = (values < 0.25) * (byte if dtype == np.uint8 else 1)
+                values = np.where(values < 0.25, byte if dtype == np.uint8 else 1, 0.0)
             values[-1] = 0
             made[name] = (lowest + values).astype(dtype)
         return made, reference.run(made)

@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from playmesh.games import opponents
 from playmesh.games.base import CHANCE, OVER, Array, Game, States, sample
-from playmesh.games.plain import Batched
+from playmesh.games.plain import Batched, as_states
 
 WORLDS = 4
 OPPONENT_POSITIONS = 4
@@ -67,7 +67,7 @@ class Walk:
 
     def _unchanged(self, state: States) -> States:
         """A copy, made in the way that a sampled world is."""
-        return np.array([state[0].copy()]) if isinstance(self._game, Batched) else state
+        return as_states([state[0].copy()]) if isinstance(self._game, Batched) else state
 
     def play_game(self) -> None:
         game, self.setup, self.moves = self._game, None, []
@@ -195,7 +195,7 @@ class Walk:
     def _check_constructor(self) -> None:
         """Other processes construct the first state for themselves, and replay the same moves on it."""
         if isinstance(game := self._game, Batched):
-            state = np.array([game.kind()])
+            state = as_states([game.kind()])
             for seen, action in self.played[-len(self.moves) :]:
                 require(self._same(state, seen), "a random first state: deal cards as chance's moves")
                 state = game.step(state, action)

@@ -19,7 +19,6 @@ from playmesh.inference.loader import CPU_BATCH
 from playmesh.runtime import config, lifetime, machine, placement
 from playmesh.runtime.config import Config, Options
 from playmesh.runtime.pulse import Pulse, bottleneck
-from playmesh.runtime.settings import InferenceSettings, SelfplaySettings, Settings
 from playmesh.store import files
 from playmesh.tools.measuring import mesh as meshes
 from playmesh.tools.measuring.workload import Workload, asked_for, fresh_model
@@ -33,24 +32,25 @@ ROUNDS = 3
 SEARCH_END, COMPARISON_END = 0.55, 0.8
 MEMORY_MARGIN, TIME_MARGIN = 1.5, 1.25
 WINDOW_BYTES_PER_POSITION = 250
-DEFAULTS = {
-    **{f"selfplay.{key}": getattr(SelfplaySettings(), key) for key in ("processes", "games")},
-    **{
-        f"inference.{key}": getattr(InferenceSettings(), key)
+TUNED = (
+    *(f"selfplay.{key}" for key in ("processes", "games")),
+    *(
+        f"inference.{key}"
         for key in ("processes", "workers", "max_batch", "max_wait_ms", "padding", "cuda_graphs")
-    },
-}
+    ),
+)
 
 
 class Tuning:
     def __init__(self, workload: Workload, seconds: float, began: float, step: Callable[[str], None]) -> None:
         self._yours, self._step = workload, step
         self._began, self._seconds, self._scale = began, seconds, min(seconds / FULL_SECONDS, 1)
-        self._defaults = workload.changed(DEFAULTS)
-        self._settings = _settings_of(self._defaults)
+        usual = config.defaults(workload.values["game.name"]).flat()
+        self.defaults = {key: usual[key] for key in TUNED}
+        self._settings = config.without_run(workload.changed(self.defaults).options())
         self._plan = placement.plan(self._settings)
         self._start = {
-            **DEFAULTS,
+            **self.defaults,
             "selfplay.processes": self._plan.selfplay_processes,
             "selfplay.games": self._plan.games,
             "inference.processes": len(self._plan.inference),
@@ -133,16 +133,20 @@ class Tuning:
             workers = cores // climb.best["inference.processes"]
             climb.choose([{"inference.workers": workers // 2}] * (workers > 1))
         found["trials"] = [{"settings": values, "rows_per_second": rate} for values, rate in climb.trials]
-        return DEFAULTS | {key: value for key, value in climb.best.items() if value != self._start[key]}
+        return self.defaults | {key: value for key, value in climb.best.items() if value != self._start[key]}
 
     def compare(self, tuned: Values) -> Values:
         """Meshes take turns, so that the machine's drift hits all alike. A lucky trial is found out here."""
         self._step("yours, the defaults and the tuned settings, in turns")
-        named = {"tuned": tuned, "defaults": DEFAULTS, "yours": {k: self._yours.values[k] for k in DEFAULTS}}
+        named = {
+            "tuned": tuned,
+            "defaults": self.defaults,
+            "yours": {k: self._yours.values[k] for k in TUNED},
+        }
         distinct = {json.dumps(values): values for values in named.values()}
         rates: dict[str, list[float]] = {key: [] for key in distinct}
         with contextlib.ExitStack() as stack:
-            running = {}
+            running: dict[str, meshes.Mesh] = {}
             for key, values in distinct.items():
                 try:
                     mesh = stack.enter_context(meshes.started(self._yours.changed(values)))
@@ -189,10 +193,6 @@ class Tuning:
 def _rate(pulse: Pulse) -> float:
     """The cache's answers count, or settings that miss it would look quicker."""
     return pulse.evaluations_per_second + pulse.cached_per_second
-
-
-def _settings_of(workload: Workload) -> Settings:
-    return config.without_run(workload.options())
 
 
 def _check_replaceable(out: Path) -> None:
@@ -250,10 +250,11 @@ def main(options: Options, out: Path, games: int, seconds: float, as_json: bool)
         "hardware": machine.describe(),
         **tuning.found,
         "settings": tuned,
+        "defaults": tuning.defaults,
         "out": str(out),
         "seconds": round(time.monotonic() - began),
     }
     if as_json:
         print(json.dumps(result))
     else:
-        printing.show(result, DEFAULTS)
+        printing.show(result)

@@ -10,7 +10,7 @@ from rich.table import Table
 RATE = "rows_per_second"
 
 
-def show(result: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
+def show(result: Mapping[str, Any]) -> None:
     console = Console(highlight=False, markup=False)
 
     def say(text: str = "") -> None:
@@ -76,6 +76,8 @@ def show(result: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
         f"For {request['games']:,} games, ask for {request['cores']} cores, "
         f"{request['memory_gb']} GB of memory, {request['gpus']} GPUs and {time}.\n"
     )
-    changed = [f"{key} = {value}" for key, value in result["settings"].items() if value != defaults[key]]
+    changed = [
+        f"{key} = {value}" for key, value in result["settings"].items() if value != result["defaults"][key]
+    ]
     say(f"Tuned: {', '.join(changed)}." if changed else "Nothing beat the defaults.")
     say(f"Use the settings with: playmesh up --config {shlex.quote(result['out'])}")
