@@ -2,6 +2,7 @@ import numpy as np
 import pyspiel
 import pytest
 
+from playmesh.games import opponents
 from playmesh.games.base import OVER, Game
 from playmesh.games.blob.game import Blob
 from playmesh.search import matches
@@ -112,6 +113,6 @@ def test_a_match_runs_down_to_one_card_and_back():
 @pytest.mark.parametrize(("player", "opponent", "known"), [("rule", "random", 4.3), ("rollout", "rule", 1.4)])
 async def test_the_fixed_opponents_have_their_known_strength(player, opponent, known):
     game, rng = Blob(), np.random.default_rng(4)
-    both = [matches.fixed_player(game.opponents()[name], rng) for name in (player, opponent)]
+    both = [matches.fixed_player(opponents.find(game, name), rng) for name in (player, opponent)]
     outcome = await matches.play(game, game.contests(3000, rng), *both, rng)
     assert outcome.margin.mean == pytest.approx(known, abs=0.25)
