@@ -41,7 +41,7 @@ _BUILT_IN: Mapping[str, Mapping[str, object]] = {
         "search.candidates": 5,
     },
     "connect_four": _ANY_BOARD | {"selfplay.games": 4096},
-    "othello": _ANY_BOARD | {"selfplay.games": 2048},
+    "othello": _ANY_BOARD | {"selfplay.games": 2048, "selfplay.fast_moves": 0.5},
     "tic_tac_toe": _ANY_BOARD | {"selfplay.games": 2048, "selfplay.random_moves": 0.3},
 }
 # For rules in plain Python, which take far longer than the network.

@@ -104,7 +104,8 @@ class InferCalls:
                     raise entry.outcome
                 await self._answer(entry.outcome, response.infer_response)
             except RequestError as error:
-                self._meters.errors.labels(error.code.name).inc()
+                if self._catalog.current:  # until then, self-play is only waiting for the first model
+                    self._meters.errors.labels(error.code.name).inc()
                 # tritonclient drops the id of a failed request, so the text repeats it.
                 response.error_message = f"{error} (request {entry.id})" if entry.id else str(error)
             await context.write(response)
