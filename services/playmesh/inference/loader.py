@@ -21,8 +21,9 @@ from playmesh.runtime.settings import InferenceSettings
 log = logging.getLogger(__name__)
 
 CPU_BATCH = 256  # larger calls fall out of the cache
-# For a model this quick, the Python around a call costs more than the cache does.
-QUICK_ROWS_PER_SECOND, QUICK_CPU_BATCH = 200_000, 1024
+# For a quick model, the Python around a call costs more than the cache does. Its batch grows, as far as a
+# call stays short enough for outside callers to wait behind.
+QUICK_CPU_BATCHES, LONGEST_CALL_SECONDS = (1024, 512), 0.003
 GPU_BATCH = 4096
 GPU_WORKERS = 2  # one assembles the next batch while the other's runs
 OPTIONS = ("fp16", "int8", "padding", "cuda_graphs")
@@ -103,8 +104,9 @@ class Loader:
             seconds = min(
                 timeit.repeat(lambda: reference.run(rows), timer=time.thread_time, number=1, repeat=3)
             )
-            if seconds * QUICK_ROWS_PER_SECOND < CPU_BATCH:
-                return mode._replace(max_batch=QUICK_CPU_BATCH)
+            for batch in QUICK_CPU_BATCHES:
+                if seconds * batch / CPU_BATCH < LONGEST_CALL_SECONDS:
+                    return mode._replace(max_batch=batch)
         return mode
 
     def load(self, name: str, version: int, file: Path, reference: Model, own_model: bool) -> Served:
