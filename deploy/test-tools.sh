@@ -1,25 +1,27 @@
 #!/bin/sh
-# Installs the programs that the checks need beside Python's: buf, Compose, grpcurl, Prometheus and the Node.js example's packages.
-# What is already on the PATH is used as it is. Without micromamba or apt, checks that lack a program are skipped.
+# Installs the programs that the checks need beside Python's: buf, Compose, grpcurl, Prometheus and the
+# Node.js example's packages. What is already on the PATH is used as it is. Without micromamba or apt, checks
+# that lack a program are skipped.
 set -eu
 missing=""
 for pair in buf:buf docker-compose:docker-compose grpcurl:grpcurl npm:nodejs; do
     command -v "${pair%:*}" >/dev/null || missing="$missing ${pair#*:}"
 done
 if [ -n "$missing" ] && command -v micromamba >/dev/null; then
+    [ -d .venv/tools/conda-meta ] && verb=install || verb=create
     # shellcheck disable=SC2086
-    micromamba "$([ -d .venv/tools/conda-meta ] && echo install || echo create)" --quiet --yes --prefix "$PWD/.venv/tools" --override-channels -c conda-forge $missing
+    micromamba $verb --quiet --yes --prefix "$PWD/.venv/tools" --override-channels -c conda-forge $missing
 elif [ -n "$missing" ]; then
     echo "Not found:$missing. Install them, or micromamba, to run every check." >&2
 fi
 # conda-forge's Prometheus has no promtool. Unpacking Debian's needs no root, and starts no service.
 if ! command -v promtool >/dev/null && command -v apt-get >/dev/null; then
     (
-        mkdir -p .venv/tools/debian .venv/tools/bin && cd .venv/tools/debian
+        mkdir -p .venv/debian .venv/tools/bin && cd .venv/debian
         apt-get download -qq prometheus || { apt-get update -qq && apt-get download -qq prometheus; }
         apt-get download -qq promtool 2>/dev/null || true # a package of its own in some releases
         for package in *.deb; do dpkg-deb --extract "$package" .; done
-        ln -sf ../debian/usr/bin/prometheus ../debian/usr/bin/promtool ../bin
+        ln -sf ../../debian/usr/bin/prometheus ../../debian/usr/bin/promtool ../tools/bin
     ) || echo "Prometheus could not be fetched. Install it to run every check." >&2
 fi
 if command -v npm >/dev/null && [ ! -d clients/examples/node/node_modules ]; then
