@@ -21,9 +21,9 @@ from playmesh.runtime.settings import InferenceSettings
 log = logging.getLogger(__name__)
 
 CPU_BATCH = 256  # larger calls fall out of the cache
-# For a quick model, the Python around a call costs more than the cache does. Its batch grows, as far as a
-# call stays short enough for outside callers to wait behind.
-QUICK_CPU_BATCHES, LONGEST_CALL_SECONDS = (1024, 512), 0.003
+# For a model this quick, the Python around a call costs more than the cache does. With a slower one, the
+# larger batch gains nothing, and outside callers wait twice as long behind it.
+QUICK_ROWS_PER_SECOND, QUICK_CPU_BATCH = 310_000, 1024
 GPU_BATCH = 4096
 GPU_WORKERS = 2  # one assembles the next batch while the other's runs
 OPTIONS = ("fp16", "int8", "padding", "cuda_graphs")
@@ -104,9 +104,8 @@ class Loader:
             seconds = min(
                 timeit.repeat(lambda: reference.run(rows), timer=time.thread_time, number=1, repeat=3)
             )
-            for batch in QUICK_CPU_BATCHES:
-                if seconds * batch / CPU_BATCH < LONGEST_CALL_SECONDS:
-                    return mode._replace(max_batch=batch)
+            if seconds * QUICK_ROWS_PER_SECOND < CPU_BATCH:
+                return mode._replace(max_batch=QUICK_CPU_BATCH)
         return mode
 
     def load(self, name: str, version: int, file: Path, reference: Model, own_model: bool) -> Served:
