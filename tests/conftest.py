@@ -7,6 +7,8 @@ from hypothesis import settings
 
 from playmesh.runtime import gpus
 from playmesh.runtime.backend import model
+from playmesh.store import history, standings
+from playmesh.store.run import RunDirectory
 from support import meshes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
@@ -43,6 +45,18 @@ def clean_environment(tmp_path_factory):
         yield
 
 
+def has_everything(run):
+    return (
+        run.chunks.listing().games >= 3000
+        and len(run.models.versions("blob")) >= 4
+        and standings.read(run).trials
+        and any(
+            point.means["games_per_minute"] and "value_loss" in point.means
+            for point in history.read(run).points
+        )
+    )
+
+
 @pytest.fixture(scope="session")
 def finished_run(tmp_path_factory):
     """A short real run, in a folder with an awkward name. Copy it before changing it."""
@@ -52,6 +66,12 @@ def finished_run(tmp_path_factory):
     with (shared / "run.lock").open("w") as lock:
         fcntl.lockf(lock, fcntl.LOCK_EX)
         if not path.exists():
-            meshes.playmesh("up", "--run-dir", shared / "running", "--until-games", 3000, *meshes.QUICK)
+            run = RunDirectory(shared / "running")
+            with meshes.started(
+                "playmesh", "up", "--run-dir", run.path, *meshes.QUICK, log=shared / "log"
+            ) as up:
+                meshes.eventually(lambda: up.poll() is not None or has_everything(run))
+                up.terminate()
+                assert up.wait() == 0
             (shared / "running").rename(path)
     return path
