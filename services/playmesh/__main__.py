@@ -5,13 +5,20 @@ import os
 import signal
 import sys
 
+from playmesh import plugins
 from playmesh.errors import PlaymeshError
-from playmesh.runtime import logs
 
 log = logging.getLogger("playmesh")
 
 
 def main() -> None:
+    if os.name == "nt":
+        sys.exit(
+            "playmesh does not run on native Windows. Install it in WSL2, which can use your NVIDIA GPU: "
+            "https://learn.microsoft.com/windows/wsl/install"
+        )
+    from playmesh.runtime import lifeline, logs
+
     # These are read at import. playmesh divides the cores itself, and says for itself what went wrong.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
@@ -26,11 +33,13 @@ def main() -> None:
             log.error("%s", error)
         else:
             print(f"playmesh: {error}", file=sys.stderr)
+        lifeline.last_words(str(error))
         sys.exit(getattr(error, "exit_code", 1))
-    except Exception:
+    except Exception as error:
         if not logs.are_set_up():
             raise
         log.exception("stopped by an unexpected error")  # so that the run's log has it
+        lifeline.last_words(plugins.describe(error))
         sys.exit(1)
 
 

@@ -82,11 +82,14 @@ def up(
         int | None, Option(min=1, metavar="N", help="Stop once the run has N games.")
     ] = None,
     init_from: InitFrom = None,
+    worker: Annotated[
+        bool, Option("--worker", help="Only inference and self-play, for a run that trains elsewhere.")
+    ] = False,
 ) -> None:
     """Run the whole mesh, going on from where the run was."""
     from playmesh.tools import up
 
-    up.main(_with_init(options, init_from), duration, until_games)
+    up.main(_with_init(options, init_from), duration, until_games, worker)
 
 
 @command
@@ -266,6 +269,23 @@ def tune(
     from playmesh.tools.tune import command
 
     command.main(options, out, games, seconds, as_json)
+
+
+@command
+def slurm(
+    options: Options,
+    until_games: Annotated[
+        int, Option(min=1, metavar="N", help="The job requeues itself until the run has N games.")
+    ] = 1_000_000,
+    workers: Annotated[int, Option(min=0, max=1000, help="Extra jobs that only play.")] = 0,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write the script here.")] = None,
+    submit: Annotated[bool, Option("--submit", help="Hand the script to sbatch.")] = False,
+    init_from: InitFrom = None,
+) -> None:
+    """Print, write or submit a Slurm job for a run."""
+    from playmesh.tools import slurm
+
+    slurm.main(_with_init(options, init_from), until_games, workers, out, submit)
 
 
 @command

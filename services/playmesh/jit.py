@@ -3,10 +3,12 @@
 import functools
 import hashlib
 import os
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding
 import numba
 from numba.extending import intrinsic
 
@@ -15,12 +17,21 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 @functools.cache
 def _cache_folder(package: Path) -> str:
+    """Empty if it cannot be written, and then every process compiles for itself."""
     # Numba watches only a kernel's own file, and so misses edits to the kernels that it calls.
-    digest = hashlib.sha256()
+    # Hosts that share a home folder may differ in their CPUs, and Numba does not lock its files.
+    digest = hashlib.sha256(llvmlite.binding.get_host_cpu_name().encode())
     for source in [Path(__file__), *sorted(package.glob("*.py"))]:
         digest.update(source.read_bytes())
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return os.path.join(numba.config.CACHE_DIR or home, "playmesh", digest.hexdigest()[:16])
+    folder = os.path.join(numba.config.CACHE_DIR or home, "playmesh", digest.hexdigest()[:16])
+    try:
+        os.makedirs(folder, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+            file.write(b"room")
+    except OSError:
+        return ""
+    return folder
 
 
 def kernel(function: Function) -> Function:
@@ -28,7 +39,7 @@ def kernel(function: Function) -> Function:
     default = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent)
     try:
-        return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
+        return cast(Function, numba.njit(cache=bool(numba.config.CACHE_DIR), error_model="numpy")(function))
     finally:
         numba.config.CACHE_DIR = default
 

@@ -15,7 +15,7 @@ from playmesh.agent.desk import Desk
 from playmesh.errors import InputError
 from playmesh.games.base import Game, States
 from playmesh.games.positions import read_position
-from playmesh.runtime import lifetime, placement, server
+from playmesh.runtime import disk, lifetime, placement, server
 from playmesh.runtime.config import Config
 from playmesh.runtime.evaluators import RemoteEvaluator
 from playmesh.runtime.metrics import SECONDS_BUCKETS, Meters
@@ -130,7 +130,7 @@ async def _serve(config: Config, game: Game, meters: AgentMeters) -> None:
         async with server.listen(
             api, "agent.address", settings.agent.address, settings.security
         ) as listening:
-            config.run.record_address("agent", listening.address)
+            await disk.awaiting_room(lambda: config.run.record_address("agent", listening.address))
             log.info("listening on %s", listening.address)
             while True:
                 calls.has_model = await evaluator.is_ready()

@@ -10,7 +10,7 @@ from prometheus_client import Gauge
 from playmesh.arena import ratings
 from playmesh.errors import PlaymeshError
 from playmesh.games import opponents
-from playmesh.runtime import machine, placement
+from playmesh.runtime import disk, lifeline, machine, placement
 from playmesh.runtime.config import Config
 from playmesh.runtime.evaluators import LocalEvaluator
 from playmesh.runtime.metrics import Meters
@@ -67,6 +67,7 @@ class Arena:
         }
         self.standings = standings.read(self._run)
         self._unusable: set[int] = set()
+        self._outage = disk.Outage("the arena")
         if self.standings.trials:
             meters.show(self.standings.trials[-1], self.standings.best)
 
@@ -81,7 +82,7 @@ class Arena:
     async def measure(self, version: int) -> None:
         table = self.standings
         table.on_trial = version  # which keeps the trainer from thinning it away
-        standings.write(self._run, table)
+        self._outage.insist(lambda: standings.write(self._run, table))
         try:
             results = await self._play_all(version)
         except opponents.Misplayed:
@@ -105,7 +106,7 @@ class Arena:
             table.anchors.append(version)
         table.trials = _thinned([*table.trials, trial], table.versions_in_use())
         table.on_trial = None
-        standings.write(self._run, table)
+        self._outage.insist(lambda: standings.write(self._run, table))
         self._meters.show(trial, table.best)
         fixed = [
             f"{m.margin:+.2f} ±{m.margin_ci95:.2f} against {name}"
@@ -136,15 +137,18 @@ class Arena:
     async def run(self, machine_cores: int) -> None:
         """Rest after each trial for long enough to keep to the arena's share of the machine."""
         cores = self._settings.arena.share * machine_cores
+        rested = 0.0
         while True:
-            rest = POLL_SECONDS
-            if cores and self._run.chunks.folder.exists() and (version := self.next_version()):
+            lifeline.beat()
+            ready = cores and time.monotonic() > rested and self._run.chunks.folder.exists()
+            if ready and (version := self.next_version()):
                 began = time.process_time()
                 await self.measure(version)
                 used = time.process_time() - began
                 # The first trial's time is mostly compilation.
                 rest = used / cores - used if len(self.standings.trials) > 1 else min(used / cores, 20)
-            await asyncio.sleep(max(rest, 0))
+                rested = time.monotonic() + rest
+            await asyncio.sleep(POLL_SECONDS)
 
 
 def _thinned(trials: list[Trial], spare: set[int]) -> list[Trial]:

@@ -10,7 +10,7 @@ from prometheus_client import Counter, Gauge
 
 from playmesh.errors import PlaymeshError
 from playmesh.exporter.summary import point_of, summarise
-from playmesh.runtime import lifetime, metrics, scrape
+from playmesh.runtime import disk, lifetime, metrics, scrape
 from playmesh.runtime.config import Config
 from playmesh.runtime.gpu_meters import GpuCollector
 from playmesh.runtime.placement import POOLS
@@ -37,6 +37,7 @@ class Exporter:
         free = Gauge("playmesh_disk_free_bytes", "On the run directory's disk.", registry=registry)
         free.set_function(lambda: shutil.disk_usage(self._run.path).free)
         self._reader = metrics.SnapshotReader(self._run.metrics)
+        self._outage = disk.Outage("saving the history")
         self._before = self._reader.read()
         self._history = history.read(self._run)
         # Grafana writes the label into queries, so it holds nothing that could end a string.
@@ -52,7 +53,9 @@ class Exporter:
                 family.add_sample(f"{family.name}_total", {}, self._run.chunks.listing().games)
             if family.name == "playmesh_processes":
                 live = totals.by_label(family.name, "service")
-                for service in sorted({snapshot["service"] for snapshot in snapshots} - live.keys()):
+                for service in sorted(
+                    {snapshot["service"] for snapshot in snapshots} - {*live, metrics.EARLIER}
+                ):
                     family.add_sample(
                         family.name, {"service": service, "pool": POOLS.get(service, "none")}, 0
                     )
@@ -66,9 +69,12 @@ class Exporter:
             self._history.add(point_of(pulse, metrics.add_up(self._before.values()), span), pulse.memory_mb)
 
     def save(self) -> None:
-        try:
+        def write() -> None:
             history.write(self._run, self._history)
             files.write_json(self._run.summary_file, summarise(self._config, self._reader.totals()))
+
+        try:
+            self._outage.attempt(write)
         except PlaymeshError as error:
             log.warning("%s", error)
 
@@ -98,7 +104,7 @@ def main(config: Config) -> None:
         scrape.endpoint(config.settings.exporter.address, exporter.scraped) as address,
         exporter.meters.published(config.run.metrics),
     ):
-        config.run.record_address("exporter", address)
+        disk.Outage("the start").insist(lambda: config.run.record_address("exporter", address))
         lifetime.run_until_stopped(exporter.keep_time())
     exporter.wait_for_last_totals()
     exporter.save()

@@ -31,7 +31,7 @@ def replay(game: Game, records: Records) -> Iterator[tuple[Array, States]]:
     """For each turn and the end: the games that reach it, and their states. Checks every action."""
     try:
         states = game.from_setups([json.loads(setup) for setup in records.setups])
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"a stored setup is not JSON: {error}") from None
     games = np.arange(len(states))
     for turn in np.pad(records.actions, ((0, 0), (0, 1)), constant_values=NO_ACTION).T:

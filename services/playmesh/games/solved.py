@@ -8,6 +8,7 @@ import numpy as np
 from playmesh.errors import InputError
 from playmesh.games.base import Array, Game, States
 from playmesh.games.positions import read_position
+from playmesh.text import encoding_of
 
 MAX_BYTES = 2**24
 ILLEGAL = "-"
@@ -40,7 +41,7 @@ def _read_line(game: Game, line: str) -> tuple[States, list[int]]:
 def parse(game: Game, data: bytes, source: Path) -> Solved:
     if len(data) > MAX_BYTES:
         raise InputError(f"{source} is over the limit of {MAX_BYTES >> 20} MiB")
-    text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
+    text = data.decode(encoding_of(data), "replace")
     found = []
     for number, line in enumerate(text.splitlines(), 1):
         try:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from grpc import StatusCode
 
+from playmesh.errors import PlaymeshError
 from playmesh.inference.loader import Loader
 from playmesh.inference.meters import InferenceMeters
 from playmesh.inference.served import Served
@@ -116,7 +117,10 @@ class Catalog:
                 if (allowed := self._newest_allowed()) is not None:
                     versions = [version for version in versions if version <= max(allowed, versions[0])]
             now = self.current[name].version if name in self.current else -1
-            any(self._serve(name, version) for version in reversed(versions) if version > now)
+            why = self.repository.why_withdrawn(name, now) if name == self._own_model else None
+            better = [version for version in versions if version > now or why is not None]
+            if not any(self._serve(name, version) for version in reversed(better)) and why is not None:
+                raise PlaymeshError(f"{name} version {now} is withdrawn, and no other can be served: {why}")
 
     def _take_as_reference(self, name: str, version: int) -> bool:
         with contextlib.suppress(ModelError):
@@ -146,10 +150,14 @@ class Catalog:
         stamp: object = "unreadable"
         with contextlib.suppress(OSError):
             stamp = (path.stat().st_size, path.stat().st_ctime_ns)
+        if (withdrawn := self.repository.why_withdrawn(name, version)) is not None:
+            stamp = "withdrawn"
         refused_stamp, why = self._refusals.get((name, version), (None, ""))
         if refused_stamp == stamp:
             raise ModelError(why)
         try:
+            if withdrawn is not None:
+                raise ModelError(withdrawn)
             model = Model(path)
             if like_reference and name in self._references:
                 _check_same_tensors(model, self._references[name])

@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from typing import ClassVar
 
 from playmesh.runtime.backend.model import Inputs, Model, Tensors
 
@@ -30,6 +31,8 @@ class Tally:
 
 
 class Served:
+    under_way: ClassVar[dict[int, float]] = {}  # when each thread's model call began, whatever the version
+
     def __init__(
         self,
         name: str,
@@ -61,7 +64,11 @@ class Served:
             warn_of_memory(self.name, self.max_batch)
 
     def run(self, inputs: Inputs) -> Tensors:
-        outputs = self._run(inputs)
+        self.under_way[threading.get_ident()] = time.monotonic()
+        try:
+            outputs = self._run(inputs)
+        finally:
+            del self.under_way[threading.get_ident()]
         with self._lock:
             self.rows += len(next(iter(inputs.values())))
             self.calls += 1

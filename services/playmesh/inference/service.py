@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import logging
+import math
+import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
@@ -13,7 +15,8 @@ from playmesh.inference.describe import DescribeCalls
 from playmesh.inference.loader import Loader
 from playmesh.inference.meters import InferenceMeters
 from playmesh.inference.rpc import InferCalls
-from playmesh.runtime import lifetime, metrics, placement, scrape, server
+from playmesh.inference.served import Served
+from playmesh.runtime import disk, lifetime, metrics, placement, scrape, server
 from playmesh.runtime.backend.model import ModelError
 from playmesh.runtime.config import Config
 from playmesh.runtime.gpu_meters import GpuCollector
@@ -26,6 +29,7 @@ from playmesh_client.v1 import inference_pb2
 log = logging.getLogger(__name__)
 
 SERVICE = inference_pb2.DESCRIPTOR.services_by_name["GRPCInferenceService"]
+LONG_CALL_SECONDS = 10
 
 
 @contextlib.asynccontextmanager
@@ -57,9 +61,14 @@ async def _serve(
     announce: Callable[[server.Listening], None],
 ) -> None:
     async with serving(settings, catalog, meters) as (listening, batcher):
-        announce(listening)
+        await disk.awaiting_room(lambda: announce(listening))
         log.info("listening on %s", listening.address)
         await follow(catalog, listening, batcher)
+
+
+def _is_stuck() -> bool:
+    """The event loop goes on turning while a model call hangs."""
+    return time.monotonic() > min(Served.under_way.copy().values(), default=math.inf) + LONG_CALL_SECONDS
 
 
 def main(config: Config) -> None:
@@ -84,7 +93,7 @@ def main(config: Config) -> None:
         catalog = Catalog(
             run.models, loader, meters, own_model=settings.game.short_name, newest_allowed=newest_allowed
         )
-        lifetime.run_until_stopped(_serve(settings, catalog, meters, announce))
+        lifetime.run_until_stopped(_serve(settings, catalog, meters, announce), _is_stuck)
 
 
 def stand_alone(settings: Settings, folder: Path) -> None:

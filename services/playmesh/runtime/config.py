@@ -2,7 +2,6 @@
 
 import datetime
 import os
-import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,7 +11,9 @@ from pydantic import ValidationError
 
 from playmesh import games, plugins
 from playmesh.errors import InputError, unknown
+from playmesh.runtime import sources
 from playmesh.runtime.settings import KEYS, GameSettings, Settings
+from playmesh.runtime.sources import Given, Layer
 from playmesh.store import files
 from playmesh.store.run import FORMAT_VERSION, RunDirectory
 
@@ -20,18 +21,8 @@ if TYPE_CHECKING:
     from playmesh.games.base import Game
 
 CONFIG_FILE = Path("playmesh.toml")
-MAX_FILE_BYTES = 2**20
 MAX_CHANGES = 1000
 FROZEN = [key for key in KEYS if key.startswith(("game.", "network."))]
-TEXT_KEYS = ("trainer.init_from", "security.tls_cert", "security.tls_key", "security.token_file")
-
-
-class Given(NamedTuple):
-    value: Any
-    source: str  # for error messages
-
-
-Layer = dict[str, Given]  # by dotted key
 
 
 class Options(NamedTuple):
@@ -52,6 +43,14 @@ class Config(NamedTuple):
     settings: Settings
     run: RunDirectory
     chosen: frozenset[str]  # keys that some source set
+
+    def given(self) -> dict[str, Any]:
+        """The values that the run keeps."""
+        return {key: value for key, value in self.settings.flat().items() if key in {*FROZEN, *self.chosen}}
+
+    def pinned(self) -> Options:
+        """Options that go on giving these settings, whatever becomes of the file that they came from."""
+        return Options(self.run.path, None, Path(os.devnull), sources.as_assignments(self.given()))
 
     def game(self) -> "Game":
         """The run's game, unless its code has changed in a way that would mislead the run's network."""
@@ -75,7 +74,7 @@ def load(options: Options) -> Config:
     run = RunDirectory(options.run_dir or Path(os.environ.get("PLAYMESH_RUN_DIR") or f"runs/{game}"))
     if run.path.exists() and not run.path.is_dir():
         raise InputError(f"the run directory {run.path} is a file")
-    stored = _flatten(_read_run_file(run), str(run.settings_file))
+    stored = _stored(run)
     if given := asked.get("trainer.init_from"):
         asked = _inherited(given, run, stored, asked) | asked
     if changed := [
@@ -114,7 +113,7 @@ def _inherited(init_from: Given, run: RunDirectory, stored: Layer, asked: Layer)
     source = RunDirectory(Path(init_from.value))
     if not files.names(source.checkpoints):
         raise InputError(f"trainer.init_from: there is no checkpoint in {source.path}")
-    theirs = _flatten(_read_run_file(source), str(source.settings_file))
+    theirs = _stored(source)
     inherited = {key: theirs[key] for key in FROZEN if key in theirs}
     any_table = "game.mixed" in inherited and inherited["game.mixed"].value
     for key in inherited.keys() & asked.keys():
@@ -136,7 +135,13 @@ def without_run(options: Options) -> Settings:
 
 
 def _asked(options: Options) -> Layer:
-    return _file_layer(options.config) | _environment_layer(os.environ) | _argument_layer(options)
+    file = options.config or (CONFIG_FILE if CONFIG_FILE.exists() else None)
+    return (
+        (sources.from_file(file) if file else {})
+        | sources.from_environment(os.environ)
+        | ({} if options.game is None else {"game.name": Given(options.game, "--game")})
+        | sources.from_assignments(options.assignments)
+    )
 
 
 def existing(options: Options) -> Config:
@@ -153,7 +158,7 @@ def as_stored(path: Path) -> Config:
     run = RunDirectory(path)
     if not run.settings_file.exists():
         raise InputError(f"there is no run in {path}")
-    stored = _flatten(_read_run_file(run), str(run.settings_file))
+    stored = _stored(run)
     return Config(_validate(stored), run, frozenset(stored))
 
 
@@ -170,7 +175,7 @@ def join(options: Options) -> Config:
 
 def record_changes(config: Config) -> None:
     """Make the present settings the run's own, noting what differs from before."""
-    content = _read_toml(config.run.settings_file)
+    earlier = sources.from_file(config.run.settings_file).get("changes", Given([], "")).value
     before = as_stored(config.run.path).settings.flat()
     now = datetime.datetime.now(datetime.UTC).replace(microsecond=0)
     changes = [
@@ -178,13 +183,12 @@ def record_changes(config: Config) -> None:
         for key, value in config.settings.flat().items()
         if value != before[key]
     ]
-    files.write(config.run.settings_file, _run_file(config, [*content.get("changes", []), *changes]))
+    files.write(config.run.settings_file, _run_file(config, [*earlier, *changes]))
 
 
 def _run_file(config: Config, changes: list[Any]) -> bytes:
-    stored = {key: value for key, value in config.settings.flat().items() if key in {*FROZEN, *config.chosen}}
     history = {"changes": changes[-MAX_CHANGES:]} if changes else {}
-    return tomli_w.dumps({"format_version": FORMAT_VERSION, **history, **_nest(stored)}).encode()
+    return tomli_w.dumps({"format_version": FORMAT_VERSION, **history, **_nest(config.given())}).encode()
 
 
 def as_toml(values: Mapping[str, Any]) -> str:
@@ -192,75 +196,21 @@ def as_toml(values: Mapping[str, Any]) -> str:
     return tomli_w.dumps(_nest(values))
 
 
-def _read_run_file(run: RunDirectory) -> dict[str, Any]:
+def _stored(run: RunDirectory) -> Layer:
     if not run.settings_file.exists():
         return {}
-    content = _read_toml(run.settings_file)
-    version = content.pop("format_version", None)
+    stored = sources.from_file(run.settings_file)
+    version = stored.pop("format_version", Given(None, "")).value
     if version != FORMAT_VERSION:
-        raise InputError(
-            f"{run.settings_file} has format_version {version}, and this playmesh reads {FORMAT_VERSION}"
+        remedy = (
+            "upgrade playmesh to open it" if isinstance(version, int) and version > 0 else "it is damaged"
         )
-    content.pop("changes", None)
-    return content
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over the limit of 1 MiB for a settings file")
-        utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        return tomllib.loads(data.decode("utf-16" if utf16 else "utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
-
-
-def _file_layer(path: Path | None) -> Layer:
-    if path is None and not CONFIG_FILE.exists():
-        return {}
-    return _flatten(_read_toml(path or CONFIG_FILE), str(path or CONFIG_FILE))
-
-
-def _environment_layer(environment: Mapping[str, str]) -> Layer:
-    layer: Layer = {}
-    for name, text in environment.items():
-        if name.startswith("PLAYMESH_") and "__" in name:
-            layer |= _from_text(name.removeprefix("PLAYMESH_").lower().replace("__", "."), text, name)
-    return layer
-
-
-def _argument_layer(options: Options) -> Layer:
-    layer = {"game.name": Given(options.game, "--game")} if options.game is not None else {}
-    for assignment in options.assignments:
-        key, equals, text = assignment.partition("=")
-        if not equals:
-            raise InputError(f"--set takes section.key=value, not {assignment!r}")
-        layer |= _from_text(key.strip(), text.strip(), "--set")
-    return layer
-
-
-def _from_text(key: str, text: str, source: str) -> Layer:
-    """A TOML value if it reads as one, so that lists can be given; otherwise the text itself."""
-    try:
-        return {key: Given(text if key in TEXT_KEYS else tomllib.loads(f"value = {text}")["value"], source)}
-    except (ValueError, RecursionError):
-        return {key: Given(text, source)}
-
-
-def _flatten(content: Mapping[str, Any], source: str) -> Layer:
-    layer: Layer = {}
-    for name, section in content.items():
-        if isinstance(section, dict):
-            layer |= {f"{name}.{key}": Given(value, source) for key, value in section.items()}
-        else:
-            layer[name] = Given(section, source)
-    return layer
+        raise InputError(
+            f"{run.settings_file} has format_version {version!r:.20}, and this playmesh reads "
+            f"{FORMAT_VERSION}: {remedy}"
+        )
+    stored.pop("changes", None)
+    return stored
 
 
 def _nest(values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:

@@ -12,9 +12,10 @@ import numpy as np
 
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.games.base import POLICY, ROWS, VALUE, Array, Game
-from playmesh.runtime import security
+from playmesh.runtime import lifeline, security
 from playmesh.runtime.config import Config
 from playmesh.search.evaluator import Prediction
+from playmesh.store.files import DiskFull
 from playmesh.store.run import RunDirectory
 from playmesh_client import AsyncClient, RequestError
 
@@ -41,12 +42,26 @@ def model_metadata(game: Game) -> dict[str, str]:
     }
 
 
-def _checked(game: Game, rows: Array, logits: Array, values: Array, version: int) -> Prediction:
+class NotFinite(PlaymeshError):
+    def __init__(self, version: int) -> None:
+        super().__init__(f"model version {version} returned NaN or infinity for positions of its game")
+
+
+def _checked(game: Game, rows: Array, parts: Sequence[Prediction]) -> Prediction:
     """The search's kernels trust these shapes."""
+    logits, values, version = (
+        _joined([p.logits for p in parts]),
+        _joined([p.values for p in parts]),
+        parts[0].version,
+    )
     if (logits.shape, values.shape) != ((len(rows), game.shape.actions), (len(rows), game.shape.seats)):
         raise PlaymeshError(f"model version {version} does not fit this game: its outputs have other shapes")
-    if not np.isfinite(logits.sum() + values.sum()):
-        raise PlaymeshError(f"model version {version} returned NaN or infinity")
+    return Prediction(logits, values, version)
+
+
+def _finite(logits: Array, values: Array, version: int) -> Prediction:
+    if not (np.isfinite(logits).all() and np.isfinite(values).all()):
+        raise NotFinite(version)
     return Prediction(logits, values, version)
 
 
@@ -77,11 +92,12 @@ class LocalEvaluator:
             raise InputError(f"cannot load {path}: {error}") from None
 
     async def __call__(self, rows: Array) -> Prediction:
-        parts = [
-            self._model.run({ROWS: rows[at : at + LOCAL_BATCH]}) for at in range(0, len(rows), LOCAL_BATCH)
-        ]
-        logits, values = map(_joined, zip(*parts, strict=True))
-        return _checked(self._game, rows, logits, values, self.version)
+        parts = []
+        for at in range(0, len(rows), LOCAL_BATCH):
+            logits, values = self._model.run({ROWS: rows[at : at + LOCAL_BATCH]})
+            parts.append(_finite(logits, values, self.version))
+        lifeline.beat()
+        return _checked(self._game, rows, parts)
 
 
 class RemoteEvaluator:
@@ -129,8 +145,7 @@ class RemoteEvaluator:
         """With a caller's `deadline`, raises RequestError once it passes or the queue is full."""
         most = max(1, MAX_REQUEST_BYTES // rows.shape[1])
         parts = [await self._infer(rows[at : at + most], deadline) for at in range(0, len(rows), most)]
-        logits, values, versions = zip(*parts, strict=True)
-        return _checked(self._game, rows, _joined(logits), _joined(values), versions[0])
+        return _checked(self._game, rows, parts)
 
     async def _infer(self, rows: Array, deadline: float | None) -> Prediction:
         while True:
@@ -141,8 +156,11 @@ class RemoteEvaluator:
                     outputs, version = await self._client.infer(
                         self._game.name, {ROWS: rows}, priority=self._priority, timeout=timeout
                     )
+                    prediction = _finite(outputs[POLICY], outputs[VALUE], version)
                     self._last_heard = time.monotonic()
-                    return Prediction(outputs[POLICY], outputs[VALUE], version)
+                    return prediction
+            except NotFinite as error:
+                self._withdraw(version, cause := str(error))
             except RequestError as error:
                 if error.code in _OVERLOADED and deadline is not None:
                     raise
@@ -153,3 +171,11 @@ class RemoteEvaluator:
                 self._last_heard = time.monotonic()
                 log.warning("waiting for the inference service: %s", cause)
             await asyncio.sleep(RETRY_SECONDS)
+
+    def _withdraw(self, version: int, why: str) -> None:
+        """The inference service then goes back to an earlier version, and the search asks again."""
+        models = self._config.run.models
+        if models.why_withdrawn(self._game.name, version) is None:
+            log.warning("%s, so it is withdrawn", why)
+            with contextlib.suppress(DiskFull):
+                models.withdraw(self._game.name, version, why)

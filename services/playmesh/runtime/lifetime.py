@@ -5,16 +5,13 @@ import contextlib
 import ctypes
 import os
 import signal
-import sys
-import threading
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from playmesh.runtime import config, logs
+from playmesh.runtime import config, disk, lifeline, logs
+from playmesh.store import damage
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-# Set by a supervisor that holds the other end of the service's standard input.
-SUPERVISED = "PLAYMESH_SUPERVISED"
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
@@ -33,8 +30,7 @@ def begin(service: str) -> None:
     on_stop(lambda: os._exit(0))
     logs.to_stderr(service)
     _reuse_freed_memory()
-    if os.environ.get(SUPERVISED):
-        threading.Thread(target=_stop_with_supervisor, name="lifeline", daemon=True).start()
+    lifeline.take_hold()
 
 
 def _reuse_freed_memory() -> None:
@@ -49,23 +45,25 @@ def join(service: str, options: config.Options) -> config.Config:
     joined = config.join(options)
     settings = joined.settings.log
     logs.also_to_file(service, settings.format == "json", joined.run.log_file, settings.max_mb * 1e6)
+    disk.Outage("the start").insist(lambda: damage.set_aside_records(joined.run))
     return joined
 
 
-def _stop_with_supervisor() -> None:
-    while os.read(sys.stdin.fileno(), 1):
-        pass
-    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+def run_until_stopped(main: Coroutine[Any, Any, None], is_stuck: Callable[[], bool] = lambda: False) -> None:
+    """Run `main` on uvloop. A stop signal cancels it, once; it cleans up in its `finally` blocks.
 
-
-def run_until_stopped(main: Coroutine[Any, Any, None]) -> None:
-    """Run `main` on uvloop. A stop signal cancels it, once; it cleans up in its `finally` blocks."""
+    The service shows signs of life while the loop turns, unless it `is_stuck` on another thread.
+    """
     import uvloop
 
     async def supervise() -> None:
         task = asyncio.create_task(main)
         for number in stop_signals():
             asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+        while not task.done():
+            if not is_stuck():
+                lifeline.beat()
+            await asyncio.wait([task], timeout=lifeline.BEAT_SECONDS)
         with contextlib.suppress(asyncio.CancelledError):
             await task
 

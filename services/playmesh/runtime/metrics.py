@@ -5,7 +5,6 @@ import logging
 import math
 import os
 import secrets
-import socket
 import threading
 import time
 from collections import defaultdict
@@ -18,9 +17,10 @@ import psutil
 from prometheus_client import CollectorRegistry, Counter, Gauge, Metric
 
 from playmesh.errors import PlaymeshError
-from playmesh.runtime import machine
+from playmesh.runtime import disk, machine
 from playmesh.runtime.placement import POOLS
 from playmesh.store import files
+from playmesh.store.run import node
 
 log = logging.getLogger(__name__)
 prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -32,13 +32,12 @@ SECONDS_BUCKETS = [
     10,
 ]
 # Gauges are summed over processes, except these.
-HIGHEST = {
-    "playmesh_model_version",
-    "playmesh_model_age_seconds",
-    "playmesh_cores",
-    "playmesh_disk_free_bytes",
-}
+HIGHEST = {"playmesh_model_version", "playmesh_model_age_seconds", "playmesh_disk_free_bytes"}
+ONCE_A_NODE = "playmesh_cores"
 SOLE = {"trainer", "arena", "exporter"}  # a run has one of each
+EARLIER = "earlier"  # the snapshot that stands for processes that ended long ago
+FOLD_AFTER_SECONDS = 86_400  # of silence; a process that is only paused would be counted twice
+FOLD_AT = 100  # snapshots
 
 
 class Meters:
@@ -47,6 +46,7 @@ class Meters:
     def __init__(self, service: str, only_stage: str | None = None) -> None:
         """`only_stage` takes all of the process's time."""
         self.service, self._only_stage = service, only_stage
+        self.id = secrets.token_hex(4)  # in the names of this process's files
         self.registry = registry = CollectorRegistry()
         self.stage_seconds = Counter(
             "playmesh_stage_seconds", "CPU time by stage of work.", ["stage"], registry=registry
@@ -78,27 +78,18 @@ class Meters:
         if self._only_stage:
             self.stage_seconds.labels(self._only_stage).inc(used - self._cpu_counted)
         self._cpu_counted = used
-        families = [
-            {
-                "name": family.name,
-                "type": family.type,
-                "help": family.documentation,
-                "samples": [sample[:3] for sample in family.samples],
-            }
-            for family in self.registry.collect()
-        ]
-        return {"service": self.service, "time": time.time(), "closed": closed, "families": families}
+        return _snapshot(self.service, self.registry.collect(), closed)
 
     @contextlib.contextmanager
     def published(self, folder: Path) -> Iterator[None]:
         """Publish a snapshot every second, from a thread, and a last one on the way out."""
-        path = folder / f"{self.service}-{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(4)}.json"
-        done = threading.Event()
+        path = folder / f"{self.service}-{node()}-{os.getpid()}-{self.id}.json"
+        done, outage = threading.Event(), disk.Outage("publishing metrics")
 
         def publish(closed: bool) -> None:
             began = time.thread_time()
             try:
-                files.write_json(path, self.snapshot(closed), durable=False)
+                outage.attempt(lambda: files.write_json(path, self.snapshot(closed), durable=False))
             except (PlaymeshError, OSError) as error:
                 log.warning("%s", error)
             self.stage_seconds.labels("metrics").inc(time.thread_time() - began)
@@ -118,6 +109,19 @@ class Meters:
             thread.join()
 
 
+def _snapshot(service: str, families: Iterable[Metric], closed: bool) -> dict[str, Any]:
+    plain = [
+        {
+            "name": family.name,
+            "type": family.type,
+            "help": family.documentation,
+            "samples": [sample[:3] for sample in family.samples],
+        }
+        for family in families
+    ]
+    return {"service": service, "node": node(), "time": time.time(), "closed": closed, "families": plain}
+
+
 def is_live(snapshot: dict[str, Any]) -> bool:
     return not snapshot["closed"] and time.time() < snapshot["time"] + SILENT_SECONDS
 
@@ -133,16 +137,53 @@ class SnapshotReader:
     def read(self) -> dict[str, dict[str, Any]]:
         """By file name."""
         with self._lock:
-            for name in files.names(self._folder):
-                if name.endswith(".json") and not self._snapshots.get(name, {}).get("closed"):
-                    with contextlib.suppress(PlaymeshError, OSError):
-                        snapshot = files.read_json(self._folder / name)
-                        if isinstance(snapshot, dict) and "families" in snapshot:
-                            self._snapshots[name] = snapshot
-            return dict(self._snapshots)
+            names = {name for name in files.names(self._folder) if name.endswith(".json")}
+            self._snapshots = {name: old for name, old in self._snapshots.items() if name in names}
+            for name in names - {f"{EARLIER}.json"}:
+                if not self._snapshots.get(name, {}).get("closed"):
+                    self._refresh(name)
+            self._refresh(f"{EARLIER}.json")  # last, since it is written before its sources are deleted
+            folded = set(self._snapshots.get(f"{EARLIER}.json", {}).get("sources", ()))
+            return {name: snapshot for name, snapshot in self._snapshots.items() if name not in folded}
+
+    def _refresh(self, name: str) -> None:
+        with contextlib.suppress(PlaymeshError, OSError):
+            snapshot = files.read_json(self._folder / name)
+            if isinstance(snapshot, dict) and snapshot.keys() >= {
+                "service",
+                "node",
+                "time",
+                "closed",
+                "families",
+            }:
+                self._snapshots[name] = snapshot
 
     def totals(self) -> "Totals":
         return add_up(self.read().values())
+
+
+def fold(folder: Path) -> None:
+    """Add the snapshots of ended processes into one. For the holder of the trainer's lock."""
+    path = folder / f"{EARLIER}.json"
+    if len(files.names(folder)) < FOLD_AT:
+        return
+    snapshots = SnapshotReader(folder).read()
+    earlier = snapshots.pop(path.name, None)
+    for name in earlier.get("sources", ()) if earlier else ():  # left by a kill
+        (folder / Path(name).name).unlink(missing_ok=True)
+    # The last of each service stays, to show that the run has had it.
+    last = {s["service"]: name for name, s in sorted(snapshots.items(), key=lambda item: item[1]["time"])}
+    ended = {
+        name: snapshot
+        for name, snapshot in snapshots.items()
+        if name != last[snapshot["service"]]
+        and (snapshot["closed"] or time.time() > snapshot["time"] + FOLD_AFTER_SECONDS)
+    }
+    if ended:
+        totals = add_up([*ended.values(), *([earlier] if earlier else [])])
+        files.write_json(path, _snapshot(EARLIER, totals.families, closed=True) | {"sources": list(ended)})
+        for name in ended:
+            (folder / name).unlink(missing_ok=True)
 
 
 Labels = tuple[tuple[str, str], ...]
@@ -173,7 +214,7 @@ def add_up(snapshots: Iterable[dict[str, Any]]) -> Totals:
     """Dead processes keep their counters and histograms, and lose their gauges."""
     families: dict[str, Metric] = {}
     sums: dict[tuple[str, str, Labels], float] = {}
-    seen = set()
+    seen, counted = set(), set()
     for snapshot in sorted(snapshots, key=lambda snapshot: -snapshot["time"]):
         # For a few seconds after a kill, a service's successor has the same things to say.
         live = is_live(snapshot) and snapshot["service"] not in seen
@@ -185,6 +226,10 @@ def add_up(snapshots: Iterable[dict[str, Any]]) -> Totals:
             families.setdefault(name, Metric(name, family["help"], family["type"]))
             for sample, labels, value in family["samples"]:
                 key = (name, sample, tuple(labels.items()))
+                if name == ONCE_A_NODE:
+                    if (key, snapshot["node"]) in counted:
+                        continue
+                    counted.add((key, snapshot["node"]))
                 so_far = sums.get(key, 0.0)
                 sums[key] = max(so_far, value) if name in HIGHEST else so_far + value
     for (name, sample, labels), value in sums.items():

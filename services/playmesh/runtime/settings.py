@@ -36,6 +36,12 @@ def _check_network(name: str) -> str:
     return name
 
 
+def _check_sbatch_option(option: str) -> str:
+    if not re.fullmatch(r"--[a-z][a-z-]*(=[^\"\\]+)?", option) or not option.isprintable():
+        raise ValueError("must be like --partition=gpu, on one line, with no quotation mark or backslash")
+    return option
+
+
 def _no_booleans(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("must be a number")
@@ -177,6 +183,19 @@ class SecuritySettings(Section):
     allow_insecure: bool = False
 
 
+class UpSettings(Section):
+    hang_seconds: Number = Field(default=30.0, ge=0, le=86_400)
+
+
+class SlurmSettings(Section):
+    cores: Integer = Field(default=4, ge=1, le=4096)
+    memory_gb: Integer = Field(default=8, ge=1, le=100_000)
+    gpus: Integer = Field(default=0, ge=0, le=256)
+    games_per_minute: Number = Field(default=0.0, ge=0)
+    max_minutes: Integer = Field(default=240, ge=2, le=1_000_000)
+    options: list[Annotated[str, AfterValidator(_check_sbatch_option)]] = Field(default=[], max_length=100)
+
+
 class Settings(Section):
     game: GameSettings = GameSettings()
     network: NetworkSettings
@@ -190,7 +209,9 @@ class Settings(Section):
     exporter: ExporterSettings = ExporterSettings()
     log: LogSettings = LogSettings()
     agent: AgentSettings = AgentSettings()
+    up: UpSettings = UpSettings()
     security: SecuritySettings = SecuritySettings()
+    slurm: SlurmSettings = SlurmSettings()
 
     def check_combinations(self) -> None:
         game = self.game
@@ -201,6 +222,8 @@ class Settings(Section):
             )
         if game.name != "blob" and self.network.name in BLOB_NETWORKS:
             raise InputError(f"network.name = {self.network.name} is for Blob; try mlp")
+        if 0 < self.up.hang_seconds < 2:
+            raise InputError("up.hang_seconds must be 2 or more, or 0 to wait for ever")
         if self.arena.gate and not self.arena.share:
             raise InputError("arena.gate needs the arena, but arena.share = 0 turns it off")
         if self.inference.precision == "int8" and self.inference.device != "cpu":

@@ -9,11 +9,11 @@ from numpy.random import Generator
 
 from playmesh.games.base import CHANCE, OVER, Array, Game, sample
 from playmesh.games.records import NO_ACTION, Records
+from playmesh.runtime.memory import FIRST_TURNS
 from playmesh.search.evaluator import Evaluator
 from playmesh.search.search import Plan, Search
 
 FAST_DIVISOR = 4
-FIRST_TURNS = 64  # that there is room for; a game's `longest` can be far more than it ever takes
 
 
 class Cohort:

@@ -2,16 +2,16 @@
 
 import asyncio
 import logging
-import secrets
 import time
 from collections import deque
 
 import numpy as np
 from prometheus_client import Counter, Gauge
 
+from playmesh.errors import PlaymeshError
 from playmesh.games.base import Game
 from playmesh.games.records import Records
-from playmesh.runtime import lifetime, placement
+from playmesh.runtime import disk, lifetime, memory, placement
 from playmesh.runtime.config import Config
 from playmesh.runtime.evaluators import RemoteEvaluator
 from playmesh.runtime.metrics import Meters
@@ -21,6 +21,7 @@ from playmesh.search.search import Cost, Plan
 from playmesh.search.warm_up import compile_kernels
 from playmesh.selfplay.cohort import Cohort
 from playmesh.store import parquet
+from playmesh.store.files import DiskFull
 from playmesh_client._wire import LOW_PRIORITY
 
 log = logging.getLogger(__name__)
@@ -52,8 +53,8 @@ class Selfplay:
     def __init__(self, config: Config, game: Game, meters: SelfplayMeters) -> None:
         self._settings, self._run, self._game, self._meters = config.settings, config.run, game, meters
         self._config = config
-        self._writer = secrets.token_hex(4)
-        self._unsaved: list[Records] = []  # two seconds of games at most
+        self._outage = disk.Outage("self-play")
+        self._unsaved: list[Records] = []  # two seconds of games at most, since play waits for a full disk
         self._finished = 0
         self._games_at_start = self._run.chunks.listing().games if self._settings.search.schedule else 0
         self._plan = self._plan_after(0)
@@ -79,7 +80,11 @@ class Selfplay:
                     *(self._play_cohort(self._cache or evaluator, size) for size in sizes),
                 )
         finally:
-            self._save()
+            try:
+                self._save()
+            except DiskFull as error:
+                lost = sum(len(batch.ids) for batch in self._unsaved)
+                raise PlaymeshError(f"{lost:,} finished games were not saved: {error}") from None
 
     async def _play_cohort(self, evaluator: Evaluator, size: int) -> None:
         moves = self._settings.selfplay.random_moves, self._settings.selfplay.fast_moves
@@ -103,7 +108,7 @@ class Selfplay:
         while True:
             pace = self._run.read_pace()
             self._plan = self._plan_after(pace.games)
-            (self._may_play.clear if pace.hold else self._may_play.set)()
+            (self._may_play.clear if pace.hold or self._outage.ongoing else self._may_play.set)()
             if not self._finished:
                 history.clear()  # start-up is not part of the rate
             history.append((time.monotonic(), self._finished))
@@ -113,9 +118,13 @@ class Selfplay:
             self._meters.rate.set(60 * (self._finished - finished) / (time.monotonic() - since))
 
     async def _keep_saving(self) -> None:
+        def save() -> None:
+            self._save()
+            disk.check_room(self._run.path)
+
         while True:
             await asyncio.sleep(SAVE_SECONDS)
-            self._save()
+            self._outage.attempt(save)
 
     def _save(self) -> None:
         if not self._unsaved:
@@ -126,15 +135,16 @@ class Selfplay:
             sum(len(batch.ids) for batch in batches),
             sum(int(np.count_nonzero(batch.weight)) for batch in batches),
         )
-        self._run.chunks.add(self._writer, games, positions, data)
+        self._run.chunks.add(self._meters.id, games, positions, data)
         self._unsaved = []
         self._meters.stored.inc(len(data))
         self._meters.stage_seconds.labels("store").inc(time.thread_time() - began)
 
 
 def main(config: Config) -> None:
-    games = placement.enter("selfplay", config.settings).games
+    plan = placement.enter("selfplay", config.settings)
     game, meters = config.game(), SelfplayMeters()
+    memory.check(config.settings, plan, ["selfplay"], game)
     with config.run.replica("selfplay") as number, meters.published(config.run.metrics):
         asyncio.run(compile_kernels(game))
-        lifetime.run_until_stopped(Selfplay(config, game, meters).play(games, number))
+        lifetime.run_until_stopped(Selfplay(config, game, meters).play(plan.games, number))

@@ -1,41 +1,104 @@
-"""The files in games/. Their names carry their counts, so totals need no file opened."""
+"""The files in games/. Their names carry their counts, so totals need no file opened.
+
+Any process adds small files, and one alone merges and deletes. Each of its changes takes effect by one write
+of the ledger, which names the files that readers must skip; so a kill at any point loses and doubles nothing.
+"""
 
 import re
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from pydantic import BaseModel
 
 from playmesh.store import files
 
-_NAME = re.compile(r"[0-9]{19}-[0-9a-f]+-([0-9]+)g-([0-9]+)p\.parquet")
+MERGED = "merged"  # in place of a writer
+_NAME = re.compile(rf"([0-9]{{19}})-([0-9a-f]+|{MERGED})-([0-9]+)g-([0-9]+)p\.parquet")
 
 
 class Chunk(NamedTuple):
-    name: str  # sorts by the time of writing
+    name: str  # sorts by the time of writing; a merged file has the time of its newest source
+    nanoseconds: int
+    writer: str
     games: int
     positions: int  # decisions to train on
+
+    @classmethod
+    def of(cls, nanoseconds: int, writer: str, games: int, positions: int) -> "Chunk":
+        name = f"{nanoseconds:019}-{writer}-{games}g-{positions}p.parquet"
+        return cls(name, nanoseconds, writer, games, positions)
+
+    @classmethod
+    def named(cls, name: str) -> "Chunk | None":
+        match = _NAME.fullmatch(name)
+        return cls(name, int(match[1]), match[2], int(match[3]), int(match[4])) if match else None
 
 
 class Listing(NamedTuple):
     chunks: list[Chunk]  # oldest first
-    games: int  # in the whole run, deleted ones included
+    games: int  # in the whole run, removed ones included
     positions: int
+
+
+class Ledger(BaseModel):
+    changes: int = 0
+    games: int = 0  # this and the next are of the files that were deleted or set aside
+    positions: int = 0
+    skip: list[str] = []
 
 
 class Chunks:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._deleted_file = folder.with_name("deleted-games.json")
+        self.ledger_file = folder.with_name("ledger.json")
+        self._parsed: dict[str, Chunk | None] = {}  # the names last listed
 
     def add(self, writer: str, games: int, positions: int, parquet: bytes) -> None:
-        files.write(self.folder / f"{time.time_ns():019}-{writer}-{games}g-{positions}p.parquet", parquet)
+        files.write(self.folder / Chunk.of(time.time_ns(), writer, games, positions).name, parquet)
+
+    def ledger(self) -> Ledger:
+        return files.read_record(self.ledger_file, Ledger)
 
     def listing(self) -> Listing:
-        names, deleted = set(files.names(self.folder)), self._deleted()
-        matches = map(_NAME.fullmatch, sorted(names - set(deleted["last"])))
-        chunks = [Chunk(match[0], int(match[1]), int(match[2])) for match in matches if match]
-        games = deleted["games"] + sum(chunk.games for chunk in chunks)
-        return Listing(chunks, games, deleted["positions"] + sum(chunk.positions for chunk in chunks))
+        while True:
+            ledger, names = self.ledger(), files.names(self.folder)
+            if ledger == self.ledger():  # or the names may be partly from before a change
+                break
+        self._parsed = parsed = {name: self._parsed.get(name) or Chunk.named(name) for name in names}
+        chunks = [chunk for name in sorted(parsed.keys() - set(ledger.skip)) if (chunk := parsed[name])]
+        games = ledger.games + sum(chunk.games for chunk in chunks)
+        return Listing(chunks, games, ledger.positions + sum(chunk.positions for chunk in chunks))
+
+    # The rest is for the holder of the trainer's lock.
+
+    def hide(self, merged: Chunk) -> None:
+        """Before it is published. If `replace` does not follow, it is deleted."""
+        self._commit([merged])
+
+    def replace(self, sources: Sequence[Chunk], merged: Chunk) -> None:
+        self._commit(sources, spare=merged.name)
+        self.finish()
+
+    def delete(self, chunks: Sequence[Chunk]) -> None:
+        """The run's totals go on counting them."""
+        self._commit(chunks, count=True)
+        self.finish()
+
+    def finish(self, spare: str = "") -> None:
+        """Delete the files that readers are skipping."""
+        for name in self.ledger().skip:
+            if name != spare and _NAME.fullmatch(name):
+                (self.folder / name).unlink(missing_ok=True)
+
+    def _commit(self, skip: Sequence[Chunk], *, count: bool = False, spare: str = "") -> None:
+        self.finish(spare)
+        ledger = self.ledger()
+        ledger.changes, ledger.skip = ledger.changes + 1, [chunk.name for chunk in skip]
+        ledger.games += count * sum(chunk.games for chunk in skip)
+        ledger.positions += count * sum(chunk.positions for chunk in skip)
+        files.write(self.ledger_file, ledger.model_dump_json().encode())
 
     def trim(self, max_bytes: float, spare_positions: int) -> None:
         """Delete the oldest files down to `max_bytes`, but never the newest `spare_positions`."""
@@ -48,23 +111,8 @@ class Chunks:
             if excess > 0:
                 doomed.append(chunk)
                 excess -= size
-        if not doomed:
-            return
-        deleted = self._deleted()
-        self._unlink(deleted["last"])
-        # The totals go first and name the files, so that a kill in between counts nothing twice.
-        deleted["games"] += sum(chunk.games for chunk in doomed)
-        deleted["positions"] += sum(chunk.positions for chunk in doomed)
-        deleted["last"] = [chunk.name for chunk in doomed]
-        files.write_json(self._deleted_file, deleted)
-        self._unlink(deleted["last"])
-
-    def _deleted(self) -> Any:
-        return files.read_json(self._deleted_file) or {"games": 0, "positions": 0, "last": []}
-
-    def _unlink(self, names: list[str]) -> None:
-        for name in filter(_NAME.fullmatch, names):
-            (self.folder / name).unlink(missing_ok=True)
+        if doomed:
+            self.delete(doomed)
 
 
 def newest(chunks: list[Chunk], positions: int) -> list[Chunk]:

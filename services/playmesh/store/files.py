@@ -1,12 +1,42 @@
 """Whole-file reads and writes."""
 
+import contextlib
+import errno
 import json
 import os
 import secrets
+import shutil
+import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from playmesh.errors import PlaymeshError
+
+Record = TypeVar("Record", bound=BaseModel)
+
+ABANDONED_SECONDS = 3600  # after which a scratch file's writer is taken to be dead
+
+
+class DiskFull(PlaymeshError):
+    pass
+
+
+class Damaged(PlaymeshError):
+    def __init__(self, path: Path, why: object) -> None:
+        super().__init__(f"{path} is damaged: {why}")
+        self.path = path
+
+
+@contextlib.contextmanager
+def writing_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        kind = DiskFull if error.errno in (errno.ENOSPC, errno.EDQUOT) else PlaymeshError
+        raise kind(f"cannot write {path}: {error.strerror or error}") from None
 
 
 def scratch_name(path: Path) -> Path:
@@ -14,41 +44,75 @@ def scratch_name(path: Path) -> Path:
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
 
 
-def write(path: Path, data: bytes, *, durable: bool = True, replace: bool = True) -> None:
-    """Publish `data` at `path`. If `durable`, a power cut leaves the old file or the new, never a mix.
+@contextlib.contextmanager
+def publishing(path: Path, *, durable: bool = True, replace: bool = True) -> Iterator[BinaryIO]:
+    """A file that appears at `path` once it is whole. If `durable`, a power cut cannot undo that.
 
     Without `replace`, the first of several writers wins.
     """
     scratch = scratch_name(path)
-    try:
+    with writing_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with scratch.open("wb") as file:
-                file.write(data)
+                yield file
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
-            (os.replace if replace else os.link)(scratch, path)
-        except FileExistsError:
-            pass
+            with contextlib.suppress(FileExistsError):
+                (os.replace if replace else os.link)(scratch, path)
         finally:
             scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise PlaymeshError(f"cannot write {path}: {error.strerror}") from None
+        if durable:
+            _sync_folder(path.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    with contextlib.suppress(OSError):  # some file systems cannot, and have no need to
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def write(path: Path, data: bytes, *, durable: bool = True, replace: bool = True) -> None:
+    with publishing(path, durable=durable, replace=replace) as file:
+        file.write(data)
 
 
 def write_json(path: Path, value: Any, *, durable: bool = True) -> None:
     write(path, json.dumps(value, indent=1 if durable else None).encode(), durable=durable)
 
 
+def read(path: Path) -> bytes | None:
+    """None if there is no such file."""
+    for tries_left in (2, 1, 0):
+        try:
+            return path.read_bytes()
+        except FileNotFoundError:
+            break
+        except OSError as error:
+            # On NFS, another host can replace a file from under its reader.
+            if error.errno != errno.ESTALE or not tries_left:
+                raise
+    return None
+
+
 def read_json(path: Path) -> Any:
     """None if there is no such file."""
     try:
-        return json.loads(path.read_bytes())
-    except FileNotFoundError:
-        return None
-    except ValueError as error:
-        raise PlaymeshError(f"{path} is damaged: {error}") from None
+        return None if (data := read(path)) is None else json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise Damaged(path, error) from None
+
+
+def read_record(path: Path, kind: type[Record]) -> Record:
+    """With every field's default if there is no such file."""
+    try:
+        return kind() if (data := read(path)) is None else kind.model_validate_json(data)
+    except ValidationError as error:
+        raise Damaged(path, error.errors()[0]["msg"]) from None
 
 
 def names(folder: Path) -> list[str]:
@@ -57,3 +121,11 @@ def names(folder: Path) -> list[str]:
         return [name for name in os.listdir(folder) if not name.startswith(".")]
     except (FileNotFoundError, NotADirectoryError):
         return []
+
+
+def sweep(folder: Path) -> None:
+    """Remove what killed writers have left in `folder`."""
+    for scratch in folder.glob(".*.tmp"):
+        with contextlib.suppress(OSError):
+            if time.time() > scratch.stat().st_mtime + ABANDONED_SECONDS:
+                shutil.rmtree(scratch) if scratch.is_dir() else scratch.unlink()

@@ -1,8 +1,7 @@
 """A run's figures over time, thinned so that the file stays small: history.json."""
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from playmesh.errors import PlaymeshError
 from playmesh.store import files
 from playmesh.store.run import RunDirectory
 
@@ -47,12 +46,7 @@ class History(BaseModel):
 
 
 def read(run: RunDirectory) -> History:
-    try:
-        return History.model_validate_json(run.history_file.read_bytes())
-    except FileNotFoundError:
-        return History()
-    except ValidationError:
-        raise PlaymeshError(f"{run.history_file} is damaged; remove it to begin the curves anew") from None
+    return files.read_record(run.history_file, History)
 
 
 def write(run: RunDirectory, history: History) -> None:

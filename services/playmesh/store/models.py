@@ -1,13 +1,14 @@
 """ONNX files in Triton's repository layout: <name>/<version>/model.onnx."""
 
+import contextlib
 import shutil
 from collections.abc import Collection
 from pathlib import Path
 
-from playmesh.errors import PlaymeshError
 from playmesh.store import files
 
 KEEP_NEWEST = 8
+WITHDRAWN = "withdrawn.txt"
 
 
 class ModelRepository:
@@ -33,11 +34,20 @@ class ModelRepository:
         scratch = files.scratch_name(folder)
         try:
             files.write(scratch / "model.onnx", model)
-            scratch.rename(folder)
-        except OSError as error:
-            raise PlaymeshError(f"cannot write {folder}: {error.strerror}") from None
+            with files.writing_errors(folder):
+                scratch.rename(folder)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
+
+    def withdraw(self, name: str, version: int, why: str) -> None:
+        """Have every host's inference service stop serving a version."""
+        if self.file(name, version).exists():
+            files.write(self.file(name, version).with_name(WITHDRAWN), why.encode())
+
+    def why_withdrawn(self, name: str, version: int) -> str | None:
+        with contextlib.suppress(OSError):
+            return self.file(name, version).with_name(WITHDRAWN).read_text(errors="replace")[:200]
+        return None
 
     def thin(self, name: str, spare: Collection[int]) -> None:
         versions = self.versions(name)

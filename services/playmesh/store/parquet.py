@@ -1,24 +1,74 @@
 """Game records as Parquet: one row per game."""
 
+import contextlib
+import errno
 import io
-from collections.abc import Sequence
+import json
+import statistics
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from playmesh.errors import InputError
 from playmesh.games.base import Array, Shape
 from playmesh.games.records import NO_ACTION, Records
+from playmesh.store.files import Damaged
+
+SOURCES = b"playmesh.sources"  # the key of a merged file's list of names, one for each row group
+_OPTIONS = {"compression": "zstd", "write_statistics": False, "write_page_checksum": True}
 
 
 def to_bytes(batches: Sequence[Records]) -> bytes:
     table = pa.concat_tables(map(_table, batches)).combine_chunks()
     file = io.BytesIO()
-    pq.write_table(table, file, compression="zstd", write_statistics=False, write_page_checksum=True)
+    pq.write_table(table, file, **_OPTIONS)
     return file.getvalue()
+
+
+def concatenate(paths: Sequence[Path], file: BinaryIO) -> Iterator[None]:
+    """Holds one source in memory at a time, and yields after each."""
+    schemas = []
+    for path in paths:
+        with _opened(path) as source:
+            schemas.append(source.schema_arrow)
+        yield
+    schema = statistics.mode(schemas)
+    with pq.ParquetWriter(file, schema, **_OPTIONS) as writer:
+        for path in paths:
+            with _opened(path) as source:
+                table = source.read(use_threads=False)
+                if not len(table) or not table.schema.equals(schema):
+                    raise ValueError("its columns are not those of the files beside it")
+            writer.write_table(table, row_group_size=len(table))
+            yield
+        writer.add_key_value_metadata({SOURCES: json.dumps([path.name for path in paths])})
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """Whatever goes wrong inside is damage, unless the system says that the fault is not in the bytes."""
+    try:
+        with path.open("rb") as file:
+            yield pq.ParquetFile(file, page_checksum_verification=True)
+    except (OSError, ValueError, TypeError, AttributeError, LookupError, pa.ArrowException) as error:
+        number = getattr(error, "errno", None)
+        if number == errno.ESTALE:  # deleted by another host
+            raise FileNotFoundError(errno.ENOENT, "No such file or directory", str(path)) from None
+        if number not in (None, errno.EIO, errno.EINVAL) or isinstance(error, MemoryError):
+            raise
+        raise Damaged(path, f"{' '.join(str(error).split()):.200}") from None
+
+
+def _sources(file: Any) -> list[str]:
+    return [str(name) for name in json.loads(file.metadata.metadata[SOURCES])]
+
+
+def sources(path: Path) -> list[str]:
+    with _opened(path) as file:
+        return _sources(file)
 
 
 def _table(records: Records) -> Any:
@@ -48,16 +98,18 @@ def _lists(flat: Any, present: Array) -> Any:
     return pa.ListArray.from_arrays(offsets, flat)
 
 
-def read(path: Path, shape: Shape) -> Records:
-    try:
-        with path.open("rb") as file:
-            table = pq.ParquetFile(file, page_checksum_verification=True).read(use_threads=False)
+def read(path: Path, shape: Shape, source: str | None = None) -> Records:
+    """A whole file, or what one source gave to a merged one."""
+    with _opened(path) as file:
+        groups = range(file.num_row_groups) if source is None else [_sources(file).index(source)]
+        table = file.read_row_groups(groups, use_threads=False)
+        table.validate(full=True)
         columns = {name: table[name].combine_chunks() for name in table.column_names}
         actions = _padded(columns["actions"], NO_ACTION)
         searched = np.zeros(actions.shape, bool)
         searched[np.arange(len(table)).repeat(_lengths(columns["turn"])), _flat(columns["turn"])] = True
         decisions = searched.sum()
-        return Records(
+        records = Records(
             ids=columns["id"].to_pylist(),
             setups=columns["setup"].to_pylist(),
             players=_lengths(columns["scores"]),
@@ -69,10 +121,18 @@ def read(path: Path, shape: Shape) -> Records:
             weight=_flat(columns["weight"]).reshape(decisions),
             version=_flat(columns["model_version"]).reshape(decisions),
         )
-    except FileNotFoundError:
-        raise
-    except (OSError, ValueError, LookupError, pa.ArrowException) as error:
-        raise InputError(f"not a readable file of games: {error}") from None
+        # Replay checks the actions. A decision beside none would reach the kernels as an unset state.
+        if (
+            actions.dtype != np.int16
+            or (_flat(columns["actions"]) < 0).any()
+            or (actions[searched] < 0).any()
+        ):
+            raise ValueError("its decisions do not fit its actions")
+        if not all(np.isfinite(part).all() for part in (records.policy, records.value, records.weight)):
+            raise ValueError("it holds numbers that are not finite")
+        if not all(isinstance(text, str) for text in (*records.ids, *records.setups)):
+            raise ValueError("a game has no id or no setup")
+        return records
 
 
 def _flat(lists: Any) -> Array:

@@ -18,6 +18,14 @@ from playmesh.store.models import ModelRepository
 
 FORMAT_VERSION = 1
 PACE_LIFETIME_SECONDS = 10
+# Set by `up --worker`, whose services keep apart from any others of the run on their host.
+WORKER = "PLAYMESH_WORKER"
+
+
+def node() -> str:
+    """The name of this process's group of services, which share ports, cores and GPUs."""
+    worker = os.environ.get(WORKER)
+    return f"{socket.gethostname()}+{worker}" if worker else socket.gethostname()
 
 
 class Pace(NamedTuple):
@@ -47,7 +55,7 @@ class RunDirectory:
         return bool(self.models.names() or files.names(self.checkpoints))
 
     def _on_this_host(self, name: str) -> Path:
-        return self.path / "live" / socket.gethostname() / name
+        return self.path / "live" / node() / name
 
     def _address_file(self, service: str) -> Path:
         return self._on_this_host(f"{service}.address")
@@ -59,22 +67,25 @@ class RunDirectory:
         """Where to call a service. For port 0, that is where it last listened on this host, if ever."""
         if not configured.endswith(":0"):
             return configured
-        try:
-            return self._address_file(service).read_text() or None
-        except FileNotFoundError:
-            return None
+        return (files.read(self._address_file(service)) or b"").decode(errors="replace") or None
 
     def write_pace(self, pace: Pace) -> None:
         files.write_json(self._pace_file, {**pace._asdict(), "time": time.time()}, durable=False)
 
     def read_pace(self) -> Pace:
         """A trainer that has fallen silent holds nobody up."""
-        with contextlib.suppress(PlaymeshError):
+        with contextlib.suppress(PlaymeshError, LookupError, TypeError):
             if said := files.read_json(self._pace_file):
                 return Pace(
                     said["games"], said["hold"] and time.time() < said["time"] + PACE_LIFETIME_SECONDS
                 )
         return Pace(0, False)
+
+    def sweep(self) -> None:
+        """Remove the half-written files of killed processes."""
+        nested = [*self.models.root.glob("*/"), *self._pace_file.parent.glob("*/")]
+        for folder in (self.path, *self.path.glob("*/"), *nested):
+            files.sweep(folder)
 
     @contextlib.contextmanager
     def sole(self, service: str) -> Iterator[None]:
@@ -110,8 +121,10 @@ class RunDirectory:
 @contextlib.contextmanager
 def _locked(path: Path) -> Iterator[bool]:
     """Whether the lock was free. A POSIX record lock dies with its process, and works on NFS."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a") as file:
+    with files.writing_errors(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file = path.open("a")
+    with file:
         held = True
         try:
             fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

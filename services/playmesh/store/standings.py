@@ -1,8 +1,7 @@
 """What the arena has found: arena/standings.json."""
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from playmesh.errors import PlaymeshError
 from playmesh.store import files
 from playmesh.store.run import RunDirectory
 
@@ -38,12 +37,7 @@ class Standings(BaseModel):
 
 
 def read(run: RunDirectory) -> Standings:
-    try:
-        return Standings.model_validate_json(run.standings_file.read_bytes())
-    except FileNotFoundError:
-        return Standings()
-    except ValidationError as error:
-        raise PlaymeshError(f"{run.standings_file} is damaged: {error.errors()[0]['msg']}") from None
+    return files.read_record(run.standings_file, Standings)
 
 
 def write(run: RunDirectory, standings: Standings) -> None:

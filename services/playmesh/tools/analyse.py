@@ -2,10 +2,11 @@
 
 import asyncio
 import codecs
+import itertools
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,18 @@ from playmesh.games.positions import read_position
 from playmesh.runtime.config import Config
 from playmesh.runtime.evaluators import LocalEvaluator
 from playmesh.search.advice import Adviser
+from playmesh.text import encoding_of
 from playmesh.tools import versions
 
 MAX_LINE_BYTES = 2**16
+
+
+def _as_utf8(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    first = next(blocks, b"")
+    blocks = itertools.chain([first], blocks)
+    if encoding_of(first) != "utf-16":
+        return blocks
+    return (text.encode() for text in codecs.iterdecode(blocks, "utf-16", "replace"))
 
 
 def batches_of_lines(descriptor: int) -> Iterator[list[bytes]]:
@@ -27,7 +37,7 @@ def batches_of_lines(descriptor: int) -> Iterator[list[bytes]]:
     An overlong line is cut to one byte over the limit.
     """
     rest = b""
-    while block := os.read(descriptor, 2**17):
+    for block in _as_utf8(iter(lambda: os.read(descriptor, 2**17), b"")):
         *lines, rest = (rest + block).split(b"\n")
         rest = rest[: MAX_LINE_BYTES + 1]
         yield lines
@@ -43,23 +53,34 @@ def _read(game: Game, line: bytes) -> States | InputError:
         return error
     except UnicodeDecodeError:
         return InputError("the line is not UTF-8 text")
-    except (ValueError, RecursionError) as error:
-        return InputError(f"the line is not JSON: {error}")
+    except RecursionError:
+        return InputError("the line is nested too deeply")
+    except ValueError as error:
+        return InputError(f"the line is not JSON: {str(error).replace('line 1 column', 'column')}")
 
 
-async def _answer(game: Game, adviser: Adviser, lines: list[bytes], simulations: int) -> list[dict[str, Any]]:
-    positions = [_read(game, line) for line in lines]
-    good = [position for position in positions if not isinstance(position, InputError)]
+async def _answer(
+    game: Game, adviser: Adviser, lines: Mapping[int, bytes], simulations: int
+) -> list[dict[str, Any]]:
+    positions = {number: _read(game, line) for number, line in lines.items()}
+    good = [position for position in positions.values() if not isinstance(position, InputError)]
     advice = iter(await adviser.advise(np.concatenate(good), simulations) if good else ())
-    return [{"error": str(p)} if isinstance(p, InputError) else next(advice).as_json() for p in positions]
+    return [
+        {"error": f"line {number}: {position}"}
+        if isinstance(position, InputError)
+        else next(advice).as_json()
+        for number, position in positions.items()
+    ]
 
 
 def main(config: Config, version: str, simulations: int, seed: int) -> None:
     game = config.game()
     evaluator = LocalEvaluator.load(game, config.run, versions.resolve(config.run, game.name, version))
     adviser = Adviser(game, evaluator, np.random.default_rng(seed))
+    numbers = itertools.count(1)
     for lines in batches_of_lines(sys.stdin.fileno()):
-        filled = [line for raw in lines if (line := raw.removeprefix(codecs.BOM_UTF8)).strip()]
+        numbered = {next(numbers): line.removeprefix(codecs.BOM_UTF8) for line in lines}
+        filled = {number: line for number, line in numbered.items() if line.strip()}
         for answer in asyncio.run(_answer(game, adviser, filled, simulations)):
             print(json.dumps(answer))
         sys.stdout.flush()

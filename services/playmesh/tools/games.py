@@ -1,5 +1,6 @@
 """`playmesh games`: every stored game as a JSON line."""
 
+import contextlib
 import json
 import sys
 from collections.abc import Iterator
@@ -11,7 +12,9 @@ from playmesh.errors import InputError, PlaymeshError
 from playmesh.games.base import OVER, Game
 from playmesh.games.records import Records, replay
 from playmesh.runtime.config import Config
-from playmesh.store import parquet
+from playmesh.store import merging
+from playmesh.store.chunks import Chunk
+from playmesh.store.files import Damaged
 
 
 def in_notation(game: Game, records: Records) -> Iterator[dict[str, Any]]:
@@ -35,16 +38,24 @@ def in_notation(game: Game, records: Records) -> Iterator[dict[str, Any]]:
 
 
 def main(config: Config) -> None:
-    game, store, damaged = config.settings.game.create(), config.run.chunks, 0
-    for chunk in store.listing().chunks:
+    game, store, damaged = config.settings.game.create(), config.run.chunks, set[str]()
+
+    @contextlib.contextmanager
+    def skipped_if_bad(chunk: Chunk) -> Iterator[None]:
         try:
-            lines = list(in_notation(game, parquet.read(store.folder / chunk.name, game.shape)))
+            yield
         except FileNotFoundError:
-            continue  # deleted to keep within store.max_gb
-        except InputError as error:
-            print(f"skipping {store.folder / chunk.name}: {error}", file=sys.stderr)
-            damaged += 1
-            continue
-        sys.stdout.writelines(json.dumps(line) + "\n" for line in lines)
+            pass  # deleted to keep within store.max_gb, or set aside
+        except (Damaged, InputError) as error:
+            where = "" if isinstance(error, Damaged) else f"{store.folder / chunk.name}: "
+            print(f"skipping games: {where}{error}", file=sys.stderr)
+            damaged.add(chunk.name)
+
+    for chunk in store.listing().chunks:
+        with skipped_if_bad(chunk):
+            for part in merging.parts(store, chunk):
+                with skipped_if_bad(chunk):
+                    lines = list(in_notation(game, merging.read(store, part, chunk, game.shape)[0]))
+                    sys.stdout.writelines(json.dumps(line) + "\n" for line in lines)
     if damaged:
-        raise PlaymeshError(f"{damaged} damaged file(s) were skipped")
+        raise PlaymeshError(f"games were skipped in {len(damaged)} damaged file(s)")

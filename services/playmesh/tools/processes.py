@@ -1,64 +1,101 @@
 """Services as child processes that cannot outlive their parent."""
 
+import contextlib
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
-from typing import Self, TextIO
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self, TextIO
 
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.runtime.config import Options
-from playmesh.runtime.lifetime import SUPERVISED
+from playmesh.runtime.lifeline import MAX_CAUSE, STOP_SECONDS, SUPERVISED
 
-STOP_SECONDS = 3.3  # then they are killed
+
+class Launch(NamedTuple):
+    options: Options
+    output: TextIO | None = None  # by default, standard error
+    environment: Mapping[str, str] = {}
+
+
+class Child:
+    """One life of a service, and the other end of its lifeline."""
+
+    def __init__(self, name: str, launch: Launch) -> None:
+        self.name, self._said = name, b""
+        self._line, theirs = socket.socketpair()
+        self._line.setblocking(False)
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "playmesh", name, *launch.options.arguments()],
+                stdin=theirs.fileno(),
+                stdout=launch.output or sys.stderr,
+                stderr=launch.output or sys.stderr,
+                env={**os.environ, **launch.environment, SUPERVISED: "1"},
+                process_group=0,  # Ctrl-C reaches only the parent
+            )
+
+    def has_spoken(self) -> bool:
+        """Since the last call."""
+        heard = False
+        with contextlib.suppress(OSError):
+            while data := self._line.recv(2**16):
+                heard, self._said = True, (self._said + data).strip()[-4 * MAX_CAUSE :]
+        return heard
+
+    def ending(self) -> str | None:
+        """How it died, if it has."""
+        if (code := self.process.poll()) is None:
+            return None
+        self.has_spoken()
+        if self._said:
+            return f"failed: {self._said.decode(errors='replace')}"
+        if code >= 0:
+            return f"exited with status {code}"
+        if code == -signal.SIGKILL:
+            return "was killed by SIGKILL, which the system also sends when memory runs out"
+        return f"was killed by signal {-code} ({signal.strsignal(-code)})"
+
+    def ask_to_stop(self) -> None:
+        self.process.send_signal(signal.SIGTERM)
+        self.process.send_signal(signal.SIGCONT)
+
+    def close(self) -> None:
+        self._line.close()
 
 
 class Services:
-    def __init__(self, names: Sequence[str], options: Options, output: TextIO | None = None) -> None:
-        self._names, self._options, self._output = names, options, output or sys.stderr
-        self.children: list[tuple[str, subprocess.Popen[bytes]]] = []
+    def __init__(self, names: Sequence[str], launch: Launch) -> None:
+        self._names, self.launch = names, launch
+        self.children: list[Child] = []
 
     def __enter__(self) -> Self:
-        for name in self._names:
-            child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "playmesh", name, *self._options.arguments()],
-                stdin=subprocess.PIPE,  # closes when this process dies, however it dies
-                stdout=self._output,
-                stderr=self._output,
-                env={**os.environ, SUPERVISED: "1"},
-                process_group=0,  # Ctrl-C reaches only the parent
-            )
-            self.children.append((name, child))
+        self.children = [Child(name, self.launch) for name in self._names]
         return self
 
     def check(self) -> None:
-        """Raise if a service has ended. It has already said why."""
-        for name, child in self.children:
-            if (code := child.poll()) is not None:
-                how = (
-                    f"was killed by {signal.Signals(-code).name}"
-                    if code < 0
-                    else f"exited with status {code}"
-                )
-                raise (InputError if code == InputError.exit_code else PlaymeshError)(
-                    f"the {name} service {how}"
-                )
+        """Raise if a service has ended."""
+        for child in self.children:
+            child.has_spoken()
+            if ending := child.ending():
+                kind = InputError if child.process.returncode == InputError.exit_code else PlaymeshError
+                raise kind(f"the {child.name} service {ending}")
 
     def send(self, number: signal.Signals) -> None:
-        for _, child in self.children:
-            child.send_signal(number)
+        for child in self.children:
+            child.process.send_signal(number)
 
     def __exit__(self, *_exception: object) -> None:
-        self.send(signal.SIGTERM)
-        self.send(signal.SIGCONT)
+        for child in self.children:
+            child.ask_to_stop()
         deadline = time.monotonic() + STOP_SECONDS
-        for _, child in self.children:
+        for child in self.children:
             try:
-                child.wait(max(deadline - time.monotonic(), 0))
+                child.process.wait(max(deadline - time.monotonic(), 0))
             except subprocess.TimeoutExpired:
-                child.kill()
-                child.wait()
-            if child.stdin:
-                child.stdin.close()
+                child.process.kill()
+                child.process.wait()
+            child.close()

@@ -1,71 +1,107 @@
 """`playmesh up`: the whole mesh, with a line of progress every few seconds."""
 
+import contextlib
 import logging
 import math
 import time
+from collections.abc import Callable
 
-from playmesh.runtime import config, lifetime, placement, ports, security
-from playmesh.runtime.metrics import SnapshotReader, Totals
-from playmesh.tools.processes import Services
+from playmesh.runtime import config, lifetime, memory, metrics, placement, ports, security
+from playmesh.runtime.config import Config, Options
+from playmesh.runtime.pulse import Pulse
+from playmesh.store import damage
+from playmesh.store.files import Damaged
+from playmesh.store.run import WORKER, RunDirectory
+from playmesh.tools.processes import Launch, Services
+from playmesh.tools.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
 SERVICES = ("trainer", "selfplay", "inference", "agent", "arena", "exporter")  # slowest to start first
+WORKER_SERVICES = ("selfplay", "inference")
+# A worker has no trainer to leave room for, and no callers from outside.
+WORKER_SETTINGS = ("placement.mode=standard", "trainer.device=cpu", "inference.address=127.0.0.1:0")
 POLL_SECONDS = 0.1
+COUNT_SECONDS = 0.5
 REPORT_SECONDS = 5
 
 
-def main(options: config.Options, duration: float | None, until_games: int | None) -> None:
-    began, signals = time.monotonic(), list[None]()
+def main(options: Options, duration: float | None, until_games: int | None, worker: bool) -> None:
+    deadline, signals = time.monotonic() + (duration or math.inf), list[None]()
     lifetime.on_stop(lambda: signals.append(None))
-    settings = config.load(options).settings
-    security.check_exposure("inference.address", settings.inference.address, settings.security)
-    security.check_exposure("agent.address", settings.agent.address, settings.security)
-    for service in ("inference", "agent", "exporter"):
-        ports.check_free(f"{service}.address", getattr(settings, service).address)
-    names = placement.plan(settings).processes(SERVICES)
-    _, run, _ = lifetime.join("up", options)
-    with run.sole("trainer"):
-        games_before = run.chunks.listing().games
-    log.info(
-        "%s %s", f"resuming after {games_before:,} games in" if games_before else "starting in", run.path
-    )
-
-    reader = SnapshotReader(run.metrics)
-    previous, reported = reader.totals(), time.monotonic()
-    uncounted = games_before - previous.get("playmesh_selfplay_games_total")
-    games, deadline = games_before, began + (duration or math.inf)
-    if until_games is None or games < until_games:
-        with Services(names, options) as services:
-            while not signals and time.monotonic() < deadline and games < (until_games or math.inf):
-                services.check()
-                time.sleep(POLL_SECONDS)
-                due = time.monotonic() > reported + REPORT_SECONDS
-                if due or until_games:
-                    totals = reader.totals()
-                    games = int(uncounted + totals.get("playmesh_selfplay_games_total"))
-                if due:
-                    log.info("%s", progress(games, previous, totals, time.monotonic() - reported))
-                    previous, reported = totals, time.monotonic()
-    log.info("stopped, with %s games in %s", f"{run.chunks.listing().games:,}", run.path)
+    if worker:
+        options = options._replace(assignments=[*options.assignments, *WORKER_SETTINGS])
+    names = _processes((config.existing if worker else config.load)(options), worker)
+    joined = lifetime.join("up", options)
+    run, launch = joined.run, Launch(joined.pinned())
+    with contextlib.ExitStack() as stack:
+        if worker:
+            launch = launch._replace(
+                environment={WORKER: str(1 + stack.enter_context(run.replica("worker")))}
+            )
+        else:
+            with run.sole("trainer"):
+                stack.enter_context(run.sole("up"))
+        games, wanted = _stored_games(run), until_games or math.inf
+        verb = "adding to" if worker else f"resuming after {games:,} games in" if games else "starting in"
+        log.info("%s %s", verb, run.path)
+        if games < wanted:
+            supervisor = Supervisor(
+                stack.enter_context(Services(names, launch)), joined.settings.up.hang_seconds
+            )
+            _watch(run, supervisor, wanted, lambda: bool(signals) or time.monotonic() > deadline)
+    log.info("stopped, with %s games in %s", f"{_stored_games(run):,}", run.path)
 
 
-def progress(games: int, before: Totals, after: Totals, seconds: float) -> str:
-    def rise(name: str) -> float:
-        return after.get(f"playmesh_{name}") - before.get(f"playmesh_{name}")
+def _processes(asked: Config, worker: bool) -> list[str]:
+    """Refuses what cannot work, before anything is written."""
+    settings = asked.settings
+    for service in () if worker else ("inference", "agent", "exporter"):
+        address = getattr(settings, service).address
+        if service != "exporter":
+            security.check_exposure(f"{service}.address", address, settings.security)
+        ports.check_free(f"{service}.address", address)
+    plan, services = placement.plan(settings), WORKER_SERVICES if worker else SERVICES
+    memory.check(settings, plan, services)
+    return plan.processes(services)
 
-    def mean(histogram: str) -> float:
-        return rise(f"{histogram}_sum") / max(rise(f"{histogram}_count"), 1)
 
-    if not after.get("playmesh_selfplay_games_per_minute") and not rise("inference_batch_size_count"):
-        return "waiting for the first games (the very first start also compiles the game and the search)"
+def _stored_games(run: RunDirectory) -> int:
+    try:
+        return run.chunks.listing().games
+    except Damaged as ledger:
+        damage.set_aside(run, ledger)
+        return run.chunks.listing().games
+
+
+def _watch(run: RunDirectory, supervisor: Supervisor, wanted: float, stopped: Callable[[], bool]) -> None:
+    reader = metrics.SnapshotReader(run.metrics)
+    before, counted, reported = reader.read(), time.monotonic(), time.monotonic()
+    while not stopped():
+        supervisor.poll()
+        time.sleep(POLL_SECONDS)
+        now = time.monotonic()
+        if wanted < math.inf and now > counted + COUNT_SECONDS:
+            counted = now
+            if _stored_games(run) >= wanted:
+                return
+        if now > reported + REPORT_SECONDS:
+            after = reader.read()
+            log.info("%s", _progress(_stored_games(run), metrics.rates(before, after)))
+            before, reported = after, now
+
+
+def _progress(games: int, rates: metrics.Totals) -> str:
+    pulse, speed = Pulse.of(rates), rates.get("playmesh_selfplay_games_per_minute")
+    if not speed and not pulse.evaluations_per_second:
+        return "waiting for games (the very first start also compiles the game and the search)"
     parts = [
         f"{games:,} games",
-        f"{after.get('playmesh_selfplay_games_per_minute'):,.0f} games/min",
-        f"mean batch {mean('inference_batch_size'):.0f}",
-        f"latency {1000 * mean('inference_request_seconds'):.1f} ms",
-        f"version {after.get('playmesh_model_version'):.0f}",
+        f"{speed:,.0f} games/min",
+        f"mean batch {pulse.mean_batch:.0f}",
+        f"latency {pulse.request_ms:.1f} ms",
+        f"version {rates.get('playmesh_model_version'):.0f}",
     ]
-    if stored := rise("selfplay_stored_bytes_total"):
-        parts.append(f"{stored / seconds * 86_400 / 1e9:.1f} GB/day")
+    if stored := rates.get("playmesh_selfplay_stored_bytes_total"):
+        parts.append(f"{stored * 86_400 / 1e9:.1f} GB/day")
     return " | ".join(parts)

@@ -3,17 +3,21 @@
 import io
 import logging
 import re
+import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from playmesh.errors import PlaymeshError
+from playmesh.errors import InputError
 from playmesh.store import files
+from playmesh.store.files import Damaged
 
 log = logging.getLogger(__name__)
 
 KEEP = 3
+KEYS = {"network", "average", "optimiser", "momenta", "steps", "positions", "owed", "built_for"}
 
 
 def _paths(folder: Path) -> list[Path]:
@@ -29,14 +33,42 @@ def save(folder: Path, state: dict[str, Any]) -> None:
         path.unlink(missing_ok=True)
 
 
-def load_newest(folder: Path) -> dict[str, Any] | None:
-    """The newest that can be read, or None if there is none at all. No code in the file is run."""
-    paths = _paths(folder)
-    for path in reversed(paths):
+def load_newest(
+    folder: Path, on_damage: Callable[[Damaged], None] = lambda damage: log.warning("skipping: %s", damage)
+) -> dict[str, Any] | None:
+    """The newest that is whole, or None if there is none at all. `on_damage` hears of the newer ones."""
+    damaged: list[Damaged] = []
+    for path in reversed(_paths(folder)):
         try:
-            return dict(torch.load(path, map_location="cpu", weights_only=True))
-        except Exception as error:  # torch raises many kinds for a damaged file
-            log.warning("skipping the damaged checkpoint %s (%s)", path, type(error).__name__)
-    if paths:
-        raise PlaymeshError(f"no checkpoint in {folder} can be read; remove them to train from fresh weights")
+            state = _load(path)
+        except Damaged as damage:
+            damaged.append(damage)
+            continue
+        for newer in damaged:
+            on_damage(newer)
+        return state
+    if damaged:  # they stay, or the next start would train over the run's models from random weights
+        raise InputError(
+            f"no checkpoint in {folder} can be read ({damaged[0]}); "
+            "restore one, or remove them to train from fresh weights"
+        )
     return None
+
+
+def _load(path: Path) -> dict[str, Any]:
+    file = io.BytesIO(path.read_bytes())
+    try:
+        whole = zipfile.ZipFile(file).testzip() is None  # torch writes checksums, but does not read them
+        file.seek(0)
+        # `weights_only` runs no code from the file.
+        state = dict(torch.load(file, map_location="cpu", weights_only=True)) if whole else {}
+        weights = [*state["network"].values(), *state["average"].values()] if whole else []
+    except MemoryError:
+        raise
+    except Exception as error:  # there are many kinds for a damaged file
+        raise Damaged(path, f"it is not a checkpoint of plain tensors ({type(error).__name__})") from None
+    if not state.keys() >= KEYS:
+        raise Damaged(path, "a part is missing, or does not match its checksum")
+    if any(isinstance(weight, torch.Tensor) and weight.isnan().any() for weight in weights):
+        raise Damaged(path, "some weights are NaN")
+    return state

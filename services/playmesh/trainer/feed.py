@@ -1,33 +1,37 @@
 """Follows the run's game files into the replay window, and keeps the account of training that is owed."""
 
-import logging
+import contextlib
+from collections.abc import Iterator
 
 from numpy.random import Generator
 
 from playmesh.errors import InputError
 from playmesh.games.base import Game
+from playmesh.games.records import Records
 from playmesh.runtime.settings import TrainerSettings
-from playmesh.store import chunks, parquet
+from playmesh.store import chunks, damage, merging
+from playmesh.store.chunks import Chunk
+from playmesh.store.files import Damaged
+from playmesh.store.run import RunDirectory
 from playmesh.trainer import examples
 from playmesh.trainer.examples import HELD_OUT_ONE_IN, Examples
 from playmesh.trainer.learner import Learner
 from playmesh.trainer.window import Window
 
-log = logging.getLogger(__name__)
-
 # Training draws from the newest part of the run: little at first, while the policy changes quickly.
 REACH_SHARE = 0.06
 MIN_REACH = 20_000
-MAX_FAILURES = 5  # files in a row; if none has been good, the game itself is at fault
+MAX_FAILURES = 5
 
 
 class Feed:
-    def __init__(self, game: Game, store: chunks.Chunks, settings: TrainerSettings, learner: Learner) -> None:
-        self._game, self._store, self._settings, self._learner = game, store, settings, learner
+    def __init__(self, game: Game, run: RunDirectory, settings: TrainerSettings, learner: Learner) -> None:
+        self._game, self._run, self._settings, self._learner = game, run, settings, learner
         self._training, self._held_out = Window(settings.window), Window(settings.window // HELD_OUT_ONE_IN)
         self._known: set[str] = set()
-        self.unread: list[chunks.Chunk] = []  # oldest first
-        self.games = self._failures = 0
+        self.unread: dict[Chunk, Chunk] = {}  # small files, oldest first, and the files that held them
+        self._suspects: list[Damaged] = []  # whole files whose games break the rules
+        self.games = 0
         self.positions = 0  # in the whole run, as far as they have been credited
         self.owed = 0.0  # examples still to be trained on
 
@@ -44,32 +48,50 @@ class Feed:
         return self.owed >= self._settings.batch and self.size > 0
 
     def look(self) -> int:
-        """Note new files, and return how many positions are new to the run."""
-        listing = self._store.listing()
+        """Note new files, as far back as the window reaches. Returns the number of new positions."""
+        listing = self._run.chunks.listing()
+        arrived = [chunk for chunk in listing.chunks if chunk.name not in self._known]
         fresh = max(listing.positions - self.positions, 0)
         self.games, self.positions = listing.games, listing.positions
         self.owed += self._settings.replay_ratio * min(fresh, self.reach)
-        unread = {*self.unread, *(chunk for chunk in listing.chunks if chunk.name not in self._known)}
-        self.unread = chunks.newest(sorted(unread), self.reach) if self._settings.replay_ratio else []
+        for chunk in chunks.newest(arrived, self.reach) if self._settings.replay_ratio else ():
+            with self._setting_damage_aside():
+                parts = merging.parts(self._run.chunks, chunk)
+                self.unread |= {part: chunk for part in parts if part.name not in self._known}
+        self.unread = {part: self.unread[part] for part in chunks.newest(sorted(self.unread), self.reach)}
         self._known = {chunk.name for chunk in listing.chunks}
         return fresh
 
     def read_next(self) -> None:
-        path = self._store.folder / self.unread.pop(0).name
+        part = next(iter(self.unread))
+        with self._setting_damage_aside():
+            records, holder = merging.read(self._run.chunks, part, self.unread.pop(part), self._game.shape)
+            try:
+                self._add(records)
+            except InputError as error:
+                self._suspects.append(Damaged(self._run.chunks.folder / holder.name, error))
+        # Until one file has been good, the fault may be in the game's code, and no file is moved.
+        if self.size:
+            while self._suspects:
+                damage.set_aside(self._run, self._suspects.pop())
+        elif len(self._suspects) == MAX_FAILURES:
+            raise InputError(f"no stored game can be replayed; run playmesh check-game ({self._suspects[0]})")
+
+    def _add(self, records: Records) -> None:
+        if len(records.weight):
+            estimate, td_lambda = self._learner.estimate, self._settings.td_lambda
+            training, held_out = examples.from_records(self._game, records, estimate, td_lambda)
+            self._training.add(training)
+            self._held_out.add(held_out)
+
+    @contextlib.contextmanager
+    def _setting_damage_aside(self) -> Iterator[None]:
         try:
-            records = parquet.read(path, self._game.shape)
-            if len(records.weight):
-                training, held_out = examples.from_records(
-                    self._game, records, self._learner.estimate, self._settings.td_lambda
-                )
-                self._training.add(training)
-                self._held_out.add(held_out)
-            self._failures = 0
-        except (InputError, FileNotFoundError) as error:
-            log.warning("skipping %s: %s", path, error)
-            self._failures += isinstance(error, InputError)
-            if self._failures == MAX_FAILURES and not self.size:
-                raise InputError("the stored games cannot be replayed; run playmesh check-game") from None
+            yield
+        except FileNotFoundError:
+            pass  # it has gone the same way, or was deleted by hand
+        except Damaged as damaged:
+            damage.set_aside(self._run, damaged)
 
     def draw(self, rng: Generator) -> Examples:
         self.owed -= self._settings.batch

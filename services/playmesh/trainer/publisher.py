@@ -9,7 +9,7 @@ from torch import nn
 from playmesh.errors import PlaymeshError
 from playmesh.games.base import ONE, ROWS, Array, Game
 from playmesh.networks.export import OnnxExporter
-from playmesh.runtime.backend.model import Model
+from playmesh.runtime.backend.model import Model, ModelError
 from playmesh.runtime.evaluators import model_metadata
 from playmesh.store.models import ModelRepository
 
@@ -28,6 +28,16 @@ class Publisher:
         # Rows of flags, which need none of the game's kernels: those may still be compiling.
         flags = np.random.default_rng(0).integers(2, size=(CHECK_ROWS, game.shape.features))
         self._rows = (ONE * flags).astype(np.uint8) if rows is None else rows
+
+    def newest_is_usable(self) -> bool:
+        versions = self._models.versions(self._name)
+        if not versions or self._models.why_withdrawn(self._name, versions[-1]) is not None:
+            return False
+        try:
+            outputs = Model(self._models.file(self._name, versions[-1])).run({ROWS: self._rows})
+        except ModelError:
+            return False
+        return all(np.isfinite(output).all() for output in outputs)
 
     def publish(self, network: nn.Module) -> int:
         """Returns the new version."""

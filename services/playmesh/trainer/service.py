@@ -5,6 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,12 @@ import torch
 from playmesh import plugins
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.games import fingerprint
-from playmesh.runtime import lifetime, placement
+from playmesh.runtime import disk, lifeline, lifetime, memory, placement
 from playmesh.runtime.config import Config, record_changes
 from playmesh.runtime.evaluators import model_metadata
-from playmesh.store import files, standings
+from playmesh.store import damage, files
 from playmesh.store.run import PACE_LIFETIME_SECONDS, Pace, RunDirectory
-from playmesh.trainer import checkpoints, device
+from playmesh.trainer import checkpoints, device, tidying
 from playmesh.trainer.feed import Feed
 from playmesh.trainer.learner import Learner, Losses, is_lack_of_memory
 from playmesh.trainer.meters import TrainerMeters
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 LOOK_SECONDS = 0.25
 IDLE_SECONDS = 0.05
 TIDY_SECONDS = 10
+MERGE_SECONDS = 1
 CHORE_SHARE = 0.03  # of the trainer's time, for each chore
 # Self-play waits while the trainer owes more than this much work. Games arrive in bursts, two seconds apart.
 MAX_BACKLOG_SECONDS = 4.0
@@ -61,26 +63,32 @@ class Trainer:
         network = config.settings.network.name
         self.learner = Learner(game, network, settings, device.choose(game, network, settings, post, meters))
         self.learner.on_out_of_memory = meters.out_of_memory.inc
-        self.feed = Feed(game, self._run.chunks, settings, self.learner)
+        self.feed = Feed(game, self._run, settings, self.learner)
         # First, since a network that cannot be exported must not begin a run, which would freeze its name.
         self._publisher = Publisher(game, self.learner.average, self._run.models)
-        is_new = not self._resume()
-        record_changes(config)
+        self._is_new = not self._resume()
         self._rng = np.random.default_rng([settings.seed, self.learner.steps])
         self._unpublished: deque[Losses] = deque(maxlen=1000)
         self._step_seconds: deque[float] = deque(maxlen=200)
         self._skipped = 0
         self._saved_steps = self.learner.steps
-        if not self._run.models.versions(game.name):
+        self._merger = tidying.Merger(self._run)
+        self._outage = disk.Outage("training")
+        self._outage.insist(self._begin)
+
+    def _begin(self) -> None:
+        record_changes(self._config)
+        # With no model to serve there would be no games, and so no next version.
+        if not self._publisher.newest_is_usable():
             log.info("published version %d", self._publisher.publish(self.learner.average))
-        if is_new:
+        if self._is_new:
             self._save()
         if not self._run.fingerprint_file.exists():
-            files.write(self._run.fingerprint_file, json.dumps(fingerprint.take(game)).encode())
+            files.write(self._run.fingerprint_file, json.dumps(fingerprint.take(self._game)).encode())
 
     def _resume(self) -> bool:
         """Whether the run has a checkpoint of its own."""
-        if state := checkpoints.load_newest(self._run.checkpoints):
+        if state := checkpoints.load_newest(self._run.checkpoints, partial(damage.set_aside, self._run)):
             self._restore(state, self._run.path)
             self.feed.positions, self.feed.owed = state["positions"], state["owed"]
             log.info("resumed at step %d", self.learner.steps)
@@ -109,17 +117,29 @@ class Trainer:
             Chore(LOOK_SECONDS, self.look, longest=PACE_LIFETIME_SECONDS / 2),
             Chore(self._settings.publish_seconds, self.publish),
             Chore(self._settings.checkpoint_seconds, self.checkpoint),
-            Chore(TIDY_SECONDS, self.tidy),
+            Chore(TIDY_SECONDS, lambda: tidying.tidy(self._config, self.feed.reach)),
+            Chore(TIDY_SECONDS, self._merger.begin_if_due),
+            Chore(MERGE_SECONDS, self._merge, longest=MERGE_SECONDS),
         ]
-        while not stopped():
+
+        def turn() -> None:
+            lifeline.beat()
             for chore in chores:
                 chore.do_if_due()
             if not self.work():
                 time.sleep(IDLE_SECONDS)
                 self._meters.waited.inc(IDLE_SECONDS)
+
+        while not stopped():
+            self._outage.insist(turn, give_up=stopped)
+        self._merger.abandon()
         self.checkpoint()
         self.publish()
         self._run.write_pace(Pace(self.feed.games, hold=False))
+
+    def _merge(self) -> None:
+        with self._meters.stage("store"):
+            self._merger.work()
 
     def work(self) -> bool:
         """Read a file or take a step. False if there is nothing to do."""
@@ -172,8 +192,8 @@ class Trainer:
 
     def checkpoint(self) -> None:
         if self.learner.steps != self._saved_steps and not self._skipped:
-            self._saved_steps = self.learner.steps
             self._save()
+            self._saved_steps = self.learner.steps
 
     def _save(self) -> None:
         counters = {"positions": self.feed.positions, "owed": self.feed.owed}
@@ -181,23 +201,16 @@ class Trainer:
             self._run.checkpoints, {**self.learner.state(), **counters, "built_for": self._built_for}
         )
 
-    def tidy(self) -> None:
-        store = self._config.settings.store
-        self._run.models.thin(
-            self._game.name, {*store.keep_versions, *standings.read(self._run).versions_in_use()}
-        )
-        if store.max_gb:
-            self._run.chunks.trim(store.max_gb * 1e9, self.feed.reach)
-
 
 def main(config: Config) -> None:
-    post = placement.enter("trainer", config.settings).trainer
-    torch.set_num_threads(post.threads)
+    plan = placement.enter("trainer", config.settings)
+    memory.check(config.settings, plan, ["trainer"], config.game())
+    torch.set_num_threads(plan.trainer.threads)
     torch.set_flush_denormal(True)  # the moments of dead units decay into them, and they are slow
     meters, signals = TrainerMeters(), list[None]()
     with config.run.sole("trainer"), meters.published(config.run.metrics):
         try:
-            trainer = Trainer(config, meters, post)
+            trainer = Trainer(config, meters, plan.trainer)
             lifetime.on_stop(lambda: signals.append(None))
             trainer.run(lambda: bool(signals))
         except (MemoryError, RuntimeError) as error:

@@ -11,7 +11,8 @@ from typing import Any
 
 from playmesh.errors import PlaymeshError
 from playmesh.runtime import config, gpus, machine, metrics, placement, ports
-from playmesh.runtime.config import TEXT_KEYS, Config, Options
+from playmesh.runtime.config import Config, Options
+from playmesh.runtime.sources import TEXT_KEYS
 from playmesh.store import files
 from playmesh.tools.doctor import device_checks
 from playmesh.tools.doctor.finding import Finding

@@ -14,7 +14,7 @@ from playmesh.runtime import metrics, placement
 from playmesh.runtime.config import Config, Options
 from playmesh.runtime.pulse import Pulse
 from playmesh.tools.measuring.workload import Workload
-from playmesh.tools.processes import Services
+from playmesh.tools.processes import Launch, Services
 
 POLL_SECONDS = 0.1
 START_SECONDS = 180  # compilation included
@@ -30,10 +30,7 @@ class Mesh:
         """Wait for every process to report again."""
         asked = time.time()
         while True:
-            try:
-                self._services.check()
-            except PlaymeshError as error:
-                raise type(error)(f"{error}:\n{self._last_words()}") from None
+            self._services.check()
             snapshots = self._reader.read()
             if len(snapshots) == len(self._services.children) and all(
                 snapshot["time"] > asked for snapshot in snapshots.values()
@@ -84,7 +81,7 @@ def started(workload: Workload, services: Sequence[str] = PLAYING) -> Iterator[M
         run, options = workload.new_run(folder), workload.options(folder)
         with (
             log.open("w") as file,
-            Services(placement.plan(run.settings).processes(services), options, file) as up,
+            Services(placement.plan(run.settings).processes(services), Launch(options, file)) as up,
         ):
             try:
                 yield Mesh(run, options, up, log)

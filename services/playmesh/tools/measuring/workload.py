@@ -1,6 +1,5 @@
 """The settings and the model to measure, apart from any real run."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playmesh.games.base import Game, States
-from playmesh.runtime import config
+from playmesh.runtime import config, sources
 from playmesh.runtime.config import Config, Options
 from playmesh.store.models import ModelRepository
 
@@ -30,11 +29,7 @@ class Workload(NamedTuple):
         return self._replace(values={**self.values, **values})
 
     def options(self, folder: Path | None = None) -> Options:
-        values = {**self.values, **PRIVATE}
-        return Options(
-            folder,
-            assignments=[f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in values.items()],
-        )
+        return Options(folder, assignments=sources.as_assignments({**self.values, **PRIVATE}))
 
     def new_run(self, folder: Path) -> Config:
         run = config.join(self.options(folder))

@@ -20,6 +20,7 @@ from playmesh.runtime import config, lifetime, machine, placement
 from playmesh.runtime.config import Config, Options
 from playmesh.runtime.pulse import Pulse, bottleneck
 from playmesh.store import files
+from playmesh.tools import slurm
 from playmesh.tools.measuring import mesh as meshes
 from playmesh.tools.measuring.workload import Workload, asked_for, fresh_model
 from playmesh.tools.tune import model_alone, printing
@@ -30,7 +31,7 @@ FULL_SECONDS = 300  # with less, every measurement is shortened in proportion
 ROUNDS = 3
 # Shares of the time by which the search for settings must end, and then their comparison.
 SEARCH_END, COMPARISON_END = 0.55, 0.8
-MEMORY_MARGIN, TIME_MARGIN = 1.5, 1.25
+MEMORY_MARGIN = 1.5
 WINDOW_BYTES_PER_POSITION = 250
 TUNED = (
     *(f"selfplay.{key}" for key in ("processes", "games")),
@@ -186,7 +187,8 @@ class Tuning:
             "cores": min(math.ceil(sum(pulse.service_cores.values()) / 0.8), machine.cores()),
             "memory_gb": math.ceil(MEMORY_MARGIN * memory / 2**30),
             "gpus": len(cards),
-            "minutes": math.ceil(TIME_MARGIN * games / rate + 1) if rate else None,
+            "games_per_minute": round(rate, 1),
+            "minutes": slurm.minutes_for(games, rate) if rate else None,
         }
 
 
@@ -243,6 +245,9 @@ def main(options: Options, out: Path, games: int, seconds: float, as_json: bool)
             raise type(error)(
                 f"{out} was written, but then the trial with training on failed: {error}"
             ) from None
+        request = tuning.found["request"]
+        sizes = {f"slurm.{key}": request[key] for key in ("cores", "memory_gb", "gpus", "games_per_minute")}
+        _write(out, asked, {**tuned, **sizes})
     result = {
         "kind": "tune",
         "workload": f"{settings.game.name} with {settings.network.name}",

@@ -1,0 +1,56 @@
+"""Riding out a full disk."""
+
+import asyncio
+import logging
+import shutil
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from playmesh.runtime import lifeline
+from playmesh.store.files import DiskFull
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 1.0
+RESERVE_BYTES, RESERVE_SHARE = 200e6, 0.02  # whichever is less
+
+
+def check_room(folder: Path) -> None:
+    """Self-play stops a little early, so that its last games and a checkpoint still fit."""
+    total, _, free = shutil.disk_usage(folder)
+    if free < min(RESERVE_BYTES, RESERVE_SHARE * total):
+        raise DiskFull(f"only {free / 1e6:.1f} MB are free for {folder}")
+
+
+class Outage:
+    """Says once that the disk is full, and once that it has room again."""
+
+    def __init__(self, work: str) -> None:
+        self._work, self.ongoing = work, False
+
+    def attempt(self, write: Callable[[], object]) -> bool:
+        try:
+            write()
+        except DiskFull as error:
+            if not self.ongoing:
+                log.warning("the disk is full, so %s is paused until you make room (%s)", self._work, error)
+            self.ongoing = True
+            return False
+        if self.ongoing:
+            log.info("the disk has room again, and %s goes on", self._work)
+        self.ongoing = False
+        return True
+
+    def insist(self, write: Callable[[], object], give_up: Callable[[], bool] = lambda: False) -> None:
+        """Blocks until `write` succeeds."""
+        while not self.attempt(write) and not give_up():
+            lifeline.beat()
+            time.sleep(RETRY_SECONDS)
+
+
+async def awaiting_room(write: Callable[[], object]) -> None:
+    """Like `Outage.insist`, for a service that is starting on an event loop."""
+    outage = Outage("the start")
+    while not outage.attempt(write):
+        await asyncio.sleep(RETRY_SECONDS)

@@ -1,0 +1,74 @@
+"""Merged files of games. Each source becomes one row group, and can still be read alone by its name."""
+
+import time
+from collections.abc import Generator
+
+from playmesh.games.base import Shape
+from playmesh.games.records import Records
+from playmesh.store import files, parquet
+from playmesh.store.chunks import MERGED, Chunk, Chunks
+
+# Small files are merged when they reach any of these. A week of one machine makes about 2,000 files.
+MERGE_SECONDS = 300
+MAX_SOURCES = 1024
+MAX_BYTES = 256 * 2**20
+
+
+def due(store: Chunks) -> list[Chunk]:
+    """The small files to merge next, if it is time."""
+    sources, size = [], 0
+    for chunk in store.listing().chunks:
+        if chunk.writer != MERGED:
+            sources.append(chunk)
+            size += (store.folder / chunk.name).stat().st_size
+            if size >= MAX_BYTES or len(sources) == MAX_SOURCES:
+                return sources
+    return sources if sources and time.time() > sources[0].nanoseconds / 1e9 + MERGE_SECONDS else []
+
+
+class SourceGone(Exception):
+    pass
+
+
+def merge(store: Chunks, sources: list[Chunk]) -> Generator[None, None, None]:
+    """Yields often, and changes nothing unless it runs to the end. Raises Damaged or SourceGone."""
+    games, positions = sum(s.games for s in sources), sum(s.positions for s in sources)
+    merged = Chunk.of(sources[-1].nanoseconds, MERGED, games, positions)
+    with files.publishing(store.folder / merged.name) as file:
+        try:
+            yield from parquet.concatenate([store.folder / source.name for source in sources], file)
+        except FileNotFoundError:
+            raise SourceGone from None
+        if not set(sources) <= set(store.listing().chunks):
+            raise SourceGone
+        store.hide(merged)
+    store.replace(sources, merged)
+
+
+def parts(store: Chunks, chunk: Chunk) -> list[Chunk]:
+    """The small files that `chunk` was made from, or else itself."""
+    if chunk.writer != MERGED:
+        return [chunk]
+    path = store.folder / chunk.name
+    found = [part for name in parquet.sources(path) if (part := Chunk.named(name))]
+    if sum(part.games for part in found) != chunk.games:
+        raise files.Damaged(path, "its sources do not add up to the games in its name")
+    return found
+
+
+def read(store: Chunks, part: Chunk, holder: Chunk, shape: Shape) -> tuple[Records, Chunk]:
+    """A small file's games, and the file that they are in now. `holder` is where they were last seen.
+
+    Raises FileNotFoundError if they have been deleted.
+    """
+    try:
+        return parquet.read(store.folder / holder.name, shape, None if holder == part else part.name), holder
+    except FileNotFoundError:
+        for chunk in store.listing().chunks if holder == part else ():
+            if (
+                chunk.writer == MERGED
+                and chunk.nanoseconds >= part.nanoseconds
+                and part in parts(store, chunk)
+            ):
+                return read(store, part, chunk, shape)
+        raise
