@@ -1,5 +1,6 @@
 import asyncio
 import math
+import socket
 import subprocess
 import sys
 
@@ -111,3 +112,13 @@ def test_the_client_installs_alone(tmp_path):
         "grpcio", "numpy", "playmesh-client", "protobuf", "typing-extensions",
     }  # fmt: skip
     subprocess.run([python, "-I", "-c", "from playmesh_client import *; Client().close()"], check=True)
+
+
+async def test_closing_the_client_fails_a_waiting_call_and_does_not_cancel_its_caller():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        client = AsyncClient(f"127.0.0.1:{silent.getsockname()[1]}")
+        waiting = asyncio.create_task(client.is_ready())
+        await asyncio.sleep(0.05)
+        await client.close()
+        with pytest.raises(RequestError, match="closed"):
+            await waiting

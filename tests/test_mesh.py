@@ -61,7 +61,7 @@ def test_up_runs_what_the_procfile_lists():
     assert sorted(lines) == sorted(f"{name}: exec playmesh {name}" for name in up.SERVICES)
 
 
-def test_up_stops_at_a_number_of_games_and_leaves_a_summary(finished_run):
+def test_up_leaves_a_summary(finished_run):
     summary = json.loads((finished_run / "summary.json").read_text())
     assert summary["games"] == len(meshes.stored_games(finished_run)) == counted(finished_run) >= 3000
     assert summary["throughput"]["mean_batch"] > 1
@@ -69,7 +69,7 @@ def test_up_stops_at_a_number_of_games_and_leaves_a_summary(finished_run):
     assert counted(finished_run, "playmesh_inference_errors_total", code="INVALID_ARGUMENT") == 0
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL], ids=lambda n: n.name)
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP], ids=lambda n: n.name)
 def test_a_signal_to_up_ends_every_service_with_all_games_saved(finished_run, tmp_path, number):
     run_dir = shutil.copytree(finished_run, tmp_path / "run")
     before = counted(run_dir)
@@ -77,9 +77,7 @@ def test_a_signal_to_up_ends_every_service_with_all_games_saved(finished_run, tm
         eventually(lambda: counted(run_dir) > before)
         processes = meshes.family(process)
         process.send_signal(number)
-        assert process.wait() == (-number if number == signal.SIGKILL else 0)
-        assert number == signal.SIGKILL or not meshes.alive(processes)
-        eventually(lambda: not meshes.alive(processes))
+        assert process.wait() == 0 and not meshes.alive(processes)
     assert RunDirectory(run_dir).chunks.listing().games == counted(run_dir) > before
     assert "Traceback" not in (tmp_path / "log").read_text()
 

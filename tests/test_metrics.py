@@ -2,6 +2,7 @@ import re
 
 from playmesh.arena.service import ArenaMeters
 from playmesh.inference.meters import InferenceMeters
+from playmesh.runtime import metrics
 from playmesh.runtime.metrics import SILENT_SECONDS, SnapshotReader, add_up
 from playmesh.selfplay.service import SelfplayMeters
 from playmesh.store.standings import Trial
@@ -52,6 +53,26 @@ def test_a_damaged_snapshot_does_not_make_a_counter_fall(tmp_path):
     for path in [*tmp_path.iterdir(), tmp_path / "other.json"]:
         path.write_text('{"half')
     assert reader.totals().get("playmesh_selfplay_games_total") == 5
+
+
+def test_folding_ended_processes_into_one_file_changes_no_total(tmp_path, monkeypatch):
+    monkeypatch.setattr(metrics, "FOLD_AT", 4)
+    reader = SnapshotReader(tmp_path)
+    with replica(1000, 7).published(tmp_path):
+        for count in range(1, 13):
+            with replica(1, 0).published(tmp_path):
+                pass
+            if count % 5 == 0:  # a reader may miss several folds
+                assert reader.totals().get("playmesh_selfplay_games_total") == 1000 + count
+            metrics.fold(tmp_path)
+        assert reader.totals().get("playmesh_selfplay_games_per_minute") == 7
+    assert len(list(tmp_path.iterdir())) <= 4
+    assert SnapshotReader(tmp_path).totals().get("playmesh_selfplay_games_total") == 1012
+
+
+def test_cores_count_once_for_each_node():
+    here, there = ([replica(0, 0).snapshot() | {"node": node} for _ in range(3)] for node in "ab")
+    assert add_up(here + there).get("playmesh_cores") == 2 * add_up(here[:1]).get("playmesh_cores") > 0
 
 
 def test_the_manual_lists_every_metric_and_no_other(finished_run):

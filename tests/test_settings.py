@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from playmesh.errors import InputError
-from playmesh.runtime import config
+from playmesh.runtime import config, machine, memory, placement
 from playmesh.runtime.config import Options
 from playmesh.runtime.settings import KEYS
 from support.meshes import ROOT, playmesh
@@ -63,7 +63,7 @@ def test_a_bad_setting_exits_2_and_creates_nothing(tmp_path):
 
 def test_an_error_names_where_the_setting_came_from(tmp_path, monkeypatch):
     (tmp_path / "mine.toml").write_text("[selfplay]\ngame = 3")
-    with pytest.raises(InputError, match=r"mine\.toml: .*did you mean selfplay\.games"):
+    with pytest.raises(InputError, match=r"mine\.toml, line 2: .*did you mean selfplay\.games"):
         load(config=tmp_path / "mine.toml")
     monkeypatch.setenv("PLAYMESH_SEARCH__WORLDS", "-1")
     with pytest.raises(InputError, match="PLAYMESH_SEARCH__WORLDS"):
@@ -91,6 +91,50 @@ def test_the_game_and_network_are_frozen_and_other_changes_are_recorded(tmp_path
     assert load(run_dir=tmp_path).settings.search.worlds == 3
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("# mine\n\n[search]\nschedule = [\n  [1, 2],\n]\nworlds = 0", "line 7: search.worlds = 0"),
+        ("[ trainer ] # x\r\n'batch' = 1", "line 2: trainer.batch = 1"),
+        ("\ntrainer . batch = 1", "line 2: trainer.batch = 1"),
+        ("\n\nsearch = { worlds = 0 }", "line 3: search.worlds = 0"),
+        ("[search]\nworlds =", "not valid TOML"),
+        ("search.schedule = " + "[" * 5000, "nested too deeply"),
+        ("#" * 2**20 + "\n", "over the limit of 1 MiB"),
+    ],
+    ids=range(7),
+)
+def test_a_mistake_in_a_file_is_named_by_line_and_key(tmp_path, text, message):
+    (path := tmp_path / "mes réglages.toml").write_bytes(text.encode())
+    with pytest.raises(InputError, match=f"{path}.*{message}"):
+        load(config=path)
+
+
+def test_pinned_options_give_the_same_settings(tmp_path):
+    chosen = [
+        "search.schedule=[[5, 8]]",
+        'slurm.options=["--comment=é 😀"]',
+        "security.tls_key=12",
+        "game.mixed=true",
+    ]
+    asked = load(*chosen, run_dir=tmp_path)
+    assert config.load(asked.pinned()).settings == asked.settings
+
+
+@pytest.mark.parametrize(
+    "assignment", ["trainer.window=100000000", "selfplay.processes=256", "selfplay.cache_mb=9000"]
+)
+def test_settings_that_cannot_fit_in_memory_are_refused_by_name(monkeypatch, assignment):
+    def check(*assignments):
+        settings = load("selfplay.processes=1", *assignments).settings
+        memory.check(settings, placement.plan(settings), ["trainer"], settings.game.create())
+
+    monkeypatch.setattr(machine, "memory_bytes", lambda: 8e9)
+    check()
+    with pytest.raises(InputError, match=f"GB of memory.*is for {assignment.replace('=', ' = ')}"):
+        check(assignment)
+
+
 def test_a_gate_with_no_arena_is_refused():
     with pytest.raises(InputError, match=r"arena\.gate needs the arena"):
         load("arena.gate=true", "arena.share=0")
@@ -98,7 +142,7 @@ def test_a_gate_with_no_arena_is_refused():
 
 def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "run.toml").write_text("format_version = 99")
-    with pytest.raises(InputError, match="format_version 99"):
+    with pytest.raises(InputError, match=r"format_version 99.*upgrade playmesh"):
         load(run_dir=tmp_path)
 
 

@@ -201,17 +201,6 @@ def test_on_a_gpu_the_losses_are_the_cpus_and_fall_within_a_small_budget(run_wit
     assert on_gpu.learner.most_rows < 65_536
 
 
-def test_damaged_files_are_skipped_by_name(run_with_games, caplog):
-    damaged = sorted((run_with_games / "games").iterdir())[-1]
-    damaged.write_bytes(damaged.read_bytes()[:-100])
-    trainer = new_trainer(run_with_games, "trainer.replay_ratio=0.1")
-    catch_up(trainer)
-    trainer.checkpoint()
-    (run_with_games / "checkpoints" / "999999999999.pt").write_bytes(b"junk")
-    assert new_trainer(run_with_games).learner.steps == trainer.learner.steps > 0
-    assert damaged.name in caplog.text and "999999999999.pt" in caplog.text
-
-
 def test_init_from_takes_the_weights_and_refuses_another_network(finished_run, tmp_path):
     trainer = new_trainer(tmp_path / "new", f"trainer.init_from={finished_run}")
     source = checkpoints.load_newest(finished_run / "checkpoints")

@@ -45,6 +45,7 @@ def test_tune_mends_bad_settings_and_keeps_the_users_others(tmp_path, capsys):
     assert [path.name for path in tmp_path.iterdir()] == ["tuned.toml"]
     settings = config.without_run(Options(config=tmp_path / "tuned.toml"))
     assert (settings.inference.max_wait_ms, settings.search.simulations) == (0, 2)
+    assert settings.slurm.cores == result["request"]["cores"]
     assert result["comparison"]["tuned"] > result["comparison"]["yours"]
     precisions = result["devices"]["cpu"]["precisions"]
     assert precisions["fp32"]["same_move"] > 0.999 > precisions["int8"]["same_move"] > 0.5

@@ -114,6 +114,11 @@ class AsyncConnection(_Endpoint):
             except grpc.RpcError as error:
                 self._raise_unless_passing(error, deadline)
                 await asyncio.sleep(RETRY_SECONDS)
+            except asyncio.CancelledError:
+                # gRPC ends a closed channel's calls as if their callers had been cancelled.
+                if self._closed and not ((task := asyncio.current_task()) and task.cancelling()):
+                    raise RequestError(grpc.StatusCode.CANCELLED, CLOSED) from None
+                raise
             else:
                 return answer
 

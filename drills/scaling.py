@@ -1,0 +1,130 @@
+"""The usual load beside ten times as much: games at once, callers, and stored games.
+
+Time is CPU time, and memory is resident.
+"""
+
+import asyncio
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import psutil
+
+from common import PLAYMESH, Up, Verdict, scratch_run, wait_for
+from playmesh.games.base import ROWS
+from playmesh.runtime import config
+from playmesh.runtime.config import Options
+from playmesh.store import merging
+from playmesh.store.run import RunDirectory
+from playmesh.tools.measuring import mesh as meshes
+from playmesh.tools.measuring.workload import Workload
+from playmesh_client import AsyncClient
+
+FACTOR = 10
+NOISE = 1.25  # what a ratio of times may be over its limit
+GAMES, CALLERS = 2048, 20  # the usual; each caller has a client and a stream of its own
+FILES = 60  # of self-play's, two seconds each
+SECONDS, ROUNDS = 4, 3
+
+
+def compare(verdict: Verdict, what: str, usual: float, large: float, most: float) -> None:
+    verdict.check(large <= most * usual, f"{what}: {usual:,.2f} to {large:,.2f}, {large / usual:.2f} times")
+
+
+def games_at_once(workload: Workload, verdict: Verdict) -> None:
+    found = []
+    for games in (GAMES, FACTOR * GAMES):
+        with meshes.started(workload.changed({"selfplay.games": games})) as mesh:
+            mesh.warm_up(30)
+            pulses = [mesh.measure(SECONDS) for _ in range(ROUNDS)]
+        cost = median(1e6 * sum(p.service_cores.values()) / p.evaluations_per_second for p in pulses)
+        found.append((cost, sum(pulses[-1].memory_mb.values())))
+    print(f"{GAMES:,} and {FACTOR * GAMES:,} games at once")
+    compare(verdict, "CPU µs for an evaluation", found[0][0], found[1][0], NOISE)
+    compare(verdict, "MB", found[0][1], found[1][1], FACTOR)
+
+
+async def ask(address: str, features: int, callers: int) -> int:
+    async def caller() -> int:
+        rows, calls = np.ones((1, features), np.uint8), 0
+        async with AsyncClient(address) as client:
+            while time.monotonic() < end:
+                await client.infer("blob", {ROWS: rows})
+                calls += 1
+        return calls
+
+    end = time.monotonic() + SECONDS
+    return sum(await asyncio.gather(*(caller() for _ in range(callers))))
+
+
+def callers(workload: Workload, verdict: Verdict) -> None:
+    costs, memory = {CALLERS: [], FACTOR * CALLERS: []}, {}
+    with meshes.started(workload, ["inference"]) as mesh:
+        address = wait_for(lambda: mesh.run.run.find_address("inference", ":0"), "the inference service")
+        (server,), features = psutil.Process().children(), mesh.run.game().shape.features
+        for count in [*costs] * ROUNDS:
+            before = sum(server.cpu_times()[:2])
+            calls = asyncio.run(ask(address, features, count))
+            costs[count].append(1e6 * (sum(server.cpu_times()[:2]) - before) / calls)
+            memory.setdefault(count, server.memory_info().rss / 1e6)
+    print(f"{CALLERS} and {FACTOR * CALLERS} callers")
+    compare(verdict, "the server's CPU µs for a call", *map(median, costs.values()), NOISE)
+    compare(verdict, "its MB", *memory.values(), FACTOR)
+
+
+def filled(seed: RunDirectory, folder: Path, count: int) -> RunDirectory:
+    """A copy whose games are `count` copies of its largest file, merged as a run would have."""
+    run = RunDirectory(shutil.copytree(seed.path, folder, ignore=shutil.ignore_patterns("games")))
+    largest = max(seed.chunks.listing().chunks, key=lambda chunk: chunk.games)
+    for _ in range(count):
+        run.chunks.add(
+            "ab", largest.games, largest.positions, (seed.chunks.folder / largest.name).read_bytes()
+        )
+    small = run.chunks.listing().chunks
+    for at in range(0, count, each := merging.MERGE_SECONDS // 2):
+        list(merging.merge(run.chunks, small[at : at + each]))
+    return run
+
+
+def stored_games(seed: RunDirectory, verdict: Verdict) -> None:
+    found = []
+    for count in (FILES, FACTOR * FILES):
+        run = filled(seed, seed.path.with_name(str(count)), count)
+        printing = subprocess.Popen([*PLAYMESH, "games", f"--run-dir={run.path}"], stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(printing.pid, 0)
+        games, version = run.chunks.listing().games, run.models.versions("blob")[-1]
+        verdict.check(not status, f"`playmesh games` printed {games:,} games")
+        with Up(run, [], 300) as up:
+            wait_for(lambda: run.models.versions("blob")[-1] > version, "a new version")  # noqa: B023
+            (trainer,) = (process for name, process in up.services() if name == "trainer")
+            resuming = sum(trainer.cpu_times()[:2]), trainer.memory_info().rss / 1e6
+        found.append((usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3, *resuming))
+    names = [
+        "`playmesh games`, CPU seconds",
+        "its MB",
+        "the trainer's CPU seconds until it publishes",
+        "its MB",
+    ]
+    for name, usual, large in zip(names, *found, strict=True):
+        compare(verdict, name, usual, large, FACTOR)
+
+
+def main() -> None:
+    verdict = Verdict()
+    with scratch_run() as run:
+        with Up(run, [], 600):
+            wait_for(lambda: run.chunks.listing().games > 2 * GAMES, "games")
+        model = run.models.file("blob", run.models.versions("blob")[-1]).read_bytes()
+        workload = Workload(config.without_run(Options()).flat(), model)
+        games_at_once(workload, verdict)
+        callers(workload, verdict)
+        stored_games(run, verdict)
+    verdict.exit()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,131 @@
+"""What `playmesh up` does about services that die or hang."""
+
+import shutil
+import signal
+import socket
+import time
+
+import pytest
+
+from playmesh.errors import PlaymeshError
+from playmesh.runtime.config import Options
+from playmesh.runtime.metrics import SnapshotReader
+from playmesh.store.chunks import Chunk
+from playmesh.store.run import RunDirectory
+from playmesh.tools import supervisor
+from playmesh.tools.processes import Launch, Services
+from playmesh.tools.supervisor import Deaths, Supervisor
+from support import meshes
+from support.meshes import eventually, started
+
+
+def test_the_wait_doubles_until_a_service_has_worked_for_a_while():
+    deaths = Deaths()
+    assert [deaths.add(0, worked, False) for worked in (0, 0, 60, 0, 600, 0)] == [0.25, 0.5, 1, 2, 0.25, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("worked", "from_outside", "count", "why"),
+    [(60, False, 5, "in a row"), (1, True, 10, "in a row"), (30, True, 60, "within an hour")],
+)
+def test_a_service_that_keeps_dying_is_given_up(worked, from_outside, count, why):
+    deaths = Deaths()
+    for number in range(count - 1):
+        deaths.add(number * worked, worked, from_outside)
+    with pytest.raises(PlaymeshError, match=f"{count} times {why}"):
+        deaths.add(count * worked, worked, from_outside)
+
+
+def test_a_death_every_few_minutes_is_borne_for_ever():
+    deaths = Deaths()
+    assert {deaths.add(number * 200, 190, False) for number in range(500)} == {0.25}
+
+
+def test_the_run_stops_with_the_services_own_error(tmp_path, monkeypatch):
+    monkeypatch.setattr(supervisor, "OWN_DEATHS", 2)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        options = Options(tmp_path, assignments=[f"exporter.address=127.0.0.1:{taken.getsockname()[1]}"])
+        with (
+            Services(["exporter"], Launch(options)) as services,
+            pytest.raises(PlaymeshError, match=r"exporter service has died 2 times in a row.*already in use"),
+        ):
+            eventually(Supervisor(services, 30).poll)
+
+
+class Stuck:
+    """In place of a child, with the CPU time that the test gives it."""
+
+    name, process, stopped = "trainer", None, False
+
+    def __init__(self, beats):
+        self._beats = beats
+
+    def has_spoken(self):
+        self._beats -= 1
+        return self._beats >= 0
+
+    def ask_to_stop(self):
+        self.stopped = True
+
+
+@pytest.mark.parametrize(
+    ("beats", "cores", "noticed"),
+    [(10, 0, 40), (10, 1, 629), (0, 0, 620), (10_000, 0, None)],
+    ids=["deadlocked", "spinning", "never starts", "idle but answering"],
+)
+def test_silence_is_a_hang_sooner_if_the_service_is_also_idle(monkeypatch, beats, cores, noticed):
+    monkeypatch.setattr(supervisor._Watch, "_cpu_seconds", lambda _watch: cores * now)
+    monkeypatch.setattr(supervisor._Watch, "_is_paused", lambda _watch: False)
+    watch = supervisor._Watch(child := Stuck(beats), 0)
+    for now in range(2000):
+        watch.look(now, 30)
+        if child.stopped:
+            break
+    assert watch.hung_at == noticed
+
+
+def test_a_run_and_its_worker_outlast_kills_and_a_hang_and_leave_no_orphan(finished_run, tmp_path):
+    def services(up):
+        return {process.cmdline()[4]: process for process in meshes.alive(meshes.family(up)[1:])}
+
+    def writers():
+        return {chunk.writer for chunk in run.chunks.listing().chunks} - earlier
+
+    def games_since(nanoseconds):
+        return {
+            chunk.writer for chunk in run.chunks.listing().chunks if chunk > Chunk.of(nanoseconds, "", 0, 0)
+        }
+
+    run = RunDirectory(shutil.copytree(finished_run, tmp_path / "run"))
+    earlier, log = {chunk.writer for chunk in run.chunks.listing().chunks}, tmp_path / "log"
+    (settings := tmp_path / "mine.toml").write_text("up.hang_seconds = 8\narena.share = 0")
+    command = ["playmesh", "up", "--run-dir", run.path]
+    with (
+        started(*command, "--config", settings, log=log) as up,
+        started(*command, "--worker", log=tmp_path / "worker's log") as worker,
+    ):
+        eventually(lambda: len(writers()) == 2)
+        assert sorted(services(worker)) == ["inference", "selfplay"]
+        worker.terminate()
+        assert worker.wait() == 0
+        settings.write_text("half an edit")  # which a restart must not read
+        before = services(up)
+        eventually(lambda: "agent     listening" in log.read_text())
+        before["exporter"].suspend()
+        before["inference"].kill()
+        eventually(
+            lambda: (
+                log.read_text().count("serving blob") > 1 and "restarting the inference" in log.read_text()
+            )
+        )
+        eventually(lambda: "restarting the exporter service in 0.25 s, since it hung" in log.read_text())
+        restarted = time.time_ns()
+        eventually(lambda: games_since(restarted))
+        assert log.read_text().count("restarting") == len(writers()) == 2  # so self-play has kept its games
+        processes = meshes.family(up)
+        before["agent"].suspend()
+        up.send_signal(signal.SIGKILL)
+        eventually(lambda: not meshes.alive(processes))
+    totals = SnapshotReader(run.metrics).totals()
+    assert totals.get("playmesh_selfplay_games_total") == run.chunks.listing().games
+    assert "Traceback" not in log.read_text()
