@@ -13,7 +13,7 @@ from playmesh.store.run import RunDirectory
 
 ROOT = Path(__file__).resolve().parents[1]
 CONSTRAINTS = ["--constraint", ROOT / "deploy" / "constraints.txt"]
-GAMES = 12_000
+GAMES = 8000
 # In a mount namespace of its own, since root could write whatever the permissions say.
 READ_ONLY = """for f in "$1" "$2"; do mount --bind "$f" "$f" && mount -o remount,ro,bind "$f" || exit; done
 shift 2; exec "$@"

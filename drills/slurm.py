@@ -4,6 +4,7 @@ It needs root and Debian's slurm-wlm. The daemons get a folder and a network of 
 unshare --net --uts python drills/slurm.py
 """
 
+import argparse
 import contextlib
 import os
 import re
@@ -20,7 +21,6 @@ from common import PLAYMESH, Verdict, check_games, margin, wait_for
 from playmesh.runtime.metrics import SnapshotReader
 from playmesh.store.run import RunDirectory
 
-GAMES = 30_000  # more than its first two minutes can play
 SETTINGS = ["slurm.cores=1", "slurm.memory_gb=3", "slurm.max_minutes=2", "selfplay.games=512"]
 CONFIGURATION = """\
 ClusterName=drill
@@ -87,12 +87,14 @@ def all_ended() -> bool:
 
 
 def main() -> None:
-    verdict = Verdict()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--games", type=int, default=30_000, help="more than its first two minutes can play")
+    wanted, verdict = parser.parse_args().games, Verdict()
     with tempfile.TemporaryDirectory(prefix="playmesh-drill-") as name:
         folder = Path(name)
         run = RunDirectory(folder / "my run")
         with cluster(folder):
-            options = [f"--run-dir={run.path}", f"--until-games={GAMES}", *(f"--set={s}" for s in SETTINGS)]
+            options = [f"--run-dir={run.path}", f"--until-games={wanted}", *(f"--set={s}" for s in SETTINGS)]
             subprocess.run([*PLAYMESH, "slurm", "--submit", "--workers=1", *options], cwd=folder, check=True)
             wait_for(all_ended, "the jobs", 3000)
             states = ask("squeue", "--states=all", "--array", "--format=%T")
@@ -112,7 +114,7 @@ def main() -> None:
         )
         finished, nodes = totals.get("playmesh_selfplay_games_total"), {s["node"] for s in snapshots}
         verdict.check(
-            finished == games >= GAMES and len(nodes) > 1, f"{games:,} of {finished:,.0f} games, by {nodes}"
+            finished == games >= wanted and len(nodes) > 1, f"{games:,} of {finished:,.0f} games, by {nodes}"
         )
         check_games(run, verdict)
         lead, interval = margin(run, "rule")

@@ -7,6 +7,7 @@ import shutil
 import zipfile
 
 import numpy as np
+import onnx
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -16,9 +17,10 @@ from hypothesis import strategies as st
 
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.games.blob.game import Blob
+from playmesh.inference import catalog
 from playmesh.runtime import config, disk
 from playmesh.runtime.config import Options
-from playmesh.runtime.evaluators import RemoteEvaluator
+from playmesh.runtime.evaluators import RemoteEvaluator, model_metadata
 from playmesh.selfplay import service as selfplay
 from playmesh.store import damage, files, parquet
 from playmesh.store.run import RunDirectory
@@ -219,15 +221,18 @@ def test_a_full_disk_pauses_the_trainer_until_its_checkpoint_fits(run, full_disk
 def nan_from(first_byte):
     """A model of Blob's shapes that is sound until a row starts with a byte that high."""
     features, _, actions, seats, _ = Blob().shape
-    return models.model(
+    data = models.model(
         f"(uint8[n, {features}] rows) => (float[n, {actions}] policy, float[n, {seats}] value)",
         f"""x = Cast<to = 1>(rows) k = Constant<value_float = {first_byte - 1}.0>() d = Sub(k, x) y = Sqrt(d)
         a = Constant<value_ints = {[0] * actions}>() policy = Gather<axis = 1>(y, a)
         s = Constant<value_ints = {[0] * seats}>() value = Gather<axis = 1>(y, s)""",
     )
+    onnx.helper.set_model_props(graph := onnx.load_from_string(data), model_metadata(Blob()))
+    return graph.SerializeToString()
 
 
-async def test_a_version_that_returns_nan_is_withdrawn_before_a_search_sees_it(tmp_path, caplog):
+async def test_a_version_that_returns_nan_is_withdrawn_before_a_search_sees_it(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(catalog, "REPUBLISH_SECONDS", 0)
     run, rows = config.join(Options(tmp_path)), np.full((3, Blob().shape.features), 250, np.uint8)
     for version, first_byte in ((1, 255), (2, 250)):
         run.run.models.publish("blob", version, nan_from(first_byte))
@@ -240,6 +245,6 @@ async def test_a_version_that_returns_nan_is_withdrawn_before_a_search_sees_it(t
         assert prediction.version == 1 and np.isfinite(prediction.logits).all()
         assert "version 2 returned NaN" in caplog.text
         asking = asyncio.create_task(evaluate(rows + 5))
-        with pytest.raises(PlaymeshError, match="no other can be served"):
+        with pytest.raises(PlaymeshError, match="every version of blob has been withdrawn"):
             await server.follower
         asking.cancel()

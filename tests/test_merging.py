@@ -135,6 +135,8 @@ def test_files_are_merged_once_they_are_old_or_many_or_large(batches, tmp_path, 
     ):
         monkeypatch.setattr(merging, limit, value)
         assert merging.due(store) == store.listing().chunks[:count]
+    monkeypatch.setattr(files, "spare_bytes", lambda _folder: 1)
+    assert not merging.due(store)
 
 
 @pytest.mark.parametrize("spoil", ["cut short", "other columns"])
@@ -155,6 +157,25 @@ def test_a_bad_source_is_set_aside_and_the_rest_are_merged(batches, tmp_path, mo
     assert (tmp_path / "damaged" / bad.name).read_bytes() == content and bad.name in caplog.text
 
 
+def test_a_damaged_merged_file_loses_only_the_source_that_was_hit(batches, tmp_path):
+    run = config.join(Options(tmp_path))
+    trainer, store = training.new_trainer(run), run.run.chunks
+    add(store, batches)
+    merge_small_files(store)
+    (merged,) = store.folder.iterdir()
+    data, column = bytearray(merged.read_bytes()), pq.read_metadata(merged).row_group(4).column(1)
+    data[column.dictionary_page_offset + column.total_compressed_size // 2] ^= 1
+    merged.write_bytes(data)
+    for _ in range(2):
+        trainer.look()
+        while trainer.feed.unread:
+            trainer.feed.read_next()
+    assert stored_ids(store) == ids_of(batches[:4] + batches[5:]) and store.listing().games == len(
+        ids_of(batches)
+    )
+    assert (tmp_path / "damaged" / merged.name).read_bytes() == data and not merged.exists()
+
+
 def test_a_merge_is_dropped_if_a_source_is_deleted_meanwhile(batches, tmp_path):
     store = Chunks(tmp_path / "games")
     add(store, batches[:2])
@@ -162,7 +183,7 @@ def test_a_merge_is_dropped_if_a_source_is_deleted_meanwhile(batches, tmp_path):
     steps = merging.merge(store, sources)
     for _ in range(3):  # until the first has been copied
         next(steps)
-    store.delete(sources[:1])
+    store.replace(sources[:1])
     with pytest.raises(merging.SourceGone):
         list(steps)
     assert os.listdir(store.folder) == [sources[1].name]

@@ -11,7 +11,7 @@ from playmesh.errors import PlaymeshError
 from playmesh.runtime.config import Options
 from playmesh.runtime.metrics import SnapshotReader
 from playmesh.store.chunks import Chunk
-from playmesh.store.run import RunDirectory
+from playmesh.store.run import WORKER, Pace, RunDirectory
 from playmesh.tools import supervisor
 from playmesh.tools.processes import Launch, Services
 from playmesh.tools.supervisor import Deaths, Supervisor
@@ -21,24 +21,32 @@ from support.meshes import eventually, started
 
 def test_the_wait_doubles_until_a_service_has_worked_for_a_while():
     deaths = Deaths()
-    assert [deaths.add(0, worked, False) for worked in (0, 0, 60, 0, 600, 0)] == [0.25, 0.5, 1, 2, 0.25, 0.5]
+    assert [deaths.add(worked, False) for worked in (0, 0, 60, 0, 600, 0)] == [0.25, 0.5, 1, 2, 0.25, 0.5]
 
 
 @pytest.mark.parametrize(
-    ("worked", "from_outside", "count", "why"),
-    [(60, False, 5, "in a row"), (1, True, 10, "in a row"), (30, True, 60, "within an hour")],
+    ("worked", "from_outside", "count"), [(60, False, 5), (1, True, 10), (300, True, 50)]
 )
-def test_a_service_that_keeps_dying_is_given_up(worked, from_outside, count, why):
+def test_a_service_that_keeps_dying_is_given_up(worked, from_outside, count):
     deaths = Deaths()
-    for number in range(count - 1):
-        deaths.add(number * worked, worked, from_outside)
-    with pytest.raises(PlaymeshError, match=f"{count} times {why}"):
-        deaths.add(count * worked, worked, from_outside)
+    for _ in range(count - 1):
+        deaths.add(worked, from_outside)
+    with pytest.raises(PlaymeshError, match=f"^{count} times in a row"):
+        deaths.add(worked, from_outside)
 
 
-def test_a_death_every_few_minutes_is_borne_for_ever():
+def test_a_death_every_hour_is_borne_for_ever():
     deaths = Deaths()
-    assert {deaths.add(number * 200, 190, False) for number in range(500)} == {0.25}
+    assert {deaths.add(3600, False) for _ in range(500)} == {0.25}
+
+
+def test_only_a_worker_waits_for_a_trainer_that_is_away(tmp_path, monkeypatch):
+    run = RunDirectory(tmp_path)
+    assert not run.read_pace().hold
+    monkeypatch.setenv(WORKER, "1")
+    assert run.read_pace().hold
+    run.write_pace(Pace(5, False))
+    assert run.read_pace() == (5, False)
 
 
 def test_the_run_stops_with_the_services_own_error(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sys
 import time
 
 import numpy as np
@@ -10,9 +11,9 @@ from prometheus_client import Gauge
 from playmesh.arena import ratings
 from playmesh.errors import PlaymeshError
 from playmesh.games import opponents
-from playmesh.runtime import disk, lifeline, machine, placement
+from playmesh.runtime import disk, lifeline, lifetime, machine, placement
 from playmesh.runtime.config import Config
-from playmesh.runtime.evaluators import LocalEvaluator
+from playmesh.runtime.evaluators import LocalEvaluator, NotFinite
 from playmesh.runtime.metrics import Meters
 from playmesh.search import matches
 from playmesh.search.search import Plan
@@ -74,7 +75,7 @@ class Arena:
     def next_version(self) -> int | None:
         """The newest that has not been measured; but the first version first, as the run's starting point."""
         done = self.standings.trials[-1].version if self.standings.trials else 0
-        versions = self._run.models.versions(self._game.name)
+        versions = self._run.models.usable_versions(self._game.name)
         self._unusable &= set(versions)
         waiting = [version for version in versions if version > done and version not in self._unusable]
         return waiting[-1 if done else 0] if waiting else None
@@ -126,8 +127,13 @@ class Arena:
         results = {}
         for name, opponent in rivals.items():
             starts = matches.starts_for(self._game, self._settings.arena.games, self._rng)
-            outcome = await matches.play(self._game, starts, player, opponent, self._rng)
-            results[name] = Match(**outcome.figures())
+            try:
+                outcome = await matches.play(self._game, starts, player, opponent, self._rng)
+                results[name] = Match(**outcome.figures())
+            except NotFinite as error:
+                if error.version == version:
+                    raise
+                log.warning("doing without version %s as an opponent: %s", name, error)
         return results
 
     def _network(self, version: int) -> matches.Player:
@@ -163,4 +169,5 @@ def main(config: Config) -> None:
     meters = ArenaMeters()
     with config.run.sole("arena"), meters.published(config.run.metrics):
         # Every result is on disk as soon as it is known, so a stop signal may end the arena at once.
+        lifetime.on_stop(sys.exit)
         asyncio.run(Arena(config, meters).run(cores))

@@ -99,7 +99,11 @@ class Exporter:
 
 
 def main(config: Config) -> None:
-    exporter = Exporter(config)
+    with config.run.sole("exporter"):
+        _serve(config, Exporter(config))
+
+
+def _serve(config: Config, exporter: Exporter) -> None:
     with (
         scrape.endpoint(config.settings.exporter.address, exporter.scraped) as address,
         exporter.meters.published(config.run.metrics),

@@ -81,7 +81,7 @@ class Batcher:
         self._batches = 0
         self._stopped = False
         self._workers: list[threading.Thread] = []
-        self._failure: asyncio.Queue[PlaymeshError] = asyncio.Queue()
+        self._failure: asyncio.Queue[Exception] = asyncio.Queue()
 
     @contextlib.contextmanager
     def running(self) -> Iterator["Batcher"]:
@@ -95,7 +95,7 @@ class Batcher:
                 worker.join()
 
     async def work(self, workers: int) -> None:
-        """Make that many model calls side by side, while `running`. Raises if the GPU fails."""
+        """Make that many model calls side by side, while `running`. Raises if a worker fails."""
         self._workers = [threading.Thread(target=self._work, name="model") for _ in range(workers)]
         for worker in self._workers:
             worker.start()
@@ -123,6 +123,9 @@ class Batcher:
             except CudaError as error:
                 failure = PlaymeshError(f"the GPU failed, and only a new process can use it again: {error}")
                 self._loop.call_soon_threadsafe(self._failure.put_nowait, failure)
+                return
+            except Exception as error:  # or the service would live on without a worker
+                self._loop.call_soon_threadsafe(self._failure.put_nowait, error)
                 return
             # The event loop is woken only for whole answers: it would take the core from the model.
             if answers:

@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2
 LOG_SECONDS = 60  # between messages about routine swaps
+REPUBLISH_SECONDS = 30  # for a trainer that is starting to replace withdrawn versions
+WITHDRAWN = "has been withdrawn for returning NaN or infinity"
 MAX_PINNED = 8  # versions loaded because a caller named them; the least recently used goes first
 MAX_REFUSALS = 1000  # remembered, so that a bad file is not loaded again until it changes
 
@@ -48,7 +50,7 @@ class Catalog:
         self._pinned: dict[tuple[str, int], Served] = {}
         self._pinning = asyncio.Lock()
         self._refusals: dict[tuple[str, int], tuple[object, str]] = {}  # the file's stamp, and why
-        self._logged = -float("inf")
+        self._logged, self._last_usable = -float("inf"), time.monotonic()
 
     async def find(self, name: str, version: str = "") -> Served:
         """A name or version from outside never becomes a path unless the repository lists it."""
@@ -67,6 +69,8 @@ class Catalog:
                 StatusCode.NOT_FOUND, f"unknown version {version!r:.40} of {name}: versions are numbers"
             )
         key = (name, int(version))
+        if self.repository.is_withdrawn(*key):
+            raise RequestError(StatusCode.FAILED_PRECONDITION, f"{name} version {version} {WITHDRAWN}")
         if key not in self._pinned:
             return await asyncio.shield(self._pin(*key))  # a caller that gives up does not waste the loading
         served = self._pinned[key] = self._pinned.pop(key)
@@ -96,8 +100,12 @@ class Catalog:
 
     def index(self) -> list[tuple[str, int, str]]:
         """Each name and version in the repository, and why it was refused, if it was."""
+
+        def why(name: str, version: int) -> str:
+            return self._refusals.get((name, version), (None, ""))[1]
+
         return [
-            (name, version, self._refusals.get((name, version), (None, ""))[1])
+            (name, version, WITHDRAWN if self.repository.is_withdrawn(name, version) else why(name, version))
             for name in self.repository.names()
             for version in self.repository.versions(name)
         ]
@@ -111,16 +119,29 @@ class Catalog:
         """Serve the newest good version of each model. Requests under way keep the one they began with."""
         for name in self.repository.names():
             versions = self.repository.versions(name)
-            if name == self._own_model:
-                if name not in self._references:
-                    any(self._take_as_reference(name, version) for version in versions)
-                if (allowed := self._newest_allowed()) is not None:
-                    versions = [version for version in versions if version <= max(allowed, versions[0])]
             now = self.current[name].version if name in self.current else -1
-            why = self.repository.why_withdrawn(name, now) if name == self._own_model else None
-            better = [version for version in versions if version > now or why is not None]
-            if not any(self._serve(name, version) for version in reversed(better)) and why is not None:
-                raise PlaymeshError(f"{name} version {now} is withdrawn, and no other can be served: {why}")
+            if name == self._own_model:
+                versions = self._own_versions(name)
+                if versions and self.repository.is_withdrawn(name, now):
+                    log.warning("%s version %d %s", name, now, WITHDRAWN)
+                    self._meters.loads.labels("refused").inc()
+                    self.current, now = (
+                        {key: served for key, served in self.current.items() if key != name},
+                        -1,
+                    )
+            any(self._serve(name, version) for version in reversed(versions) if version > now)
+
+    def _own_versions(self, name: str) -> list[int]:
+        versions = self.repository.usable_versions(name)
+        if versions:
+            self._last_usable = time.monotonic()
+        elif time.monotonic() > self._last_usable + REPUBLISH_SECONDS:
+            raise PlaymeshError(f"every version of {name} {WITHDRAWN}")
+        if name not in self._references:
+            any(self._take_as_reference(name, version) for version in versions)
+        if (allowed := self._newest_allowed()) is None:
+            return versions
+        return [version for version in versions if version <= max(allowed, versions[0])]
 
     def _take_as_reference(self, name: str, version: int) -> bool:
         with contextlib.suppress(ModelError):
@@ -150,14 +171,10 @@ class Catalog:
         stamp: object = "unreadable"
         with contextlib.suppress(OSError):
             stamp = (path.stat().st_size, path.stat().st_ctime_ns)
-        if (withdrawn := self.repository.why_withdrawn(name, version)) is not None:
-            stamp = "withdrawn"
         refused_stamp, why = self._refusals.get((name, version), (None, ""))
         if refused_stamp == stamp:
             raise ModelError(why)
         try:
-            if withdrawn is not None:
-                raise ModelError(withdrawn)
             model = Model(path)
             if like_reference and name in self._references:
                 _check_same_tensors(model, self._references[name])

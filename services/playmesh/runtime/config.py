@@ -241,5 +241,9 @@ def _validate(layer: Layer) -> Settings:
         key = ".".join(map(str, error["loc"][:2]))
         reason = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
         raise InputError(f"{layer[key].source}: {key} = {values[key]!r:.80}: {reason}") from None
-    settings.check_combinations()
+    try:
+        settings.check_combinations()
+    except InputError as error:
+        named = dict.fromkeys(given.source for key, given in layer.items() if key in str(error))
+        raise InputError(f"{' and '.join(named)}: {error}") from None
     return settings

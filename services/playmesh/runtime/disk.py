@@ -8,19 +8,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 from playmesh.runtime import lifeline
-from playmesh.store.files import DiskFull
+from playmesh.store.files import DiskFull, spare_bytes
 
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 1.0
-RESERVE_BYTES, RESERVE_SHARE = 200e6, 0.02  # whichever is less
 
 
 def check_room(folder: Path) -> None:
-    """Self-play stops a little early, so that its last games and a checkpoint still fit."""
-    total, _, free = shutil.disk_usage(folder)
-    if free < min(RESERVE_BYTES, RESERVE_SHARE * total):
-        raise DiskFull(f"only {free / 1e6:.1f} MB are free for {folder}")
+    if spare_bytes(folder) < 0:
+        raise DiskFull(f"only {shutil.disk_usage(folder).free / 1e6:.1f} MB are free for {folder}")
 
 
 class Outage:

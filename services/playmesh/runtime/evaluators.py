@@ -45,6 +45,7 @@ def model_metadata(game: Game) -> dict[str, str]:
 class NotFinite(PlaymeshError):
     def __init__(self, version: int) -> None:
         super().__init__(f"model version {version} returned NaN or infinity for positions of its game")
+        self.version = version
 
 
 def _checked(game: Game, rows: Array, parts: Sequence[Prediction]) -> Prediction:
@@ -128,7 +129,9 @@ class RemoteEvaluator:
         while True:
             live = run.replicas("inference") or [0]
             number = live[self._replica % len(live)]
-            found = run.find_address(f"inference-{number}", ":0" if number else configured)
+            found = None
+            with contextlib.suppress(OSError):
+                found = run.find_address(f"inference-{number}", ":0" if number else configured)
             if found and found != address:
                 address, old, self._client = found, self._client, AsyncClient(found, token=self._token)
                 if old:
@@ -160,7 +163,8 @@ class RemoteEvaluator:
                     self._last_heard = time.monotonic()
                     return prediction
             except NotFinite as error:
-                self._withdraw(version, cause := str(error))
+                cause = str(error)
+                await self._withdraw(version, rows)
             except RequestError as error:
                 if error.code in _OVERLOADED and deadline is not None:
                     raise
@@ -172,10 +176,19 @@ class RemoteEvaluator:
                 log.warning("waiting for the inference service: %s", cause)
             await asyncio.sleep(RETRY_SECONDS)
 
-    def _withdraw(self, version: int, why: str) -> None:
+    async def _withdraw(self, version: int, rows: Array) -> None:
         """The inference service then goes back to an earlier version, and the search asks again."""
-        models = self._config.run.models
-        if models.why_withdrawn(self._game.name, version) is None:
-            log.warning("%s, so it is withdrawn", why)
+        run, name = self._config.run, self._game.name
+        if run.models.is_withdrawn(name, version) or not run.models.file(name, version).exists():
+            return
+        try:
+            await LocalEvaluator.load(self._game, run, version)(rows)
+        except PlaymeshError as error:
+            log.warning("%s, so it is withdrawn", error)
             with contextlib.suppress(DiskFull):
-                models.withdraw(self._game.name, version, why)
+                run.models.withdraw(name, version, str(error))
+        else:  # one host's fault must not take a version from the others
+            raise PlaymeshError(
+                f"the inference service returned NaN or infinity from version {version}, which is sound on "
+                "the CPU; set inference.precision=fp32, or run `playmesh doctor`"
+            )

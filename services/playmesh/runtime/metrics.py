@@ -147,16 +147,10 @@ class SnapshotReader:
             return {name: snapshot for name, snapshot in self._snapshots.items() if name not in folded}
 
     def _refresh(self, name: str) -> None:
-        with contextlib.suppress(PlaymeshError, OSError):
+        with contextlib.suppress(PlaymeshError, OSError, LookupError, TypeError, ValueError, AttributeError):
             snapshot = files.read_json(self._folder / name)
-            if isinstance(snapshot, dict) and snapshot.keys() >= {
-                "service",
-                "node",
-                "time",
-                "closed",
-                "families",
-            }:
-                self._snapshots[name] = snapshot
+            add_up([snapshot])  # which fails for a damaged one
+            self._snapshots[name] = snapshot
 
     def totals(self) -> "Totals":
         return add_up(self.read().values())

@@ -1,5 +1,6 @@
 """Settings as they were given, each with where it came from: a file, the environment or the command line."""
 
+import errno
 import json
 import re
 import tomllib
@@ -7,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from playmesh.errors import InputError
+from playmesh.errors import InputError, PlaymeshError
 from playmesh.text import encoding_of
 
 MAX_FILE_BYTES = 2**20
@@ -34,7 +35,8 @@ def from_file(path: Path) -> Layer:
         text = re.sub(r"\r\n?", "\n", data.decode(encoding_of(data))).replace("\u00a0", " ")
         content = tomllib.loads(text)
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+        kind = PlaymeshError if error.errno in (errno.ESTALE, errno.EIO) else InputError  # worth a restart
+        raise kind(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         number = 1 + data.count(b"\n", 0, error.start)
         raise InputError(f"{path}, line {number}: this is not UTF-8 text") from None

@@ -73,31 +73,30 @@ class Chunks:
 
     # The rest is for the holder of the trainer's lock.
 
-    def hide(self, merged: Chunk) -> None:
-        """Before it is published. If `replace` does not follow, it is deleted."""
-        self._commit([merged])
+    def hide(self, new: Sequence[Chunk]) -> None:
+        """Before they are published. If `replace` does not follow, they are deleted."""
+        self._commit(new)
 
-    def replace(self, sources: Sequence[Chunk], merged: Chunk) -> None:
-        self._commit(sources, spare=merged.name)
+    def replace(self, old: Sequence[Chunk], new: Sequence[Chunk] = ()) -> None:
+        """The run's totals go on counting any games of `old` that `new` lacks."""
+        games = sum(chunk.games for chunk in old) - sum(chunk.games for chunk in new)
+        positions = sum(chunk.positions for chunk in old) - sum(chunk.positions for chunk in new)
+        self._commit(old, games, positions, spare=new)
         self.finish()
 
-    def delete(self, chunks: Sequence[Chunk]) -> None:
-        """The run's totals go on counting them."""
-        self._commit(chunks, count=True)
-        self.finish()
-
-    def finish(self, spare: str = "") -> None:
+    def finish(self, spare: Sequence[Chunk] = ()) -> None:
         """Delete the files that readers are skipping."""
-        for name in self.ledger().skip:
-            if name != spare and _NAME.fullmatch(name):
+        for name in set(self.ledger().skip) - {chunk.name for chunk in spare}:
+            if _NAME.fullmatch(name):
                 (self.folder / name).unlink(missing_ok=True)
 
-    def _commit(self, skip: Sequence[Chunk], *, count: bool = False, spare: str = "") -> None:
+    def _commit(
+        self, skip: Sequence[Chunk], games: int = 0, positions: int = 0, spare: Sequence[Chunk] = ()
+    ) -> None:
         self.finish(spare)
         ledger = self.ledger()
         ledger.changes, ledger.skip = ledger.changes + 1, [chunk.name for chunk in skip]
-        ledger.games += count * sum(chunk.games for chunk in skip)
-        ledger.positions += count * sum(chunk.positions for chunk in skip)
+        ledger.games, ledger.positions = ledger.games + games, ledger.positions + positions
         files.write(self.ledger_file, ledger.model_dump_json().encode())
 
     def trim(self, max_bytes: float, spare_positions: int) -> None:
@@ -112,7 +111,7 @@ class Chunks:
                 doomed.append(chunk)
                 excess -= size
         if doomed:
-            self.delete(doomed)
+            self.replace(doomed)
 
 
 def newest(chunks: list[Chunk], positions: int) -> list[Chunk]:

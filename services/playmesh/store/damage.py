@@ -17,13 +17,14 @@ log = logging.getLogger(__name__)
 def set_aside(run: RunDirectory, damage: Damaged) -> None:
     """A file of games may be set aside only by the holder of the trainer's lock."""
     path, place = damage.path, _free_place(run, damage.path)
-    chunk = Chunk.named(path.name)
     with files.writing_errors(place), contextlib.suppress(FileNotFoundError):  # another service was quicker
         place.parent.mkdir(exist_ok=True)
-        if chunk:
-            # A copy, since the file must leave games/ in the same step as the ledger takes over its count.
-            files.write(place, _what_can_be_read(path))
-            run.chunks.delete([chunk])
+        if chunk := Chunk.named(path.name):
+            from playmesh.store import merging  # only the trainer gets here, and it has pyarrow loaded
+
+            saved = merging.salvage(run.chunks, chunk, damage.part)
+            os.link(path, place)  # it must leave games/ in the same step as the ledger takes over its count
+            run.chunks.replace([chunk], saved)
         else:
             os.rename(path, place)
         log.warning("%s. It is set aside as %s", damage, place)
@@ -32,14 +33,6 @@ def set_aside(run: RunDirectory, damage: Damaged) -> None:
 def _free_place(run: RunDirectory, path: Path) -> Path:
     place = run.path / "damaged" / path.name
     return place.with_name(f"{path.name}.{time.time_ns()}") if place.exists() else place
-
-
-def _what_can_be_read(path: Path) -> bytes:
-    blocks = []
-    with path.open("rb") as file, contextlib.suppress(OSError):  # a bad sector
-        while block := file.read(2**16):
-            blocks.append(block)
-    return b"".join(blocks)
 
 
 def set_aside_records(run: RunDirectory) -> None:

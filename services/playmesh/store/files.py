@@ -17,6 +17,7 @@ from playmesh.errors import PlaymeshError
 
 Record = TypeVar("Record", bound=BaseModel)
 
+RESERVE_BYTES, RESERVE_SHARE = 200e6, 0.02
 ABANDONED_SECONDS = 3600  # after which a scratch file's writer is taken to be dead
 
 
@@ -25,9 +26,10 @@ class DiskFull(PlaymeshError):
 
 
 class Damaged(PlaymeshError):
-    def __init__(self, path: Path, why: object) -> None:
+    def __init__(self, path: Path, why: object, part: str | None = None) -> None:
+        """`part` is the source at fault in a merged file."""
         super().__init__(f"{path} is damaged: {why}")
-        self.path = path
+        self.path, self.part = path, part
 
 
 @contextlib.contextmanager
@@ -37,6 +39,12 @@ def writing_errors(path: Path) -> Iterator[None]:
     except OSError as error:
         kind = DiskFull if error.errno in (errno.ENOSPC, errno.EDQUOT) else PlaymeshError
         raise kind(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def spare_bytes(folder: Path) -> float:
+    """The free space beyond a reserve, which is for the last games and a checkpoint."""
+    total, _, free = shutil.disk_usage(folder)
+    return free - min(RESERVE_BYTES, RESERVE_SHARE * total)
 
 
 def scratch_name(path: Path) -> Path:
@@ -59,10 +67,15 @@ def publishing(path: Path, *, durable: bool = True, replace: bool = True) -> Ite
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
-            with contextlib.suppress(FileExistsError):
+            try:
                 (os.replace if replace else os.link)(scratch, path)
+            except (FileExistsError, FileNotFoundError):
+                # On NFS, a rename that is sent twice fails the second time.
+                if not path.exists():
+                    raise
         finally:
-            scratch.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                scratch.unlink()
         if durable:
             _sync_folder(path.parent)
 

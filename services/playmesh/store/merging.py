@@ -1,5 +1,6 @@
 """Merged files of games. Each source becomes one row group, and can still be read alone by its name."""
 
+import contextlib
 import time
 from collections.abc import Generator
 
@@ -15,15 +16,18 @@ MAX_BYTES = 256 * 2**20
 
 
 def due(store: Chunks) -> list[Chunk]:
-    """The small files to merge next, if it is time."""
+    """The small files to merge next, if it is time and there is room."""
     sources, size = [], 0
     for chunk in store.listing().chunks:
         if chunk.writer != MERGED:
             sources.append(chunk)
             size += (store.folder / chunk.name).stat().st_size
             if size >= MAX_BYTES or len(sources) == MAX_SOURCES:
-                return sources
-    return sources if sources and time.time() > sources[0].nanoseconds / 1e9 + MERGE_SECONDS else []
+                break
+    else:
+        if not sources or time.time() < sources[0].nanoseconds / 1e9 + MERGE_SECONDS:
+            return []
+    return sources if files.spare_bytes(store.folder) > size else []
 
 
 class SourceGone(Exception):
@@ -41,8 +45,21 @@ def merge(store: Chunks, sources: list[Chunk]) -> Generator[None, None, None]:
             raise SourceGone from None
         if not set(sources) <= set(store.listing().chunks):
             raise SourceGone
-        store.hide(merged)
-    store.replace(sources, merged)
+        store.hide([merged])
+    store.replace(sources, [merged])
+
+
+def salvage(store: Chunks, chunk: Chunk, bad_part: str | None) -> list[Chunk]:
+    """Write out the good parts of a damaged merged file again, hidden until they replace it."""
+    saved = []
+    with contextlib.suppress(files.Damaged):
+        hoped_for = [part for part in parts(store, chunk) if part.name not in (chunk.name, bad_part)]
+        store.hide(hoped_for)
+        for part in hoped_for:
+            with contextlib.suppress(files.Damaged):
+                files.write(store.folder / part.name, parquet.extract(store.folder / chunk.name, part.name))
+                saved.append(part)
+    return saved
 
 
 def parts(store: Chunks, chunk: Chunk) -> list[Chunk]:

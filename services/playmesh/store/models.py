@@ -1,6 +1,5 @@
 """ONNX files in Triton's repository layout: <name>/<version>/model.onnx."""
 
-import contextlib
 import shutil
 from collections.abc import Collection
 from pathlib import Path
@@ -44,10 +43,11 @@ class ModelRepository:
         if self.file(name, version).exists():
             files.write(self.file(name, version).with_name(WITHDRAWN), why.encode())
 
-    def why_withdrawn(self, name: str, version: int) -> str | None:
-        with contextlib.suppress(OSError):
-            return self.file(name, version).with_name(WITHDRAWN).read_text(errors="replace")[:200]
-        return None
+    def is_withdrawn(self, name: str, version: int) -> bool:
+        return self.file(name, version).with_name(WITHDRAWN).exists()
+
+    def usable_versions(self, name: str) -> list[int]:
+        return [version for version in self.versions(name) if not self.is_withdrawn(name, version)]
 
     def thin(self, name: str, spare: Collection[int]) -> None:
         versions = self.versions(name)

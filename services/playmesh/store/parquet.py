@@ -22,7 +22,10 @@ _OPTIONS = {"compression": "zstd", "write_statistics": False, "write_page_checks
 
 
 def to_bytes(batches: Sequence[Records]) -> bytes:
-    table = pa.concat_tables(map(_table, batches)).combine_chunks()
+    return _file_of(pa.concat_tables(map(_table, batches)).combine_chunks())
+
+
+def _file_of(table: Any) -> bytes:
     file = io.BytesIO()
     pq.write_table(table, file, **_OPTIONS)
     return file.getvalue()
@@ -48,7 +51,7 @@ def concatenate(paths: Sequence[Path], file: BinaryIO) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(path: Path, source: str | None = None) -> Iterator[Any]:
     """Whatever goes wrong inside is damage, unless the system says that the fault is not in the bytes."""
     try:
         with path.open("rb") as file:
@@ -59,7 +62,7 @@ def _opened(path: Path) -> Iterator[Any]:
             raise FileNotFoundError(errno.ENOENT, "No such file or directory", str(path)) from None
         if number not in (None, errno.EIO, errno.EINVAL) or isinstance(error, MemoryError):
             raise
-        raise Damaged(path, f"{' '.join(str(error).split()):.200}") from None
+        raise Damaged(path, f"{' '.join(str(error).split()):.200}", source) from None
 
 
 def _sources(file: Any) -> list[str]:
@@ -98,9 +101,16 @@ def _lists(flat: Any, present: Array) -> Any:
     return pa.ListArray.from_arrays(offsets, flat)
 
 
+def extract(path: Path, source: str) -> bytes:
+    """One of a merged file's sources, as a file again."""
+    with _opened(path) as file:
+        table = file.read_row_group(_sources(file).index(source), use_threads=False)
+        return _file_of(table.replace_schema_metadata())
+
+
 def read(path: Path, shape: Shape, source: str | None = None) -> Records:
     """A whole file, or what one source gave to a merged one."""
-    with _opened(path) as file:
+    with _opened(path, source) as file:
         groups = range(file.num_row_groups) if source is None else [_sources(file).index(source)]
         table = file.read_row_groups(groups, use_threads=False)
         table.validate(full=True)

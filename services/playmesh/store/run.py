@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fcntl
 import itertools
+import math
 import os
 import socket
 import time
@@ -18,6 +19,7 @@ from playmesh.store.models import ModelRepository
 
 FORMAT_VERSION = 1
 PACE_LIFETIME_SECONDS = 10
+WORKER_PATIENCE_SECONDS = 60
 # Set by `up --worker`, whose services keep apart from any others of the run on their host.
 WORKER = "PLAYMESH_WORKER"
 
@@ -73,13 +75,19 @@ class RunDirectory:
         files.write_json(self._pace_file, {**pace._asdict(), "time": time.time()}, durable=False)
 
     def read_pace(self) -> Pace:
-        """A trainer that has fallen silent holds nobody up."""
-        with contextlib.suppress(PlaymeshError, LookupError, TypeError):
-            if said := files.read_json(self._pace_file):
-                return Pace(
-                    said["games"], said["hold"] and time.time() < said["time"] + PACE_LIFETIME_SECONDS
-                )
-        return Pace(0, False)
+        """A trainer that has fallen silent holds up only workers, whose games would teach nothing."""
+        said, silence = self._last_pace()
+        is_away = silence > WORKER_PATIENCE_SECONDS and WORKER in os.environ
+        return said._replace(hold=is_away or (said.hold and silence < PACE_LIFETIME_SECONDS))
+
+    def trainer_silence(self) -> float:
+        return self._last_pace()[1]
+
+    def _last_pace(self) -> tuple[Pace, float]:
+        with contextlib.suppress(PlaymeshError, OSError, LookupError, TypeError):
+            said = files.read_json(self._pace_file)
+            return Pace(said["games"], said["hold"]), time.time() - said["time"]
+        return Pace(0, False), math.inf
 
     def sweep(self) -> None:
         """Remove the half-written files of killed processes."""

@@ -1,6 +1,7 @@
 """Services as child processes that cannot outlive their parent."""
 
 import contextlib
+import logging
 import os
 import signal
 import socket
@@ -13,6 +14,8 @@ from typing import NamedTuple, Self, TextIO
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.runtime.config import Options
 from playmesh.runtime.lifeline import MAX_CAUSE, STOP_SECONDS, SUPERVISED
+
+log = logging.getLogger(__name__)
 
 
 class Launch(NamedTuple):
@@ -88,14 +91,21 @@ class Services:
         for child in self.children:
             child.process.send_signal(number)
 
-    def __exit__(self, *_exception: object) -> None:
-        for child in self.children:
+    def __exit__(self, failure: object, *_exception: object) -> None:
+        """Raises if a service could not save its work."""
+        running = [child for child in self.children if child.process.poll() is None]
+        for child in running:
             child.ask_to_stop()
         deadline = time.monotonic() + STOP_SECONDS
-        for child in self.children:
+        for child in running:
             try:
                 child.process.wait(max(deadline - time.monotonic(), 0))
             except subprocess.TimeoutExpired:
+                log.warning("killing the %s service, which did not stop in %g s", child.name, STOP_SECONDS)
                 child.process.kill()
                 child.process.wait()
+        failed = [f"the {c.name} service {c.ending()}" for c in running if c.process.returncode > 0]
+        for child in self.children:
             child.close()
+        if failed and not failure:
+            raise PlaymeshError(f"at the stop, {failed[0]}")

@@ -19,18 +19,20 @@ WARNING_SECONDS = 30  # Slurm may signal up to a minute sooner
 TIME_MARGIN, START_MINUTES = 1.25, 3
 SBATCH_SECONDS = 120
 
-WORKERS = """
-# Task 0 trains, and the others only play.
-if [ "$SLURM_ARRAY_TASK_ID" != 0 ]; then
-    until [ -e {settings_file} ]; do sleep 1; done
-    command+=(--worker)
-fi
-"""
-RUN = """
+TRAPS = """
 # `up` takes SIGTERM as a clean stop. USR1 warns of the time limit; after a TERM, Slurm decides what follows.
 pid= signal=
 trap 'signal=USR1; kill -TERM $pid 2>/dev/null' USR1
 trap 'signal=TERM; kill -TERM $pid 2>/dev/null' TERM
+"""
+WORKERS = """
+# Task 0 trains, and the others only play.
+if [ "$SLURM_ARRAY_TASK_ID" != 0 ]; then
+    until [ -e {settings_file} ] || [ -n "$signal" ]; do sleep 1; done
+    command+=(--worker)
+fi
+"""
+RUN = """
 "${command[@]}" &
 pid=$!
 [ -n "$signal" ] && kill -TERM $pid
@@ -39,11 +41,13 @@ status=$?
 if [ -n "$signal" ]; then
     while kill -0 $pid 2>/dev/null; do wait $pid; done
     [ "$signal" = TERM ] && exit 0
-    exec scontrol requeue "${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}"
+    job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}
+    scontrol requeue "$job" && exit 0
+    status=1
 fi
 """
 END_WORKERS = """\
-# Without a trainer, the workers would play on with a model that never improves.
+# Without a trainer, the workers would only wait.
 [ "$SLURM_ARRAY_TASK_ID" = 0 ] && [ $status != 0 ] && scancel "${{SLURM_ARRAY_JOB_ID}}_[1-{workers}]"
 """
 
@@ -92,6 +96,7 @@ def script(asked: Config, until_games: int, workers: int) -> str:
             "command=(\n",
             *(f"    {argument}\n" for argument in arguments),
             ")\n",
+            TRAPS,
             WORKERS.format(settings_file=shlex.quote(str(run.settings_file.absolute()))) if workers else "",
             RUN,
             END_WORKERS.format(workers=workers) if workers else "",

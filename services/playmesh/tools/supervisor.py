@@ -5,7 +5,6 @@ import logging
 import math
 import signal
 import time
-from collections import deque
 
 import psutil
 
@@ -20,7 +19,7 @@ FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.25, 8.0
 # about the service than a failure of its own.
 OWN_DEATHS, OWN_SECONDS = 5, 120
 OUTSIDE_DEATHS, OUTSIDE_SECONDS = 10, 5
-DEATHS_AN_HOUR = 60
+ANY_DEATHS, ANY_SECONDS = 50, 600  # which catches a service that keeps outgrowing the memory
 OUTSIDE = (0, -signal.SIGKILL, -signal.SIGTERM)
 BUSY_PATIENCE = 20  # times as long, for a silent service that is starting or computing
 IDLE_CORES = 0.03
@@ -30,18 +29,15 @@ class Deaths:
     """One service's record."""
 
     def __init__(self) -> None:
-        self._in_a_row = 0
-        self._times: deque[float] = deque(maxlen=DEATHS_AN_HOUR)
+        self._in_a_row = self._short_lives = 0
 
-    def add(self, now: float, worked: float, from_outside: bool) -> float:
+    def add(self, worked: float, from_outside: bool) -> float:
         """Returns how long to wait before a restart. Raises if there should be none."""
         most, steady = (OUTSIDE_DEATHS, OUTSIDE_SECONDS) if from_outside else (OWN_DEATHS, OWN_SECONDS)
         self._in_a_row = 1 if worked >= steady else self._in_a_row + 1
-        self._times.append(now)
-        if self._in_a_row >= most:
-            raise PlaymeshError(f"{self._in_a_row} times in a row")
-        if len(self._times) == DEATHS_AN_HOUR and now < self._times[0] + 3600:
-            raise PlaymeshError(f"{DEATHS_AN_HOUR} times within an hour")
+        self._short_lives = 1 if worked >= ANY_SECONDS else self._short_lives + 1
+        if self._in_a_row >= most or self._short_lives >= ANY_DEATHS:
+            raise PlaymeshError(f"{self._in_a_row if self._in_a_row >= most else ANY_DEATHS} times in a row")
         return min(FIRST_WAIT_SECONDS * 2.0 ** (self._in_a_row - 1), LONGEST_WAIT_SECONDS)
 
 
@@ -54,6 +50,7 @@ class _Watch:
         self.last_heard = self._checked = now
         self._cpu = 0.0
         self.hung_at: float | None = None
+        self.was_paused = False
 
     def look(self, now: float, patience: float) -> None:
         if self._child.has_spoken():
@@ -64,7 +61,8 @@ class _Watch:
             # Start-up can be idle for long too, when the libraries come over a network.
             idle = cpu - self._cpu < IDLE_CORES * patience and self.first_heard < now
             self._checked, self._cpu = now, cpu
-            if idle or self._is_paused() or now > self.last_heard + BUSY_PATIENCE * patience:
+            self.was_paused = self._is_paused()
+            if idle or self.was_paused or now > self.last_heard + BUSY_PATIENCE * patience:
                 silence = now - self.last_heard
                 log.warning("the %s service has not responded for %.0f s", self._child.name, silence)
                 self.hung_at = now
@@ -113,10 +111,11 @@ class Supervisor:
         watch, code = self._watches[place], child.process.returncode
         if code == InputError.exit_code:  # a restart would meet the same settings and input
             raise InputError(f"the {child.name} service {ending}")
+        outside = code in OUTSIDE
         if watch.hung_at is not None:
-            ending = "hung, and was stopped (up.hang_seconds)"
+            ending, outside = "hung, and was stopped (up.hang_seconds)", watch.was_paused
         try:
-            wait = self._deaths[place].add(self._now, watch.last_heard - watch.first_heard, code in OUTSIDE)
+            wait = self._deaths[place].add(watch.last_heard - watch.first_heard, outside)
         except PlaymeshError as how_often:
             raise PlaymeshError(
                 f"the {child.name} service has died {how_often}. The last time, it {ending}"

@@ -6,12 +6,13 @@ import math
 import time
 from collections.abc import Callable
 
+from playmesh.errors import PlaymeshError
 from playmesh.runtime import config, lifetime, memory, metrics, placement, ports, security
 from playmesh.runtime.config import Config, Options
 from playmesh.runtime.pulse import Pulse
 from playmesh.store import damage
 from playmesh.store.files import Damaged
-from playmesh.store.run import WORKER, RunDirectory
+from playmesh.store.run import WORKER, WORKER_PATIENCE_SECONDS, RunDirectory
 from playmesh.tools.processes import Launch, Services
 from playmesh.tools.supervisor import Supervisor
 
@@ -21,6 +22,7 @@ SERVICES = ("trainer", "selfplay", "inference", "agent", "arena", "exporter")  #
 WORKER_SERVICES = ("selfplay", "inference")
 # A worker has no trainer to leave room for, and no callers from outside.
 WORKER_SETTINGS = ("placement.mode=standard", "trainer.device=cpu", "inference.address=127.0.0.1:0")
+WORKER_GIVES_UP_SECONDS = 1800
 POLL_SECONDS = 0.1
 COUNT_SECONDS = 0.5
 REPORT_SECONDS = 5
@@ -49,7 +51,7 @@ def main(options: Options, duration: float | None, until_games: int | None, work
             supervisor = Supervisor(
                 stack.enter_context(Services(names, launch)), joined.settings.up.hang_seconds
             )
-            _watch(run, supervisor, wanted, lambda: bool(signals) or time.monotonic() > deadline)
+            _watch(run, supervisor, wanted, worker, lambda: bool(signals) or time.monotonic() > deadline)
     log.info("stopped, with %s games in %s", f"{_stored_games(run):,}", run.path)
 
 
@@ -74,9 +76,12 @@ def _stored_games(run: RunDirectory) -> int:
         return run.chunks.listing().games
 
 
-def _watch(run: RunDirectory, supervisor: Supervisor, wanted: float, stopped: Callable[[], bool]) -> None:
+def _watch(
+    run: RunDirectory, supervisor: Supervisor, wanted: float, worker: bool, stopped: Callable[[], bool]
+) -> None:
     reader = metrics.SnapshotReader(run.metrics)
-    before, counted, reported = reader.read(), time.monotonic(), time.monotonic()
+    before = reader.read()
+    began = counted = reported = time.monotonic()
     while not stopped():
         supervisor.poll()
         time.sleep(POLL_SECONDS)
@@ -86,8 +91,13 @@ def _watch(run: RunDirectory, supervisor: Supervisor, wanted: float, stopped: Ca
             if _stored_games(run) >= wanted:
                 return
         if now > reported + REPORT_SECONDS:
-            after = reader.read()
-            log.info("%s", _progress(_stored_games(run), metrics.rates(before, after)))
+            after, silence = reader.read(), run.trainer_silence() if worker else 0
+            if min(silence, now - began) > WORKER_GIVES_UP_SECONDS:
+                raise PlaymeshError(
+                    f"{run.path} has had no trainer for {WORKER_GIVES_UP_SECONDS // 60} minutes"
+                )
+            progress = _progress(_stored_games(run), metrics.rates(before, after))
+            log.info("%s", progress if silence < WORKER_PATIENCE_SECONDS else "waiting for the run's trainer")
             before, reported = after, now
 
 

@@ -7,7 +7,7 @@ from playmesh.store.run import RunDirectory
 
 def resolve(run: RunDirectory, game: str, name: str) -> int:
     """`name` is latest, best or a number."""
-    versions = run.models.versions(game)
+    versions = run.models.usable_versions(game)
     if not versions:
         raise InputError(f"the run in {run.path} has no model yet; start it with `playmesh up`")
     if name == "latest":

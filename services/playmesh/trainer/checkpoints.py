@@ -1,5 +1,6 @@
 """The trainer's saved state: checkpoints/<steps>.pt."""
 
+import errno
 import io
 import logging
 import re
@@ -56,7 +57,12 @@ def load_newest(
 
 
 def _load(path: Path) -> dict[str, Any]:
-    file = io.BytesIO(path.read_bytes())
+    try:
+        file = io.BytesIO(path.read_bytes())
+    except OSError as error:
+        if error.errno != errno.EIO:
+            raise
+        raise Damaged(path, error.strerror) from None
     try:
         whole = zipfile.ZipFile(file).testzip() is None  # torch writes checksums, but does not read them
         file.seek(0)

@@ -69,12 +69,12 @@ class Feed:
             try:
                 self._add(records)
             except InputError as error:
-                self._suspects.append(Damaged(self._run.chunks.folder / holder.name, error))
+                self._suspects.append(Damaged(self._run.chunks.folder / holder.name, error, part.name))
         # Until one file has been good, the fault may be in the game's code, and no file is moved.
         if self.size:
             while self._suspects:
                 damage.set_aside(self._run, self._suspects.pop())
-        elif len(self._suspects) == MAX_FAILURES:
+        elif len(self._suspects) >= MAX_FAILURES and not self.unread:
             raise InputError(f"no stored game can be replayed; run playmesh check-game ({self._suspects[0]})")
 
     def _add(self, records: Records) -> None:

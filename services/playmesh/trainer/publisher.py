@@ -31,7 +31,7 @@ class Publisher:
 
     def newest_is_usable(self) -> bool:
         versions = self._models.versions(self._name)
-        if not versions or self._models.why_withdrawn(self._name, versions[-1]) is not None:
+        if not versions or self._models.is_withdrawn(self._name, versions[-1]):
             return False
         try:
             outputs = Model(self._models.file(self._name, versions[-1])).run({ROWS: self._rows})

@@ -5,7 +5,6 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -66,14 +65,14 @@ class Trainer:
         self.feed = Feed(game, self._run, settings, self.learner)
         # First, since a network that cannot be exported must not begin a run, which would freeze its name.
         self._publisher = Publisher(game, self.learner.average, self._run.models)
+        self._outage = disk.Outage("training")
         self._is_new = not self._resume()
         self._rng = np.random.default_rng([settings.seed, self.learner.steps])
         self._unpublished: deque[Losses] = deque(maxlen=1000)
         self._step_seconds: deque[float] = deque(maxlen=200)
-        self._skipped = 0
+        self._skipped, self._all_read = 0, time.monotonic()
         self._saved_steps = self.learner.steps
         self._merger = tidying.Merger(self._run)
-        self._outage = disk.Outage("training")
         self._outage.insist(self._begin)
 
     def _begin(self) -> None:
@@ -88,7 +87,7 @@ class Trainer:
 
     def _resume(self) -> bool:
         """Whether the run has a checkpoint of its own."""
-        if state := checkpoints.load_newest(self._run.checkpoints, partial(damage.set_aside, self._run)):
+        if state := checkpoints.load_newest(self._run.checkpoints, self._set_aside):
             self._restore(state, self._run.path)
             self.feed.positions, self.feed.owed = state["positions"], state["owed"]
             log.info("resumed at step %d", self.learner.steps)
@@ -100,6 +99,9 @@ class Trainer:
             self._restore({**state, "network": state["average"], "optimiser": None, "steps": 0}, Path(source))
         log.info("starting from %s", f"the weights of {source}" if source else "random weights")
         return False
+
+    def _set_aside(self, checkpoint: files.Damaged) -> None:
+        self._outage.insist(lambda: damage.set_aside(self._run, checkpoint))
 
     def _restore(self, state: dict[str, Any], source: Path) -> None:
         theirs = state["built_for"]
@@ -114,16 +116,19 @@ class Trainer:
 
     def run(self, stopped: Callable[[], bool]) -> None:
         chores = [
+            # First, since it can make the room that the others are waiting for.
+            Chore(TIDY_SECONDS, lambda: tidying.tidy(self._config, self.feed.reach)),
             Chore(LOOK_SECONDS, self.look, longest=PACE_LIFETIME_SECONDS / 2),
             Chore(self._settings.publish_seconds, self.publish),
             Chore(self._settings.checkpoint_seconds, self.checkpoint),
-            Chore(TIDY_SECONDS, lambda: tidying.tidy(self._config, self.feed.reach)),
             Chore(TIDY_SECONDS, self._merger.begin_if_due),
             Chore(MERGE_SECONDS, self._merge, longest=MERGE_SECONDS),
         ]
 
         def turn() -> None:
             lifeline.beat()
+            if self._outage.ongoing:
+                self._merger.abandon()
             for chore in chores:
                 chore.do_if_due()
             if not self.work():
@@ -170,11 +175,14 @@ class Trainer:
             )
 
     def look(self) -> None:
+        if not self.feed.unread:
+            self._all_read = time.monotonic()
         self._meters.fresh.inc(self.feed.look())
         step_seconds = float(np.median(self._step_seconds or [0]))
         behind = (
             self.feed.owed / self._settings.batch * step_seconds > MAX_BACKLOG_SECONDS and self.feed.ready
         )
+        behind |= time.monotonic() > self._all_read + MAX_BACKLOG_SECONDS and bool(self.feed.unread)
         self._run.write_pace(Pace(self.feed.games, hold=behind))
         self._meters.behind.set(behind)
         self._meters.window.set(self.feed.size)

@@ -51,3 +51,4 @@ class Merger:
     def abandon(self) -> None:
         if self._steps:
             self._steps.close()
+        self._steps = None
