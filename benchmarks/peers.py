@@ -61,7 +61,12 @@ class Peer:
 
 
 def compare(python, folder, simulations):
-    own = ["search.proofs=false", "search.root=puct", "selfplay.cache_mb=0", "selfplay.fast_moves=0"]
+    own = [
+        "search.proofs=false",
+        "search.root_selection=puct",
+        "selfplay.cache_mb=0",
+        "selfplay.fast_moves=0",
+    ]
     own += ["game.name=peers:RawConnectFour", "network.name=mlp", f"search.simulations={simulations}"]
     values = config.without_run(config.Options(game="connect_four")).flat()
     workload = Workload(values | dict(assignment.split("=") for assignment in own), b"")

@@ -22,7 +22,7 @@ import tritonclient.grpc.aio as triton
 import uvloop
 
 from playmesh.runtime import config
-from playmesh.runtime.metrics import SnapshotReader
+from playmesh.runtime.snapshots import SnapshotReader
 from playmesh.tools.bench.command import REFERENCE
 from playmesh.tools.measuring import mesh as meshes
 from playmesh.tools.measuring.workload import Workload, fresh_model, real_positions

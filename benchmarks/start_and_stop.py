@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from playmesh.runtime.metrics import SnapshotReader
+from playmesh.runtime.snapshots import SnapshotReader
 
 for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
     with tempfile.TemporaryDirectory() as folder:

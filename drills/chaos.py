@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from common import START_SECONDS, Up, Verdict, check_games, margin, scratch_run, wait_for
-from playmesh.runtime.metrics import add_up
+from playmesh.runtime.snapshots import add_up
 from playmesh.store import merging
 from playmesh.store.chunks import MERGED
 from playmesh.store.run import RunDirectory

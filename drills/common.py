@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from playmesh.runtime.metrics import SnapshotReader
+from playmesh.runtime.snapshots import SnapshotReader
 from playmesh.store.run import RunDirectory
 
 PLAYMESH = [sys.executable, "-P", "-m", "playmesh"]

@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 
 from common import PLAYMESH, Verdict, check_games, margin, wait_for
-from playmesh.runtime.metrics import SnapshotReader
+from playmesh.runtime.snapshots import SnapshotReader
 from playmesh.store.run import RunDirectory
 
 SETTINGS = ["slurm.cores=1", "slurm.memory_gb=3", "slurm.max_minutes=2", "selfplay.games=512"]

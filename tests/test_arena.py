@@ -8,7 +8,7 @@ from playmesh.arena import ratings
 from playmesh.arena.service import Arena, ArenaMeters
 from playmesh.runtime import config
 from playmesh.runtime.config import Options
-from playmesh.runtime.metrics import SnapshotReader
+from playmesh.runtime.snapshots import SnapshotReader
 from playmesh.store import standings
 from playmesh.store.run import RunDirectory
 from playmesh.store.standings import Match, Standings

@@ -20,9 +20,9 @@ from playmesh.runtime.backend import checked, model
 from playmesh.runtime.backend.checked import Mode
 from playmesh.runtime.backend.model import Cuda, Model, ModelError, OutOfMemory
 from playmesh.runtime.backend.padded import DeviceThread
-from playmesh.runtime.metrics import add_up
 from playmesh.runtime.placement import Post
 from playmesh.runtime.settings import InferenceSettings
+from playmesh.runtime.snapshots import add_up
 from playmesh.store.models import ModelRepository
 from playmesh.trainer.publisher import Publisher
 from support import models
@@ -187,7 +187,7 @@ def test_lack_of_memory_at_load_halves_the_batch_and_names_the_pool(saved, monke
     loader, totals = new_loader(device="cuda:0")
     assert [serve(loader, saved(models.times(2))).max_batch for _ in range(2)] == [1024, 1024]
     assert "the acting pool ran out of memory" in caplog.text and "inference.memory_gb" in caplog.text
-    assert totals().get("playmesh_out_of_memory_total", pool="acting") == 1
+    assert totals().get("playmesh_batch_halvings_total", pool="acting") == 1
     (served := serve(loader, saved(models.times(2)))).shrink(3)
     assert (served.max_batch, serve(loader, saved(models.times(2))).max_batch) == (512, 1024)
 

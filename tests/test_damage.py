@@ -20,7 +20,8 @@ from playmesh.games.blob.game import Blob
 from playmesh.inference import catalog
 from playmesh.runtime import config, disk
 from playmesh.runtime.config import Options
-from playmesh.runtime.evaluators import RemoteEvaluator, model_metadata
+from playmesh.runtime.evaluators import model_metadata
+from playmesh.runtime.remote import RemoteEvaluator
 from playmesh.selfplay import service as selfplay
 from playmesh.store import damage, files, parquet
 from playmesh.store.run import RunDirectory

@@ -12,8 +12,8 @@ import pytest
 
 from playmesh.runtime import machine
 from playmesh.runtime.config import Options
-from playmesh.runtime.metrics import SnapshotReader, add_up, is_live
 from playmesh.runtime.placement import POOLS
+from playmesh.runtime.snapshots import SnapshotReader, add_up, is_live
 from playmesh.store.run import RunDirectory
 from playmesh.tools import up
 from playmesh.tools.views import report

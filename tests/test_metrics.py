@@ -2,8 +2,8 @@ import re
 
 from playmesh.arena.service import ArenaMeters
 from playmesh.inference.meters import InferenceMeters
-from playmesh.runtime import metrics
-from playmesh.runtime.metrics import SILENT_SECONDS, SnapshotReader, add_up
+from playmesh.runtime import snapshots
+from playmesh.runtime.snapshots import SILENT_SECONDS, SnapshotReader, add_up
 from playmesh.selfplay.service import SelfplayMeters
 from playmesh.store.standings import Trial
 from support.meshes import ROOT
@@ -56,7 +56,7 @@ def test_a_damaged_snapshot_does_not_make_a_counter_fall(tmp_path):
 
 
 def test_folding_ended_processes_into_one_file_changes_no_total(tmp_path, monkeypatch):
-    monkeypatch.setattr(metrics, "FOLD_AT", 4)
+    monkeypatch.setattr(snapshots, "FOLD_AT", 4)
     reader = SnapshotReader(tmp_path)
     with replica(1000, 7).published(tmp_path):
         for count in range(1, 13):
@@ -64,7 +64,7 @@ def test_folding_ended_processes_into_one_file_changes_no_total(tmp_path, monkey
                 pass
             if count % 5 == 0:  # a reader may miss several folds
                 assert reader.totals().get("playmesh_selfplay_games_total") == 1000 + count
-            metrics.fold(tmp_path)
+            snapshots.fold(tmp_path)
         assert reader.totals().get("playmesh_selfplay_games_per_minute") == 7
     assert len(list(tmp_path.iterdir())) <= 4
     assert SnapshotReader(tmp_path).totals().get("playmesh_selfplay_games_total") == 1012

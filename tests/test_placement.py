@@ -6,7 +6,7 @@ from playmesh.errors import InputError, PlaymeshError
 from playmesh.runtime import config, gpus, machine, placement
 from playmesh.runtime.config import Options
 from playmesh.runtime.gpu_meters import GpuCollector
-from playmesh.runtime.metrics import Totals
+from playmesh.runtime.snapshots import Totals
 from support.cards import GB, card, hardware, install_nvml
 
 SPLIT = "placement.mode=split"

@@ -43,7 +43,7 @@ def test_out_replaces_only_its_own_file_and_submit_needs_sbatch(tmp_path, monkey
     for _ in range(2):
         slurm.main(Options(tmp_path / "run"), 10, 0, tmp_path / "job.sh", submit=False)
     (tmp_path / "mine.sh").write_text("#!/bin/bash")
-    with pytest.raises(InputError, match="did not write it"):
+    with pytest.raises(InputError, match="not from playmesh slurm"):
         slurm.main(Options(tmp_path / "run"), 10, 0, tmp_path / "mine.sh", submit=False)
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(PlaymeshError, match="no sbatch"):

@@ -9,7 +9,7 @@ import pytest
 
 from playmesh.errors import PlaymeshError
 from playmesh.runtime.config import Options
-from playmesh.runtime.metrics import SnapshotReader
+from playmesh.runtime.snapshots import SnapshotReader
 from playmesh.store.chunks import Chunk
 from playmesh.store.run import WORKER, Pace, RunDirectory
 from playmesh.tools import supervisor

@@ -57,7 +57,7 @@ def test_tune_mends_bad_settings_and_keeps_the_users_others(tmp_path, capsys):
 
 def test_tune_overwrites_no_file_but_its_own(tmp_path):
     (tmp_path / "mine.toml").write_text("[search]")
-    assert "tune did not write it" in playmesh("tune", "--out", tmp_path / "mine.toml", expect=2).stderr
+    assert "not from playmesh tune" in playmesh("tune", "--out", tmp_path / "mine.toml", expect=2).stderr
 
 
 IDLE = Pulse(*[0.0] * 15, None, {}, {}, {}, {"inference": 1, "selfplay": 2}, {})._replace(
@@ -69,10 +69,10 @@ IDLE = Pulse(*[0.0] * 15, None, {}, {}, {}, {"inference": 1, "selfplay": 2}, {})
     ("changes", "name", "words"),
     [
         ({"processes": {"selfplay": 1}}, "down", "inference is not running"),
-        ({"held": 0.4, "cpu_busy": 1}, "trainer", "40%"),
+        ({"selfplay_wait_share": 0.4, "cpu_utilization": 1}, "trainer", "40%"),
         ({"evaluations_per_second": 0}, "stalled", "No position"),
-        ({"cpu_busy": 0.95, "stage_cores": {"model": 0.5, "train": 1.5}}, "cores", "75%, is training"),
-        ({"model_busy": 0.9}, "model", "90%"),
+        ({"cpu_utilization": 0.95, "stage_cores": {"model": 0.5, "train": 1.5}}, "cores", "75%, is training"),
+        ({"model_utilization": 0.9}, "model", "90%"),
         ({"service_cores": {"inference": 1.4}, "stage_cores": {"model": 0.5}}, "transport", "gRPC"),
         ({"service_cores": {"selfplay": 1.9}}, "selfplay", "selfplay.processes"),
         ({"service_cores": {"selfplay": 1.0}}, "waiting", "selfplay.games"),
@@ -130,5 +130,5 @@ def test_doctor_knows_clashing_wheels():
 @pytest.mark.skipif(bool(gpus.survey().gpus), reason="needs a machine with no GPU")
 def test_doctor_really_tries_each_gpu():
     found = list(device_checks.computations(hardware(1).survey))
-    assert [finding.status for finding in found] == ["ok", "FAIL", "FAIL", "FAIL"]
+    assert [finding.status for finding in found] == ["ok", "fail", "fail", "fail"]
     assert "libcuda.so.1" in found[1].text and "torch" in found[3].text

@@ -13,7 +13,7 @@ import pytest
 from playmesh.errors import InputError
 from playmesh.runtime import config, logs
 from playmesh.runtime.config import Options
-from playmesh.runtime.metrics import SnapshotReader
+from playmesh.runtime.snapshots import SnapshotReader
 from playmesh.store import history
 from playmesh.store.history import History, Point
 from playmesh.store.standings import Trial
@@ -71,13 +71,11 @@ def test_a_services_last_words_reach_the_runs_log(tmp_path):
 def test_a_long_history_stays_small_and_keeps_its_mean_and_its_peak():
     kept, count = History(), 5000
     for n in range(1, count + 1):
-        kept.add(
-            Point(time=n, seconds=5 * n, games=n, span=5, means={"x": n}), {"trainer": 9 if n == 77 else 1}
-        )
+        kept.add(Point(time=n, seconds=5 * n, span=5, means={"x": n}), {"trainer": 9 if n == 77 else 1})
     assert history.MAX_POINTS / 2 <= len(kept.points) <= history.MAX_POINTS
     assert sum(p.span * p.means["x"] for p in kept.points) == pytest.approx(5 * count * (count + 1) / 2)
     assert all(kept.step <= point.span < 2 * kept.step for point in kept.points[:-1])
-    assert kept.points[-1].games == count
+    assert kept.points[-1].seconds == 5 * count
     assert kept.peak_memory_mb == {"trainer": 9, "all": 9}
 
 

@@ -1,7 +1,8 @@
 """The clients of the agent service. A position is a dictionary in the position notation."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import grpc
 import numpy as np
@@ -19,7 +20,8 @@ Position = Mapping[str, Any]
 Request = TypeVar("Request", MoveRequest, EncodeRequest)
 
 
-class Move(NamedTuple):
+@dataclass(frozen=True)
+class Move:
     action: str
     policy: dict[str, float]  # over the legal actions, likeliest first
     value: list[float]  # by seat, from seat 0
@@ -27,12 +29,13 @@ class Move(NamedTuple):
     version: int  # of the model
 
 
-class Encoding(NamedTuple):
+@dataclass(frozen=True)
+class Encoding:
     model: str
     rows: NDArray[np.uint8]  # [worlds, features]: the model's input "rows"
     legal_actions: dict[str, int]  # each one's column in the output "policy"
     seats: list[int]  # the seat of each column in the output "value"; the mover is first
-    encoding: int  # the version of the row's layout
+    encoding_version: int  # of the row's layout
 
 
 class AgentClient(Connection):
@@ -98,4 +101,4 @@ def _move(response: MoveResponse) -> Move:
 def _encoding(response: EncodeResponse) -> Encoding:
     rows = np.frombuffer(response.rows, np.uint8).reshape(response.shape[:])
     legal = dict(sorted(response.legal_actions.items(), key=lambda item: item[1]))
-    return Encoding(response.model_name, rows, legal, list(response.seats), response.encoding)
+    return Encoding(response.model_name, rows, legal, list(response.seats), response.encoding_version)

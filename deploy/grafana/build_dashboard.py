@@ -29,7 +29,7 @@ def mean(histogram: str) -> str:
 GAMES = f"60 * {rate('selfplay_games_total')}"
 P99 = f"histogram_quantile(0.99, {rate('inference_request_seconds_bucket', 'le')})"
 GPU_BUSY = level("gpu_utilization_ratio", "device")
-MODEL_BUSY = f"{rate('inference_compute_seconds_sum')} / {level('inference_workers')}"
+MODEL_BUSY = f"{rate('inference_compute_seconds_sum')} / {level('inference_threads')}"
 SERVING = 'playmesh_device{run="$run", service="inference"}'
 SELFPLAY_PROCESSES = 'sum(playmesh_processes{run="$run", service="selfplay"} > 0)'
 RATING, INTERVAL = level("arena_rating"), level("arena_rating_ci95")
@@ -108,7 +108,7 @@ ROWS = {
             "suffix: cores",
             "Good: the total is near the machine's cores, and most of it is the model, search and training.",
             {
-                "{{stage}}": rate("stage_seconds_total", "stage"),
+                "{{stage}}": rate("stage_cpu_seconds_total", "stage"),
                 "gRPC, other": f"clamp_min({rate('cpu_seconds_total')} - {rate('stage_seconds_total')}, 0)",
             },
             stacked=True,

@@ -10,7 +10,7 @@ groups:
       - record: run:playmesh_inference_request_seconds:p99_5m
         expr: histogram_quantile(0.99, sum by (run, le) (rate(playmesh_inference_request_seconds_bucket[5m])))
       - record: run:playmesh_inference_busy:ratio5m
-        expr: sum by (run) (rate(playmesh_inference_compute_seconds_sum[5m])) / sum by (run) (playmesh_inference_workers)
+        expr: sum by (run) (rate(playmesh_inference_compute_seconds_sum[5m])) / sum by (run) (playmesh_inference_threads)
       - record: run:playmesh_selfplay_held:ratio5m
         expr: >-
           sum by (run) (rate(playmesh_selfplay_wait_seconds_total[5m]))

@@ -62,9 +62,9 @@ tests:
       - {series: 'playmesh_gpu_utilization_ratio{run="bad", device="cuda:1"}', values: 0x20}
       - {series: 'playmesh_device{run="bad", service="inference", device="cuda:0"}', values: 1x20}
       - {series: 'playmesh_inference_compute_seconds_sum{run="bad"}', values: 0+6x20}
-      - {series: 'playmesh_inference_workers{run="bad"}', values: 2x20}
+      - {series: 'playmesh_inference_threads{run="bad"}', values: 2x20}
       - {series: 'playmesh_inference_compute_seconds_sum{run="good"}', values: 0+90x20}
-      - {series: 'playmesh_inference_workers{run="good"}', values: 2x20}
+      - {series: 'playmesh_inference_threads{run="good"}', values: 2x20}
     alert_rule_test:
       - eval_time: 15m
         alertname: PlaymeshDeviceIdle

@@ -12,7 +12,7 @@ from typer import Option
 from playmesh.errors import InputError
 from playmesh.runtime import config, lifetime, logs
 from playmesh.runtime.config import Options
-from playmesh.runtime.settings import MAX_SIMULATIONS
+from playmesh.runtime.settings import MAX_SIMULATIONS, USUAL_SIMULATIONS
 
 app = typer.Typer(
     help="Self-play training for game-playing networks on one workstation.",
@@ -36,7 +36,9 @@ InitFrom = Annotated[Path | None, Option(metavar="RUN", help="Start a new run fr
 
 
 def _options(
-    run_dir: Annotated[Path | None, Option(help="The run directory.  [default: runs/<game>]")] = None,
+    run_dir: Annotated[
+        Path | None, Option(envvar="PLAYMESH_RUN_DIR", help="The run directory.  [default: runs/<game>]")
+    ] = None,
     game: Annotated[
         str | None,
         Option(
@@ -204,7 +206,10 @@ def eval_(
 
 @command
 def analyse(
-    options: Options, simulations: Simulations = 512, version: Version = "latest", seed: Seed = 0
+    options: Options,
+    simulations: Simulations = USUAL_SIMULATIONS,
+    version: Version = "latest",
+    seed: Seed = 0,
 ) -> None:
     """Answer positions, read as JSON lines from standard input."""
     from playmesh.tools import analyse
@@ -219,7 +224,7 @@ def play(
     match: Match = False,
     players: Players = None,
     cards: Cards = None,
-    simulations: Simulations = 512,
+    simulations: Simulations = USUAL_SIMULATIONS,
     version: Version = "latest",
     seed: Annotated[int | None, Option(min=0, help="Seed for the deals and the search.")] = None,
 ) -> None:
@@ -346,5 +351,5 @@ def check_game(
     from playmesh.tools.conformance import command
 
     command.main(
-        config.existing(options).settings if options.run_dir else config.without_run(options), games, seed
+        config.load(options).settings if options.run_dir else config.without_run(options), games, seed
     )

@@ -14,7 +14,7 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from playmesh.runtime.metrics import Totals
+from playmesh.runtime.snapshots import Totals
 from playmesh.store.run import RunDirectory
 
 ROOT = Path(__file__).parents[2]

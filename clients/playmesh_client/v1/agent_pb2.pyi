@@ -57,7 +57,7 @@ class EncodeRequest(_message.Message):
     def __init__(self, position: _Optional[_Union[Position, _Mapping]] = ..., worlds: _Optional[int] = ...) -> None: ...
 
 class EncodeResponse(_message.Message):
-    __slots__ = ("model_name", "shape", "rows", "legal_actions", "seats", "encoding")
+    __slots__ = ("model_name", "shape", "rows", "legal_actions", "seats", "encoding_version")
     class LegalActionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -70,11 +70,11 @@ class EncodeResponse(_message.Message):
     ROWS_FIELD_NUMBER: _ClassVar[int]
     LEGAL_ACTIONS_FIELD_NUMBER: _ClassVar[int]
     SEATS_FIELD_NUMBER: _ClassVar[int]
-    ENCODING_FIELD_NUMBER: _ClassVar[int]
+    ENCODING_VERSION_FIELD_NUMBER: _ClassVar[int]
     model_name: str
     shape: _containers.RepeatedScalarFieldContainer[int]
     rows: bytes
     legal_actions: _containers.ScalarMap[str, int]
     seats: _containers.RepeatedScalarFieldContainer[int]
-    encoding: int
-    def __init__(self, model_name: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., rows: _Optional[bytes] = ..., legal_actions: _Optional[_Mapping[str, int]] = ..., seats: _Optional[_Iterable[int]] = ..., encoding: _Optional[int] = ...) -> None: ...
+    encoding_version: int
+    def __init__(self, model_name: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., rows: _Optional[bytes] = ..., legal_actions: _Optional[_Mapping[str, int]] = ..., seats: _Optional[_Iterable[int]] = ..., encoding_version: _Optional[int] = ...) -> None: ...

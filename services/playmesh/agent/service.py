@@ -17,9 +17,9 @@ from playmesh.games.base import Game, States
 from playmesh.games.positions import read_position
 from playmesh.runtime import disk, lifetime, placement, server
 from playmesh.runtime.config import Config
-from playmesh.runtime.evaluators import RemoteEvaluator
 from playmesh.runtime.metrics import SECONDS_BUCKETS, Meters
-from playmesh.runtime.settings import AgentSettings
+from playmesh.runtime.remote import RemoteEvaluator
+from playmesh.runtime.settings import USUAL_SIMULATIONS, AgentSettings
 from playmesh.search.warm_up import compile_kernels
 from playmesh_client import RequestError
 from playmesh_client.v1 import agent_pb2 as pb
@@ -88,7 +88,7 @@ class AgentCalls:
                 state, request.seconds, limits.max_simulations, deadline
             )
         else:
-            default = min(limits.simulations, limits.max_simulations)
+            default = min(USUAL_SIMULATIONS, limits.max_simulations)
             simulations = request.simulations if request.HasField("simulations") else default
             if simulations > limits.max_simulations:
                 raise InputError(
@@ -112,7 +112,7 @@ class AgentCalls:
             rows=rows.tobytes(),
             legal_actions={names[action]: action for action, allowed in enumerate(legal) if allowed},
             seats=[(mover + place) % players for place in range(players)],
-            encoding=game.encoding,
+            encoding_version=game.encoding,
         )
 
 

@@ -16,7 +16,7 @@ from playmesh.runtime.config import Config
 from playmesh.runtime.evaluators import LocalEvaluator, NotFinite
 from playmesh.runtime.metrics import Meters
 from playmesh.search import matches
-from playmesh.search.search import Plan
+from playmesh.search.search import BARE
 from playmesh.store import standings
 from playmesh.store.standings import Match, Trial
 
@@ -138,7 +138,7 @@ class Arena:
 
     def _network(self, version: int) -> matches.Player:
         evaluator = LocalEvaluator.load(self._game, self._run, version)
-        return matches.network_player(self._game, evaluator, Plan(1, 0), self._rng)
+        return matches.network_player(self._game, evaluator, BARE, self._rng)
 
     async def run(self, machine_cores: int) -> None:
         """Rest after each trial for long enough to keep to the arena's share of the machine."""

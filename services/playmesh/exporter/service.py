@@ -10,7 +10,7 @@ from prometheus_client import Counter, Gauge
 
 from playmesh.errors import PlaymeshError
 from playmesh.exporter.summary import point_of, summarise
-from playmesh.runtime import disk, lifetime, metrics, scrape
+from playmesh.runtime import disk, lifetime, metrics, scrape, snapshots
 from playmesh.runtime.config import Config
 from playmesh.runtime.gpu_meters import GpuCollector
 from playmesh.runtime.placement import POOLS
@@ -36,16 +36,16 @@ class Exporter:
         )
         free = Gauge("playmesh_disk_free_bytes", "On the run directory's disk.", registry=registry)
         free.set_function(lambda: shutil.disk_usage(self._run.path).free)
-        self._reader = metrics.SnapshotReader(self._run.metrics)
+        self._reader = snapshots.SnapshotReader(self._run.metrics)
         self._outage = disk.Outage("saving the history")
         self._before = self._reader.read()
         self._history = history.read(self._run)
         # Grafana writes the label into queries, so it holds nothing that could end a string.
         self._label = re.sub(r"[^\w .-]", "_", self._run.name)[:64]
 
-    def scraped(self) -> metrics.Totals:
-        snapshots = self._reader.read().values()
-        totals = metrics.add_up(snapshots)
+    def scraped(self) -> snapshots.Totals:
+        processes = self._reader.read().values()
+        totals = snapshots.add_up(processes)
         for family in totals.families:
             if family.name == "playmesh_selfplay_games":
                 # A process that is killed has counted games that it never saved.
@@ -54,7 +54,7 @@ class Exporter:
             if family.name == "playmesh_processes":
                 live = totals.by_label(family.name, "service")
                 for service in sorted(
-                    {snapshot["service"] for snapshot in snapshots} - {*live, metrics.EARLIER}
+                    {snapshot["service"] for snapshot in processes} - {*live, snapshots.EARLIER}
                 ):
                     family.add_sample(
                         family.name, {"service": service, "pool": POOLS.get(service, "none")}, 0
@@ -63,10 +63,10 @@ class Exporter:
 
     def _note(self, span: float) -> None:
         before, self._before = self._before, self._reader.read()
-        rates = metrics.rates(before, self._before)
+        rates = snapshots.rates(before, self._before)
         if rates.get("playmesh_cpu_seconds_total"):  # or no process has reported twice yet
             pulse = Pulse.of(rates)
-            self._history.add(point_of(pulse, metrics.add_up(self._before.values()), span), pulse.memory_mb)
+            self._history.add(point_of(pulse, snapshots.add_up(self._before.values()), span), pulse.memory_mb)
 
     def save(self) -> None:
         def write() -> None:
@@ -94,7 +94,7 @@ class Exporter:
 
     def wait_for_last_totals(self) -> None:
         deadline = time.monotonic() + LINGER_SECONDS
-        while time.monotonic() < deadline and any(map(metrics.is_live, self._reader.read().values())):
+        while time.monotonic() < deadline and any(map(snapshots.is_live, self._reader.read().values())):
             time.sleep(0.05)
 
 

@@ -25,11 +25,10 @@ _ANY_BOARD = {
     "network.name": "mlp",
     "search.worlds": 1,
     "search.simulations": 24,
-    "search.root": "gumbel",
+    "search.root_selection": "gumbel",
     "search.candidates": 0,
     "search.value_weight": 8,
     "selfplay.cache_mb": 32,
-    "trainer.batch": 1024,
     "trainer.td_lambda": 0.8,
     "arena.games": 200,
 }
@@ -75,7 +74,8 @@ def _installed() -> dict[str, str]:
 
 def short_name(name: str) -> str:
     """What a game is called in folders, models and positions."""
-    return re.sub(r"[^a-z0-9]+", "_", name.partition(":")[2].lower() or name.lower()).strip("_") or "game"
+    short = re.sub(r"[^a-z0-9]+", "_", name.partition(":")[2].lower() or name.lower()).strip("_") or "game"
+    return f"open_spiel_{short}" if name.startswith(OPEN_SPIEL) and short in _BUILT_IN else short
 
 
 def is_built_in(name: str) -> bool:

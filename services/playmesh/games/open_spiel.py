@@ -98,7 +98,7 @@ class _State(PlainGame):
     def play(self, action: int) -> None:
         self._state.apply_action(action)
 
-    def chance(self, outcome: int) -> float:
+    def chance_weight(self, outcome: int) -> float:
         return float(next(share for action, share in self._state.chance_outcomes() if action == outcome))
 
     def features(self) -> Array:

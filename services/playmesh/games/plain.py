@@ -51,7 +51,7 @@ class PlainGame(ABC):
         """What each seat maximises, from -1 to 1. None ranks the seats by their scores."""
         return None
 
-    def chance(self, outcome: int) -> float:
+    def chance_weight(self, outcome: int) -> float:
         """A legal outcome's weight. The weights need not add up to 1."""
         return 1.0
 
@@ -92,10 +92,12 @@ class Batched(Game):
         self.symmetries = first.symmetries
         state, rng = first.copy(), random.Random(0)
         for _ in range(OPENING_STEPS):
+            if state.mover() >= 0:
+                break
             if state.mover() == OVER:
                 state = first.copy()
             if state.mover() == CHANCE and (outcomes := list(state.legal())):
-                state.play(rng.choices(outcomes, [max(state.chance(o), 1e-12) for o in outcomes])[0])
+                state.play(rng.choices(outcomes, [max(state.chance_weight(o), 1e-12) for o in outcomes])[0])
         if state.mover() < 0:
             raise InputError("the game ends, or chance goes on, before any seat moves")
         view = np.size(state.features())
@@ -158,7 +160,7 @@ class Batched(Game):
         weights = np.zeros((len(states), self.shape.actions), np.float32)
         for row, state in zip(weights, states, strict=True):
             outcomes = list(state.legal())
-            row[outcomes] = [state.chance(outcome) for outcome in outcomes]
+            row[outcomes] = [state.chance_weight(outcome) for outcome in outcomes]
         weights /= weights.sum(axis=1, keepdims=True)
         return weights
 

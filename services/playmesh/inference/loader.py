@@ -47,7 +47,7 @@ def mode_for(settings: InferenceSettings, gpu_bytes: int, own_model: bool = True
 
 def workers_for(settings: InferenceSettings, post: Post, on_gpu: bool) -> int:
     # On a CPU, single-threaded calls side by side beat one call on every core.
-    return (GPU_WORKERS if on_gpu else post.threads) if settings.workers == "auto" else settings.workers
+    return (GPU_WORKERS if on_gpu else post.threads) if settings.threads == "auto" else settings.threads
 
 
 class Loader:

@@ -35,7 +35,7 @@ class InferenceMeters(Meters):
             self.loads.labels(result)
         self.version = Gauge("playmesh_model_version", "The version being served.", registry=registry)
         self.age = Gauge("playmesh_model_age_seconds", "Since that version was written.", registry=registry)
-        self.workers = Gauge("playmesh_inference_workers", "Model calls side by side.", registry=registry)
+        self.workers = Gauge("playmesh_inference_threads", "Model calls side by side.", registry=registry)
         self.options = Gauge(
             "playmesh_inference_option", "Processes with each option on.", ["option"], registry=registry
         )

@@ -16,7 +16,7 @@ from playmesh.inference.loader import Loader
 from playmesh.inference.meters import InferenceMeters
 from playmesh.inference.rpc import InferCalls
 from playmesh.inference.served import Served
-from playmesh.runtime import disk, lifetime, metrics, placement, scrape, server
+from playmesh.runtime import disk, lifetime, placement, scrape, server, snapshots
 from playmesh.runtime.backend.model import ModelError
 from playmesh.runtime.config import Config
 from playmesh.runtime.gpu_meters import GpuCollector
@@ -119,6 +119,6 @@ def stand_alone(settings: Settings, folder: Path) -> None:
     meters.registry.register(GpuCollector())
     with scrape.endpoint(
         settings.exporter.address,
-        lambda: metrics.add_up([meters.snapshot()]).labelled(run="model repository"),
+        lambda: snapshots.add_up([meters.snapshot()]).labelled(run="model repository"),
     ):
         lifetime.run_until_stopped(_serve(settings, catalog, meters, lambda _listening: None))

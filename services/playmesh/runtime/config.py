@@ -71,7 +71,7 @@ def load(options: Options) -> Config:
     """Writes nothing."""
     asked = _asked(options)
     game = games.short_name(_game_of(asked)[0])
-    run = RunDirectory(options.run_dir or Path(os.environ.get("PLAYMESH_RUN_DIR") or f"runs/{game}"))
+    run = RunDirectory(options.run_dir or Path("runs", game))
     if run.path.exists() and not run.path.is_dir():
         raise InputError(f"the run directory {run.path} is a file")
     stored = _stored(run)

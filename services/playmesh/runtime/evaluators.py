@@ -1,36 +1,20 @@
-"""The search's evaluators: a model in this process, or the inference service."""
+"""The evaluator that computes in this process, and the checks on any model's answers."""
 
-import asyncio
-import contextlib
-import logging
-import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import grpc
 import numpy as np
 
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.games.base import POLICY, ROWS, VALUE, Array, Game
-from playmesh.runtime import lifeline, security
-from playmesh.runtime.config import Config
+from playmesh.games.base import ROWS, Array, Game
+from playmesh.runtime import lifeline
 from playmesh.search.evaluator import Prediction
-from playmesh.store.files import DiskFull
 from playmesh.store.run import RunDirectory
-from playmesh_client import AsyncClient, RequestError
 
 if TYPE_CHECKING:
     from playmesh.runtime.backend.model import Model
 
-log = logging.getLogger(__name__)
-
 LOCAL_BATCH = 256  # larger calls fall out of the CPU's cache
-MAX_REQUEST_BYTES = 2**22
-RETRY_SECONDS = 0.1
-READY_SECONDS = 5
-PATIENCE_SECONDS = 30  # self-play's own deadline, after which it says that it is waiting and asks again
-_OVERLOADED = (grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.RESOURCE_EXHAUSTED)
-_ABSENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 
 
 def model_metadata(game: Game) -> dict[str, str]:
@@ -48,11 +32,11 @@ class NotFinite(PlaymeshError):
         self.version = version
 
 
-def _checked(game: Game, rows: Array, parts: Sequence[Prediction]) -> Prediction:
+def joined(game: Game, rows: Array, parts: Sequence[Prediction]) -> Prediction:
     """The search's kernels trust these shapes."""
     logits, values, version = (
-        _joined([p.logits for p in parts]),
-        _joined([p.values for p in parts]),
+        _copied([p.logits for p in parts]),
+        _copied([p.values for p in parts]),
         parts[0].version,
     )
     if (logits.shape, values.shape) != ((len(rows), game.shape.actions), (len(rows), game.shape.seats)):
@@ -60,13 +44,13 @@ def _checked(game: Game, rows: Array, parts: Sequence[Prediction]) -> Prediction
     return Prediction(logits, values, version)
 
 
-def _finite(logits: Array, values: Array, version: int) -> Prediction:
+def finite(logits: Array, values: Array, version: int) -> Prediction:
     if not (np.isfinite(logits).all() and np.isfinite(values).all()):
         raise NotFinite(version)
     return Prediction(logits, values, version)
 
 
-def _joined(parts: Sequence[Array]) -> Array:
+def _copied(parts: Sequence[Array]) -> Array:
     # Always a copy: Numba would compile every kernel again for the read-only arrays of the wire.
     return np.concatenate(parts, dtype=np.float32)
 
@@ -96,99 +80,6 @@ class LocalEvaluator:
         parts = []
         for at in range(0, len(rows), LOCAL_BATCH):
             logits, values = self._model.run({ROWS: rows[at : at + LOCAL_BATCH]})
-            parts.append(_finite(logits, values, self.version))
+            parts.append(finite(logits, values, self.version))
         lifeline.beat()
-        return _checked(self._game, rows, parts)
-
-
-class RemoteEvaluator:
-    """Waits out a service that is starting, restarting or has moved to another port."""
-
-    def __init__(self, game: Game, config: Config, priority: int = 0, replica: int = 0) -> None:
-        """Callers with consecutive `replica` numbers spread over the host's inference processes."""
-        self._game, self._config, self._priority, self._replica = game, config, priority, replica
-        self._token = security.token(config.settings.security)
-        self._client: AsyncClient | None = None
-        self._last_heard = time.monotonic()
-
-    @contextlib.asynccontextmanager
-    async def connected(self) -> AsyncIterator["RemoteEvaluator"]:
-        follower = asyncio.create_task(self._follow_address())
-        try:
-            yield self
-        finally:
-            follower.cancel()
-            if self._client:
-                await self._client.close()
-
-    async def _follow_address(self) -> None:
-        settings, run = self._config.settings, self._config.run
-        # Behind TLS, the service has a private socket for the mesh's own use.
-        configured = ":0" if settings.security.tls_cert else settings.inference.address
-        address = None
-        while True:
-            live = run.replicas("inference") or [0]
-            number = live[self._replica % len(live)]
-            found = None
-            with contextlib.suppress(OSError):
-                found = run.find_address(f"inference-{number}", ":0" if number else configured)
-            if found and found != address:
-                address, old, self._client = found, self._client, AsyncClient(found, token=self._token)
-                if old:
-                    await old.close()
-            await asyncio.sleep(2 * RETRY_SECONDS)
-
-    async def is_ready(self) -> bool:
-        """Whether the service answers within a few seconds, and has a model."""
-        with contextlib.suppress(RequestError):
-            return self._client is not None and await self._client.is_ready(timeout=READY_SECONDS)
-        return False
-
-    async def __call__(self, rows: Array, deadline: float | None = None) -> Prediction:
-        """With a caller's `deadline`, raises RequestError once it passes or the queue is full."""
-        most = max(1, MAX_REQUEST_BYTES // rows.shape[1])
-        parts = [await self._infer(rows[at : at + most], deadline) for at in range(0, len(rows), most)]
-        return _checked(self._game, rows, parts)
-
-    async def _infer(self, rows: Array, deadline: float | None) -> Prediction:
-        while True:
-            cause = "it has not started on this host"
-            timeout = PATIENCE_SECONDS if deadline is None else deadline - time.monotonic()
-            try:
-                if self._client:
-                    outputs, version = await self._client.infer(
-                        self._game.name, {ROWS: rows}, priority=self._priority, timeout=timeout
-                    )
-                    prediction = _finite(outputs[POLICY], outputs[VALUE], version)
-                    self._last_heard = time.monotonic()
-                    return prediction
-            except NotFinite as error:
-                cause = str(error)
-                await self._withdraw(version, rows)
-            except RequestError as error:
-                if error.code in _OVERLOADED and deadline is not None:
-                    raise
-                if error.code not in (*_OVERLOADED, *_ABSENT):
-                    raise PlaymeshError(f"the inference service refused a request: {error}") from None
-                cause = error.message
-            if time.monotonic() > self._last_heard + PATIENCE_SECONDS:
-                self._last_heard = time.monotonic()
-                log.warning("waiting for the inference service: %s", cause)
-            await asyncio.sleep(RETRY_SECONDS)
-
-    async def _withdraw(self, version: int, rows: Array) -> None:
-        """The inference service then goes back to an earlier version, and the search asks again."""
-        run, name = self._config.run, self._game.name
-        if run.models.is_withdrawn(name, version) or not run.models.file(name, version).exists():
-            return
-        try:
-            await LocalEvaluator.load(self._game, run, version)(rows)
-        except PlaymeshError as error:
-            log.warning("%s, so it is withdrawn", error)
-            with contextlib.suppress(DiskFull):
-                run.models.withdraw(name, version, str(error))
-        else:  # one host's fault must not take a version from the others
-            raise PlaymeshError(
-                f"the inference service returned NaN or infinity from version {version}, which is sound on "
-                "the CPU; set inference.precision=fp32, or run `playmesh doctor`"
-            )
+        return joined(self._game, rows, parts)

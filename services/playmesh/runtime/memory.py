@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from playmesh.errors import InputError
 from playmesh.runtime import machine
-from playmesh.runtime.placement import Plan
+from playmesh.runtime.placement import Placement
 from playmesh.runtime.settings import Settings
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ FIRST_TURNS = (
 )
 
 
-def check(settings: Settings, plan: Plan, services: Sequence[str], game: "Game | None" = None) -> None:
+def check(settings: Settings, plan: Placement, services: Sequence[str], game: "Game | None" = None) -> None:
     """Without `game`, which is slow to load, only what does not depend on it is counted."""
     players = plan.selfplay_processes
     needs = {
@@ -27,16 +27,14 @@ def check(settings: Settings, plan: Plan, services: Sequence[str], game: "Game |
         "selfplay.cache_mb": players * settings.selfplay.cache_mb * 1e6,
     }
     if game:
-        shape, trainer = game.shape, settings.trainer
+        shape = game.shape
         turn = 2 * (shape.actions + shape.seats) + 9
         needs["selfplay.games"] = players * plan.games * min(game.longest, FIRST_TURNS) * turn
         needs["search.simulations"] = (
             players * settings.search.worlds * settings.search.simulations * 8 * shape.actions
         )
-        if "trainer" in services and trainer.replay_ratio:
-            needs["trainer.window"] = trainer.window * (
-                _state_bytes(game) + 2 * shape.actions + 4 * shape.seats
-            )
+        if "trainer" in services and settings.trainer.replay_ratio:
+            needs["trainer.window"] = window_bytes(settings, game)
     if (needed := sum(needs.values())) > (there := machine.memory_bytes()):
         key = max(needs, key=needs.__getitem__)
         raise InputError(
@@ -46,7 +44,8 @@ def check(settings: Settings, plan: Plan, services: Sequence[str], game: "Game |
         )
 
 
-def _state_bytes(game: "Game") -> int:
-    import numpy as np
+def window_bytes(settings: Settings, game: "Game") -> int:
+    import numpy as np  # which `playmesh up` itself does without
 
-    return game.start(1, np.random.default_rng(0)).itemsize
+    state = game.start(1, np.random.default_rng(0)).itemsize
+    return settings.trainer.window * (state + 2 * game.shape.actions + 4 * game.shape.seats)

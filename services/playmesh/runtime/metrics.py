@@ -1,24 +1,23 @@
-"""Metrics travel as snapshots: each process publishes its totals, and readers add them up."""
+"""One process's metrics, which it publishes in the run directory as a snapshot every second."""
 
 import contextlib
 import logging
-import math
 import os
 import secrets
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import prometheus_client
 import psutil
-from prometheus_client import CollectorRegistry, Counter, Gauge, Metric
+from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from playmesh.errors import PlaymeshError
 from playmesh.runtime import disk, machine
 from playmesh.runtime.placement import POOLS
+from playmesh.runtime.snapshots import snapshot_of
 from playmesh.store import files
 from playmesh.store.run import node
 
@@ -26,18 +25,10 @@ log = logging.getLogger(__name__)
 prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 
 PERIOD_SECONDS = 1.0
-SILENT_SECONDS = 5.0  # after which a process counts as dead
 SECONDS_BUCKETS = [
     *(round(step * 10**power, 6) for power in range(-4, 1) for step in (1, 1.5, 2.5, 4, 6)),
     10,
 ]
-# Gauges are summed over processes, except these.
-HIGHEST = {"playmesh_model_version", "playmesh_model_age_seconds", "playmesh_disk_free_bytes"}
-ONCE_A_NODE = "playmesh_cores"
-SOLE = {"trainer", "arena", "exporter"}  # a run has one of each
-EARLIER = "earlier"  # the snapshot that stands for processes that ended long ago
-FOLD_AFTER_SECONDS = 86_400  # of silence; a process that is only paused would be counted twice
-FOLD_AT = 100  # snapshots
 
 
 class Meters:
@@ -49,7 +40,7 @@ class Meters:
         self.id = secrets.token_hex(4)  # in the names of this process's files
         self.registry = registry = CollectorRegistry()
         self.stage_seconds = Counter(
-            "playmesh_stage_seconds", "CPU time by stage of work.", ["stage"], registry=registry
+            "playmesh_stage_cpu_seconds", "CPU time by stage of work.", ["stage"], registry=registry
         )
         pool = POOLS.get(service, "none")
         by_service: dict[str, Any] = {"labelnames": ["service", "pool"], "registry": registry}
@@ -59,7 +50,7 @@ class Meters:
         self._cpu = Counter("playmesh_cpu_seconds", "CPU time used.", **by_service).labels(service, pool)
         cores = Gauge("playmesh_cores", "Cores that a pool may use.", ["pool"], registry=registry)
         cores.labels(pool).set(machine.cores())
-        halvings = Counter("playmesh_out_of_memory", "Batches halved for lack of memory.", **by_service)
+        halvings = Counter("playmesh_batch_halvings", "Batches halved for lack of memory.", **by_service)
         self.out_of_memory = halvings.labels(service, pool)
         self._cpu_counted = 0.0
 
@@ -78,7 +69,7 @@ class Meters:
         if self._only_stage:
             self.stage_seconds.labels(self._only_stage).inc(used - self._cpu_counted)
         self._cpu_counted = used
-        return _snapshot(self.service, self.registry.collect(), closed)
+        return snapshot_of(self.service, self.registry.collect(), closed)
 
     @contextlib.contextmanager
     def published(self, folder: Path) -> Iterator[None]:
@@ -107,154 +98,3 @@ class Meters:
         finally:
             done.set()
             thread.join()
-
-
-def _snapshot(service: str, families: Iterable[Metric], closed: bool) -> dict[str, Any]:
-    plain = [
-        {
-            "name": family.name,
-            "type": family.type,
-            "help": family.documentation,
-            "samples": [sample[:3] for sample in family.samples],
-        }
-        for family in families
-    ]
-    return {"service": service, "node": node(), "time": time.time(), "closed": closed, "families": plain}
-
-
-def is_live(snapshot: dict[str, Any]) -> bool:
-    return not snapshot["closed"] and time.time() < snapshot["time"] + SILENT_SECONDS
-
-
-class SnapshotReader:
-    """Holds the last good snapshot of every process that the run has had, so that no counter falls."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._snapshots: dict[str, dict[str, Any]] = {}
-        self._lock = threading.Lock()
-
-    def read(self) -> dict[str, dict[str, Any]]:
-        """By file name."""
-        with self._lock:
-            names = {name for name in files.names(self._folder) if name.endswith(".json")}
-            self._snapshots = {name: old for name, old in self._snapshots.items() if name in names}
-            for name in names - {f"{EARLIER}.json"}:
-                if not self._snapshots.get(name, {}).get("closed"):
-                    self._refresh(name)
-            self._refresh(f"{EARLIER}.json")  # last, since it is written before its sources are deleted
-            folded = set(self._snapshots.get(f"{EARLIER}.json", {}).get("sources", ()))
-            return {name: snapshot for name, snapshot in self._snapshots.items() if name not in folded}
-
-    def _refresh(self, name: str) -> None:
-        with contextlib.suppress(PlaymeshError, OSError, LookupError, TypeError, ValueError, AttributeError):
-            snapshot = files.read_json(self._folder / name)
-            add_up([snapshot])  # which fails for a damaged one
-            self._snapshots[name] = snapshot
-
-    def totals(self) -> "Totals":
-        return add_up(self.read().values())
-
-
-def fold(folder: Path) -> None:
-    """Add the snapshots of ended processes into one. For the holder of the trainer's lock."""
-    path = folder / f"{EARLIER}.json"
-    if len(files.names(folder)) < FOLD_AT:
-        return
-    snapshots = SnapshotReader(folder).read()
-    earlier = snapshots.pop(path.name, None)
-    for name in earlier.get("sources", ()) if earlier else ():  # left by a kill
-        (folder / Path(name).name).unlink(missing_ok=True)
-    # The last of each service stays, to show that the run has had it.
-    last = {s["service"]: name for name, s in sorted(snapshots.items(), key=lambda item: item[1]["time"])}
-    ended = {
-        name: snapshot
-        for name, snapshot in snapshots.items()
-        if name != last[snapshot["service"]]
-        and (snapshot["closed"] or time.time() > snapshot["time"] + FOLD_AFTER_SECONDS)
-    }
-    if ended:
-        totals = add_up([*ended.values(), *([earlier] if earlier else [])])
-        files.write_json(path, _snapshot(EARLIER, totals.families, closed=True) | {"sources": list(ended)})
-        for name in ended:
-            (folder / name).unlink(missing_ok=True)
-
-
-Labels = tuple[tuple[str, str], ...]
-
-
-class Totals(NamedTuple):
-    families: list[Metric]
-
-    def by_label(self, name: str, label: str, **only: str) -> dict[str, float]:
-        """The samples of that name and with the labels `only`, summed for each value of `label`."""
-        sums: dict[str, float] = defaultdict(float)
-        for family in self.families:
-            for sample in family.samples if name.startswith(family.name) else ():
-                if sample.name == name and only.items() <= sample.labels.items():
-                    sums[sample.labels.get(label, "")] += sample.value
-        return sums
-
-    def get(self, name: str, **only: str) -> float:
-        return sum(self.by_label(name, "", **only).values())
-
-    def labelled(self, **labels: str) -> "Totals":
-        for family in self.families:
-            family.samples = [sample._replace(labels=labels | sample.labels) for sample in family.samples]
-        return self
-
-
-def add_up(snapshots: Iterable[dict[str, Any]]) -> Totals:
-    """Dead processes keep their counters and histograms, and lose their gauges."""
-    families: dict[str, Metric] = {}
-    sums: dict[tuple[str, str, Labels], float] = {}
-    seen, counted = set(), set()
-    for snapshot in sorted(snapshots, key=lambda snapshot: -snapshot["time"]):
-        # For a few seconds after a kill, a service's successor has the same things to say.
-        live = is_live(snapshot) and snapshot["service"] not in seen
-        seen |= {snapshot["service"]} & SOLE
-        for family in snapshot["families"]:
-            name = family["name"]
-            if family["type"] == "gauge" and not live:
-                continue
-            families.setdefault(name, Metric(name, family["help"], family["type"]))
-            for sample, labels, value in family["samples"]:
-                key = (name, sample, tuple(labels.items()))
-                if name == ONCE_A_NODE:
-                    if (key, snapshot["node"]) in counted:
-                        continue
-                    counted.add((key, snapshot["node"]))
-                so_far = sums.get(key, 0.0)
-                sums[key] = max(so_far, value) if name in HIGHEST else so_far + value
-    for (name, sample, labels), value in sums.items():
-        families[name].add_sample(sample, dict(labels), value)
-    return Totals([families[name] for name in sorted(families)])
-
-
-def rates(before: Mapping[str, dict[str, Any]], after: Mapping[str, dict[str, Any]]) -> Totals:
-    """Counters and histograms per second between two readings, and gauges as they were at the second.
-
-    Each process is timed by its own snapshots, since they are not taken at the same instant.
-    """
-
-    def rate_of(name: str) -> dict[str, Any]:
-        first, last = before.get(name, after[name]), after[name]
-        seconds = (last["time"] - first["time"]) or math.inf
-        earlier = {
-            (s, *labels.items()): value for f in first["families"] for s, labels, value in f["samples"]
-        }
-        families = [
-            family
-            if family["type"] == "gauge"
-            else family
-            | {
-                "samples": [
-                    (sample, labels, (value - earlier.get((sample, *labels.items()), 0)) / seconds)
-                    for sample, labels, value in family["samples"]
-                ]
-            }
-            for family in last["families"]
-        ]
-        return last | {"families": families}
-
-    return add_up(rate_of(name) for name, snapshot in after.items() if is_live(snapshot))

@@ -47,7 +47,7 @@ class Post(NamedTuple):
     broken: bool = False  # whether that is a fault
 
 
-class Plan(NamedTuple):
+class Placement(NamedTuple):
     pools: dict[str, Pool]
     inference: list[Post]  # one for each process
     trainer: Post
@@ -64,7 +64,7 @@ class Plan(NamedTuple):
         return [name for name in services for _ in range(counts.get(name, 1))]
 
 
-def plan(settings: Settings, hardware: Hardware | None = None) -> Plan:
+def plan(settings: Settings, hardware: Hardware | None = None) -> Placement:
     hardware = hardware or Hardware.here()
     acting_gpus, learning_gpus = _divide_gpus(settings, hardware.survey)
     pools = _divide_cores(settings, hardware, bool(learning_gpus))
@@ -86,7 +86,7 @@ def plan(settings: Settings, hardware: Hardware | None = None) -> Plan:
     # Without a GPU, the model needs most of the cores. Every inference process gets as many callers.
     processes = _or(settings.selfplay.processes, count * max(1, cores // (2 if cards else 4) // count))
     games = _or(settings.selfplay.games, max(1, TREES // settings.search.worlds))
-    return Plan(pools, inference, trainer, processes, games)
+    return Placement(pools, inference, trainer, processes, games)
 
 
 def _or(setting: int | str, automatic: int) -> int:
@@ -154,10 +154,10 @@ def _divide_cores(settings: Settings, hardware: Hardware, learns_on_gpu: bool) -
     return {ACTING: Pool(cpus[:cut], hardware.cores - learning), LEARNING: Pool(cpus[cut:], learning)}
 
 
-def enter(service: str, settings: Settings) -> Plan:
+def enter(service: str, settings: Settings) -> Placement:
     """Confine this process to its pool's cores. Call it once, since the plan depends on the affinity."""
     placed = plan(settings)
-    if settings.placement.mode == "split" and service in POOLS:
+    if settings.placement.mode == "split":
         if not hasattr(os, "sched_setaffinity"):
             raise InputError("placement.mode=split needs Linux, to tie processes to cores")
         for thread in psutil.Process().threads():

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from playmesh.runtime.metrics import Totals
 from playmesh.runtime.placement import ACTING
+from playmesh.runtime.snapshots import Totals
 
 BUSY = 0.85  # of a core, a pool or the model's workers
 HELD = 0.1  # of self-play's time
@@ -13,7 +13,7 @@ STAGE_NAMES = {
     "model": "the model",
     "search": "the search",
     "encode": "encoding positions",
-    "transport": "gRPC and other overhead",
+    "other": "gRPC and other overhead",
     "store": "saving games",
     "replay": "reading games for training",
     "train": "training",
@@ -32,14 +32,14 @@ class Pulse(NamedTuple):
     request_ms: float  # this and the next two are means
     queue_ms: float
     compute_ms: float
-    p99_ms: float
+    request_p99_ms: float
     errors_per_second: float
-    trained_per_second: float
-    fresh_per_second: float
-    held: float  # the share of its time that self-play waited for the trainer
-    model_busy: float  # the share of their time that the model's workers were computing
-    cpu_busy: float  # of the cores that self-play can use
-    gpu_busy: float | None  # of the busiest of inference's GPUs
+    trained_positions_per_second: float
+    fresh_positions_per_second: float
+    selfplay_wait_share: float  # of its time, for the trainer
+    model_utilization: float  # the share of their time that the model's workers were computing
+    cpu_utilization: float  # of the cores that self-play can use
+    gpu_utilization: float | None  # of the busiest of inference's GPUs
     stage_cores: dict[str, float]
     service_cores: dict[str, float]
     memory_mb: dict[str, float]  # by service
@@ -48,7 +48,7 @@ class Pulse(NamedTuple):
 
     @classmethod
     def of(cls, rates: Totals) -> "Pulse":
-        """From counters per second: see `metrics.rates`."""
+        """From counters per second: see `snapshots.rates`."""
 
         def rate(name: str) -> float:
             return rates.get(f"playmesh_{name}")
@@ -59,8 +59,7 @@ class Pulse(NamedTuple):
         def mean(histogram: str) -> float:
             return rate(f"inference_{histogram}_sum") / (rate(f"inference_{histogram}_count") or math.inf)
 
-        stages, services = by("stage", "stage_seconds_total"), by("service", "cpu_seconds_total")
-        stages["transport"] = max(sum(services.values()) - sum(stages.values()), 0)
+        services = by("service", "cpu_seconds_total")
         cores, processes = by("pool", "cores"), by("service", "processes")
         serving = rates.by_label("playmesh_device", "device", service="inference")
         acting = cores.get(ACTING, 1)
@@ -75,18 +74,22 @@ class Pulse(NamedTuple):
             request_ms=1000 * mean("request_seconds"),
             queue_ms=1000 * mean("queue_seconds"),
             compute_ms=1000 * mean("compute_seconds"),
-            p99_ms=1000 * quantile(by("le", "inference_request_seconds_bucket"), 0.99),
+            request_p99_ms=1000 * quantile(by("le", "inference_request_seconds_bucket"), 0.99),
             errors_per_second=rate("inference_errors_total") + rate("agent_errors_total"),
-            trained_per_second=rate("trainer_positions_total"),
-            fresh_per_second=rate("trainer_fresh_positions_total"),
-            held=min(rate("selfplay_wait_seconds_total") / max(processes.get("selfplay", 1), 1), 1),
-            model_busy=min(rate("inference_compute_seconds_sum") / max(rate("inference_workers"), 1), 1),
-            cpu_busy=min(used / acting, 1),
-            gpu_busy=max(
+            trained_positions_per_second=rate("trainer_positions_total"),
+            fresh_positions_per_second=rate("trainer_fresh_positions_total"),
+            selfplay_wait_share=min(
+                rate("selfplay_wait_seconds_total") / max(processes.get("selfplay", 1), 1), 1
+            ),
+            model_utilization=min(
+                rate("inference_compute_seconds_sum") / max(rate("inference_threads"), 1), 1
+            ),
+            cpu_utilization=min(used / acting, 1),
+            gpu_utilization=max(
                 (busy for gpu, busy in by("device", "gpu_utilization_ratio").items() if gpu in serving),
                 default=None,
             ),
-            stage_cores=stages,
+            stage_cores=cpu_by_stage(rates),
             service_cores=services,
             memory_mb={service: size / 1e6 for service, size in by("service", "memory_bytes").items()},
             processes=processes,
@@ -94,10 +97,27 @@ class Pulse(NamedTuple):
         )
 
 
+def cpu_by_stage(totals: Totals) -> dict[str, float]:
+    stages = dict(totals.by_label("playmesh_stage_cpu_seconds_total", "stage"))
+    return stages | {"other": max(totals.get("playmesh_cpu_seconds_total") - sum(stages.values()), 0)}
+
+
+def throughput(totals: Totals, games: int) -> dict[str, float]:
+    """Over a run's whole life."""
+    seconds = totals.get("playmesh_run_seconds_total") or math.inf
+    rows, calls = (totals.get(f"playmesh_inference_batch_size_{part}") for part in ("sum", "count"))
+    return {
+        "games_per_minute": 60 * games / seconds,
+        "evaluations_per_second": rows / seconds,
+        "mean_batch": rows / max(calls, 1),
+        "trained_positions_per_second": totals.get("playmesh_trainer_positions_total") / seconds,
+    }
+
+
 def _learning(totals: Totals) -> dict[str, float]:
     figures = {
         f"{prefix}{head}_loss": loss
-        for split, prefix in (("training", ""), ("validation", "held_out_"))
+        for split, prefix in (("training", ""), ("validation", "validation_"))
         for head, loss in totals.by_label("playmesh_trainer_loss", "head", split=split).items()
     }
     entropy = totals.by_label("playmesh_trainer_policy_entropy", "split")
@@ -127,28 +147,28 @@ def bottleneck(pulse: Pulse) -> Bottleneck:
 
     if missing := [service for service in ("inference", "selfplay") if not pulse.processes.get(service)]:
         return Bottleneck("down", f"No games are played, since {missing[0]} is not running.")
-    if pulse.held > HELD:
+    if pulse.selfplay_wait_share > HELD:
         return Bottleneck(
             "trainer",
-            f"Self-play waits for the trainer {pulse.held:.0%} of the time: "
+            f"Self-play waits for the trainer {pulse.selfplay_wait_share:.0%} of the time: "
             "give the trainer a GPU or more cores, or lower trainer.replay_ratio.",
         )
     if not pulse.evaluations_per_second:
         return Bottleneck(
             "stalled", "No position is being evaluated: the mesh is starting, or its logs say why."
         )
-    if pulse.cpu_busy > BUSY:
+    if pulse.cpu_utilization > BUSY:
         stage = max(pulse.stage_cores, key=pulse.stage_cores.__getitem__)
         share = pulse.stage_cores[stage] / sum(pulse.stage_cores.values())
         return Bottleneck(
             "cores",
-            f"The cores are {pulse.cpu_busy:.0%} busy, and the largest part, {share:.0%}, "
+            f"The cores are {pulse.cpu_utilization:.0%} busy, and the largest part, {share:.0%}, "
             f"is {STAGE_NAMES.get(stage, stage)}.",
         )
-    if pulse.model_busy > BUSY:
+    if pulse.model_utilization > BUSY:
         return Bottleneck(
             "model",
-            f"The model is computing {pulse.model_busy:.0%} of the time: "
+            f"The model is computing {pulse.model_utilization:.0%} of the time: "
             "only a quicker device, a smaller network or a lower precision will help.",
         )
     if per_process("inference", less=pulse.stage_cores.get("model", 0)) > BUSY:

@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from playmesh.errors import PlaymeshError
 from playmesh.runtime import ports
-from playmesh.runtime.metrics import Totals
+from playmesh.runtime.snapshots import Totals
 
 log = logging.getLogger(__name__)
 

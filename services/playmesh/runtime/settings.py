@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from playmesh.search.search import Plan
 
 MAX_SIMULATIONS = 100_000
+USUAL_SIMULATIONS = 512  # for a person or a caller that names no budget
+LISTENERS = ("inference", "agent", "exporter")  # the services that have an address
 BLOB_NETWORKS = ("blob-towers", "blob-towers-large")
 NETWORKS = ("mlp", "mlp-large", "resnet", "resnet-large", *BLOB_NETWORKS, "blobnet-small", "blobnet")
 
@@ -86,7 +88,7 @@ class SearchSettings(Section):
     candidates: Integer = Field(ge=0, le=4096)
     exploration: Number = Field(default=1.5, gt=0, le=100)
     value_weight: Number = Field(default=20.0, gt=0, le=1000)
-    root: Literal["puct", "gumbel"] = "puct"
+    root_selection: Literal["puct", "gumbel"] = "puct"
     proofs: bool = True
     schedule: list[tuple[Annotated[Integer, Field(ge=0)], Simulations]] = Field(default=[], max_length=100)
 
@@ -101,7 +103,7 @@ class SearchSettings(Section):
         reached = [simulations for games, simulations in self.schedule if games <= games_played]
         simulations = reached[-1] if reached else self.simulations
         plan = Plan(self.worlds, simulations, self.candidates, self.exploration, self.value_weight)
-        return plan._replace(gumbel=self.root == "gumbel", proofs=self.proofs)
+        return plan._replace(gumbel=self.root_selection == "gumbel", proofs=self.proofs)
 
 
 class SelfplaySettings(Section):
@@ -117,7 +119,7 @@ class InferenceSettings(Section):
     address: Address = "127.0.0.1:8001"
     device: Device = "auto"
     processes: Count = "auto"
-    workers: Count = "auto"
+    threads: Count = "auto"
     max_batch: Annotated[Integer, Field(ge=1, le=65_536)] | Auto = "auto"
     max_wait_ms: Number = Field(default=0.0, ge=0, le=1000)
     queue_mb: Number = Field(default=256.0, gt=0, le=65_536)
@@ -170,7 +172,6 @@ class LogSettings(Section):
 
 class AgentSettings(Section):
     address: Address = "127.0.0.1:8003"
-    simulations: Integer = Field(default=512, ge=0, le=MAX_SIMULATIONS)
     leaves: Integer = Field(default=16, ge=1, le=128)
     max_simulations: Simulations = 16_384
     max_seconds: Number = Field(default=10.0, gt=0, le=3600)

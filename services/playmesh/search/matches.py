@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from playmesh.games.base import CHANCE, OVER, Array, Game, States, Strategy, margins, sample
 from playmesh.search.evaluator import Evaluator
-from playmesh.search.search import Plan, Search
+from playmesh.search.search import BARE, Plan, Search
 
 # Chooses an action for the mover of each state.
 Player = Callable[[States], Awaitable[Array]]
@@ -28,7 +28,7 @@ def network_player(game: Game, evaluator: Evaluator, plan: Plan, rng: Generator)
     """Always takes the action that the search likes best."""
     search = Search(game, evaluator, rng)
     if not plan.simulations:
-        plan = Plan(worlds=1, simulations=0)
+        plan = BARE
 
     async def choose(states: States) -> Array:
         best: Array = (await search.run(states, plan)).policy.argmax(axis=1)

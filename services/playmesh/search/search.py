@@ -21,7 +21,7 @@ NODES_AT_ONCE, EDGES_AT_ONCE = 200_000, 8_000_000  # about 60 MB each
 
 
 class Plan(NamedTuple):
-    """How to search. The settings of the same names say more."""
+    """How to search. docs/settings.md says more of most fields."""
 
     worlds: int
     simulations: int  # per world; 0 is the bare network
@@ -38,6 +38,9 @@ class Plan(NamedTuple):
         """How many to search together, so that memory stays bounded."""
         nodes = min(NODES_AT_ONCE, EDGES_AT_ONCE // game.shape.actions)
         return max(1, nodes // (self.worlds * (self.simulations + 1) + 16 * self.candidates))
+
+
+BARE = Plan(worlds=1, simulations=0)
 
 
 class Decisions(NamedTuple):

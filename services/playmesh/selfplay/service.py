@@ -13,8 +13,8 @@ from playmesh.games.base import Game
 from playmesh.games.records import Records
 from playmesh.runtime import disk, lifetime, memory, placement
 from playmesh.runtime.config import Config
-from playmesh.runtime.evaluators import RemoteEvaluator
 from playmesh.runtime.metrics import Meters
+from playmesh.runtime.remote import RemoteEvaluator
 from playmesh.search.cache import Cache
 from playmesh.search.evaluator import Evaluator
 from playmesh.search.search import Cost, Plan

@@ -9,11 +9,10 @@ MAX_POINTS = 400  # then neighbours are merged, and each point covers twice as l
 
 
 class Point(BaseModel):
-    """A stretch of the run. The first three fields are as they were at its end."""
+    """A stretch of the run. The first two fields are as they were at its end."""
 
     time: float
     seconds: float  # for which the run had been up
-    games: int
     span: float  # in seconds
     means: dict[str, float]
 

@@ -15,7 +15,6 @@ from playmesh.errors import InputError
 from playmesh.games.base import Game, States
 from playmesh.games.positions import read_position
 from playmesh.runtime.config import Config
-from playmesh.runtime.evaluators import LocalEvaluator
 from playmesh.search.advice import Adviser
 from playmesh.text import encoding_of
 from playmesh.tools import versions
@@ -75,7 +74,7 @@ async def _answer(
 
 def main(config: Config, version: str, simulations: int, seed: int) -> None:
     game = config.game()
-    evaluator = LocalEvaluator.load(game, config.run, versions.resolve(config.run, game.name, version))
+    evaluator = versions.load(game, config.run, version)
     adviser = Adviser(game, evaluator, np.random.default_rng(seed))
     numbers = itertools.count(1)
     for lines in batches_of_lines(sys.stdin.fileno()):

@@ -13,10 +13,9 @@ from playmesh.errors import InputError, unknown
 from playmesh.games import opponents, solved
 from playmesh.games.base import Array, Game
 from playmesh.runtime.config import Config
-from playmesh.runtime.evaluators import LocalEvaluator
 from playmesh.search import matches
 from playmesh.search.advice import plan_for
-from playmesh.search.search import Plan
+from playmesh.search.search import BARE
 from playmesh.store.run import RunDirectory
 from playmesh.tools import versions
 from playmesh.tools.table import Table
@@ -43,8 +42,7 @@ def _opponent(config: Config, game: Game, request: Request, rng: np.random.Gener
             raise InputError(f"--opponent-run goes with a version as the opponent, not with {name}")
         return matches.fixed_player(opponents.find(game, name), rng)
     run = RunDirectory(request.opponent_run) if request.opponent_run else config.run
-    evaluator = LocalEvaluator.load(game, run, versions.resolve(run, game.name, name))
-    return matches.network_player(game, evaluator, Plan(1, 0), rng)
+    return matches.network_player(game, versions.load(game, run, name), BARE, rng)
 
 
 def main(config: Config, request: Request, as_json: bool) -> None:
@@ -54,9 +52,9 @@ def main(config: Config, request: Request, as_json: bool) -> None:
         game, request.games, deal_rng, lambda count: request.table.contests(game, count, deal_rng)
     )
     opponent = _opponent(config, game, request, opponent_rng)
-    version = versions.resolve(config.run, game.name, request.version)
-    plan = plan_for(game, request.simulations)
-    player = matches.network_player(game, LocalEvaluator.load(game, config.run, version), plan, player_rng)
+    evaluator = versions.load(game, config.run, request.version)
+    version, plan = evaluator.version, plan_for(game, request.simulations)
+    player = matches.network_player(game, evaluator, plan, player_rng)
     players = int(game.status(starts[:1, 0].copy()).players[0])
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
@@ -87,8 +85,8 @@ def on_positions(
             positions = solved.parse(game, file.read(solved.MAX_BYTES + 1), path)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    version, rng = versions.resolve(config.run, game.name, version_name), np.random.default_rng(seed)
-    evaluator = LocalEvaluator.load(game, config.run, version)
+    evaluator = versions.load(game, config.run, version_name)
+    version, rng = evaluator.version, np.random.default_rng(seed)
     player = matches.network_player(game, evaluator, plan_for(game, simulations, leaves=1), rng)
 
     async def choose() -> Array:

@@ -4,15 +4,13 @@ from pathlib import Path
 
 from playmesh.errors import InputError
 from playmesh.runtime.config import Config
-from playmesh.runtime.evaluators import LocalEvaluator
 from playmesh.store.models import ModelRepository
 from playmesh.tools import versions
 
 
 def main(config: Config, version_name: str, out: Path) -> None:
     game, target = config.game(), ModelRepository(out)
-    version = versions.resolve(config.run, game.name, version_name)
-    LocalEvaluator.load(game, config.run, version)  # refuses a damaged file
+    version = versions.load(game, config.run, version_name).version  # refuses a damaged file
     if version in target.versions(game.name):
         raise InputError(
             f"{target.file(game.name, version).parent} already exists; remove it or give another --out"

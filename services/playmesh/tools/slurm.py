@@ -12,7 +12,9 @@ from pathlib import Path
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.runtime import config, sources
 from playmesh.runtime.config import Config, Options
+from playmesh.runtime.settings import LISTENERS
 from playmesh.store import files
+from playmesh.tools.out import check_replaceable
 
 HEADER = "#!/bin/bash\n# Written by `playmesh slurm`."
 WARNING_SECONDS = 30  # Slurm may signal up to a minute sooner
@@ -80,7 +82,7 @@ def script(asked: Config, until_games: int, workers: int) -> str:
         *(re.sub("=(.*)", r'="\1"', option) for option in settings.options),
     ]
     # Jobs can share a node, so each takes free ports, unless the user has chosen some.
-    free = {f"{service}.address": "127.0.0.1:0" for service in ("inference", "agent", "exporter")}
+    free = {f"{service}.address": "127.0.0.1:0" for service in LISTENERS}
     assignments = sources.as_assignments(free | asked.given())
     options = Options(run.path.absolute(), None, Path(os.devnull), assignments)
     command = [sys.executable, "-P", "-m", "playmesh", "up"]
@@ -115,8 +117,7 @@ def main(options: Options, until_games: int, workers: int, out: Path | None, sub
             file=sys.stderr,
         )
     if out:
-        if out.exists() and not (out.is_file() and out.read_bytes().startswith(HEADER.encode())):
-            raise InputError(f"--out: {out} exists, and `playmesh slurm` did not write it; give another name")
+        check_replaceable(out, HEADER, "from playmesh slurm")
         files.write(out, text)
     if submit:
         _submit(text)

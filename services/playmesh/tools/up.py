@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable
 
 from playmesh.errors import PlaymeshError
-from playmesh.runtime import config, lifetime, memory, metrics, placement, ports, security
+from playmesh.runtime import config, lifetime, memory, placement, ports, security, snapshots
 from playmesh.runtime.config import Config, Options
 from playmesh.runtime.pulse import Pulse
+from playmesh.runtime.settings import LISTENERS
 from playmesh.store import damage
 from playmesh.store.files import Damaged
 from playmesh.store.run import WORKER, WORKER_PATIENCE_SECONDS, RunDirectory
@@ -58,7 +59,7 @@ def main(options: Options, duration: float | None, until_games: int | None, work
 def _processes(asked: Config, worker: bool) -> list[str]:
     """Refuses what cannot work, before anything is written."""
     settings = asked.settings
-    for service in () if worker else ("inference", "agent", "exporter"):
+    for service in () if worker else LISTENERS:
         address = getattr(settings, service).address
         if service != "exporter":
             security.check_exposure(f"{service}.address", address, settings.security)
@@ -79,7 +80,7 @@ def _stored_games(run: RunDirectory) -> int:
 def _watch(
     run: RunDirectory, supervisor: Supervisor, wanted: float, worker: bool, stopped: Callable[[], bool]
 ) -> None:
-    reader = metrics.SnapshotReader(run.metrics)
+    reader = snapshots.SnapshotReader(run.metrics)
     before = reader.read()
     began = counted = reported = time.monotonic()
     while not stopped():
@@ -96,12 +97,12 @@ def _watch(
                 raise PlaymeshError(
                     f"{run.path} has had no trainer for {WORKER_GIVES_UP_SECONDS // 60} minutes"
                 )
-            progress = _progress(_stored_games(run), metrics.rates(before, after))
+            progress = _progress(_stored_games(run), snapshots.rates(before, after))
             log.info("%s", progress if silence < WORKER_PATIENCE_SECONDS else "waiting for the run's trainer")
             before, reported = after, now
 
 
-def _progress(games: int, rates: metrics.Totals) -> str:
+def _progress(games: int, rates: snapshots.Totals) -> str:
     pulse, speed = Pulse.of(rates), rates.get("playmesh_selfplay_games_per_minute")
     if not speed and not pulse.evaluations_per_second:
         return "waiting for games (the very first start also compiles the game and the search)"

@@ -1,11 +1,17 @@
 """Picks one of a run's model versions by the name that a user gives."""
 
 from playmesh.errors import InputError
+from playmesh.games.base import Game
+from playmesh.runtime.evaluators import LocalEvaluator
 from playmesh.store import standings
 from playmesh.store.run import RunDirectory
 
 
-def resolve(run: RunDirectory, game: str, name: str) -> int:
+def load(game: Game, run: RunDirectory, name: str) -> LocalEvaluator:
+    return LocalEvaluator.load(game, run, _resolve(run, game.name, name))
+
+
+def _resolve(run: RunDirectory, game: str, name: str) -> int:
     """`name` is latest, best or a number."""
     versions = run.models.usable_versions(game)
     if not versions:

@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Generator
 
-from playmesh.runtime import metrics
+from playmesh.runtime import snapshots
 from playmesh.runtime.config import Config
 from playmesh.store import damage, merging, standings
 from playmesh.store.files import Damaged
@@ -19,7 +19,7 @@ def tidy(config: Config, window_positions: int) -> None:
     run.sweep()
     in_use = standings.read(run).versions_in_use()
     run.models.thin(settings.game.short_name, {*settings.store.keep_versions, *in_use})
-    metrics.fold(run.metrics)
+    snapshots.fold(run.metrics)
     if settings.store.max_gb:
         run.chunks.trim(settings.store.max_gb * 1e9, window_positions)
 

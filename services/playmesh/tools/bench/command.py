@@ -38,7 +38,7 @@ REFERENCE: dict[str, Any] = {
 def _workload(options: Options, folder: Path) -> Workload:
     asked = asked_for(options, folder / "none")
     placement.plan(asked.settings)
-    reference = REFERENCE if asked.settings.game.name == "blob" else {}
+    reference = REFERENCE if asked.settings.game.name == "blob" and not asked.run.has_begun() else {}
     values = asked.settings.flat() | {
         key: value for key, value in reference.items() if key not in asked.chosen
     }
@@ -90,7 +90,7 @@ def measure(workload: Workload, seconds: float) -> dict[str, Any]:
     others = _rivals(workload, plan.games, seconds)
     rates = [max(pulse.evaluations_per_second, 1e-9) for pulse in pulses]
     finished = sum(pulse.games_per_minute for pulse in pulses) / 60
-    busy = [pulse.gpu_busy for pulse in pulses if pulse.gpu_busy is not None]
+    busy = [pulse.gpu_utilization for pulse in pulses if pulse.gpu_utilization is not None]
     return {
         "kind": "bench",
         **{
@@ -112,7 +112,7 @@ def measure(workload: Workload, seconds: float) -> dict[str, Any]:
             stage: median(
                 1e6 * p.stage_cores.get(stage, 0) / rate for p, rate in zip(pulses, rates, strict=True)
             )
-            for stage in ("search", "encode", "model", "store", "transport")
+            for stage in ("search", "encode", "model", "store", "other")
         },
         "evaluations_per_second_of": {**others, "mesh": median(rates), "ceiling": median(ceilings)},
         "ceiling_arrangement": str(arrangement),

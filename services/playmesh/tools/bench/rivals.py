@@ -14,7 +14,8 @@ import numpy as np
 from playmesh.games.base import Array, Game
 from playmesh.runtime import config as configuration
 from playmesh.runtime.config import Config, Options
-from playmesh.runtime.evaluators import LocalEvaluator, RemoteEvaluator
+from playmesh.runtime.evaluators import LocalEvaluator
+from playmesh.runtime.remote import RemoteEvaluator
 from playmesh.search.evaluator import Evaluator, Prediction
 from playmesh.selfplay.cohort import Cohort
 

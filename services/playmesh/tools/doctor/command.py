@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from playmesh.errors import PlaymeshError
-from playmesh.runtime import config, gpus, machine, metrics, placement, ports
+from playmesh.runtime import config, gpus, machine, placement, ports, snapshots
 from playmesh.runtime.config import Config, Options
+from playmesh.runtime.settings import LISTENERS
 from playmesh.runtime.sources import TEXT_KEYS
 from playmesh.store import files
 from playmesh.tools.doctor import device_checks
@@ -25,7 +26,7 @@ def _placement(asked: Config) -> Finding:
     try:
         plan = placement.plan(asked.settings)
     except PlaymeshError as error:
-        return Finding("placement", "FAIL", str(error))
+        return Finding("placement", "fail", str(error))
     inference, (trainer,) = (
         [post.gpu.name if post.gpu else "cpu" for post in posts] for posts in (plan.inference, [plan.trainer])
     )
@@ -40,14 +41,14 @@ def _placement(asked: Config) -> Finding:
 
 
 def _ports(asked: Config) -> Iterator[Finding]:
-    live = metrics.SnapshotReader(asked.run.metrics).totals().by_label("playmesh_processes", "service")
-    for service in ("inference", "exporter", "agent"):
+    live = snapshots.SnapshotReader(asked.run.metrics).totals().by_label("playmesh_processes", "service")
+    for service in LISTENERS:
         address = getattr(asked.settings, service).address
         try:
             if not live.get(service):
                 ports.check_free(f"{service}.address", address)
         except PlaymeshError as error:
-            yield Finding("port", "FAIL", str(error))
+            yield Finding("port", "fail", str(error))
         else:
             state = "in use by this run" if live.get(service) else "free"
             yield Finding("port", "ok", f"{ports.split(address)[1]} for {service} is {state}")
@@ -57,11 +58,11 @@ def _disk(asked: Config) -> Finding:
     path = asked.run.path.absolute()
     folder = next(folder for folder in (path, *path.parents) if folder.exists())
     if not os.access(folder, os.W_OK | os.X_OK):
-        return Finding("disk", "FAIL", "the run directory cannot be written; give another --run-dir")
+        return Finding("disk", "fail", "the run directory cannot be written; give another --run-dir")
     free = shutil.disk_usage(folder).free
     text = f"{free / 1e9:.1f} GB free for the run"
     if free < LOW_DISK_BYTES:
-        return Finding("disk", "FAIL", f"only {text}; make room, set store.max_gb, or give another --run-dir")
+        return Finding("disk", "fail", f"only {text}; make room, set store.max_gb, or give another --run-dir")
     return Finding("disk", "ok", text)
 
 
@@ -100,11 +101,11 @@ def examine(options: Options) -> dict[str, Any]:
         findings += [_placement(asked), *_ports(asked), _disk(asked)]
     except PlaymeshError as error:
         findings.append(
-            Finding("settings", "FAIL", re.sub(r"'[^']*[./][^']*'|\S*/\S+", "<private>", str(error)))
+            Finding("settings", "fail", re.sub(r"'[^']*[./][^']*'|\S*/\S+", "<private>", str(error)))
         )
     chosen = {k: v for k, v in asked.settings.flat().items() if k in asked.chosen} if asked else {}
     return {
-        "machine": machine.describe(),
+        "hardware": machine.describe(),
         "software": software,
         "settings": {
             key: "<path>" if key in TEXT_KEYS and value else _without_secrets(str(value), asked)
@@ -122,11 +123,12 @@ def main(options: Options, as_json: bool) -> None:
     if as_json:
         print(json.dumps(report))
     else:
-        for part in ("machine", "software", "settings", "last_run"):
+        for part in ("hardware", "software", "settings", "last_run"):
             facts = ", ".join(f"{key}={value}" for key, value in (report[part] or {}).items())
             print(f"{part.replace('_', ' '):9} {facts or 'none'}")
         print()
         for finding in report["checks"]:
-            print("{status:4}  {check:12}  {text}".format_map(finding))
-    if failures := sum(finding["status"] == "FAIL" for finding in report["checks"]):
+            status = finding["status"].replace("fail", "FAIL")
+            print(f"{status:4}  {finding['check']:12}  {finding['text']}")
+    if failures := sum(finding["status"] == "fail" for finding in report["checks"]):
         raise PlaymeshError(f"{failures} check(s) failed")

@@ -21,9 +21,9 @@ def wheels(software: Mapping[str, str], survey: Survey) -> Finding:
     mend = "`pip uninstall -y onnxruntime onnxruntime-gpu`, then `pip install 'onnxruntime-gpu[cuda,cudnn]'`"
     if len(found) != 1:
         fault = "the CPU and GPU wheels overwrite each other" if found else "no wheel is installed"
-        return Finding("ONNX Runtime", "FAIL", f"{fault}; run {mend}")
+        return Finding("ONNX Runtime", "fail", f"{fault}; run {mend}")
     if survey.gpus and found != ["onnxruntime-gpu"]:
-        return Finding("ONNX Runtime", "FAIL", f"this wheel cannot use the GPU; run {mend}")
+        return Finding("ONNX Runtime", "fail", f"this wheel cannot use the GPU; run {mend}")
     return Finding("ONNX Runtime", "ok", f"{found[0]} {software[found[0]]}")
 
 
@@ -34,7 +34,7 @@ def _has_nvidia_card() -> bool:
 def driver(survey: Survey) -> Iterator[Finding]:
     on_wsl = "microsoft" in platform.release().lower()
     if on_wsl and "wsl2" not in platform.release().lower():
-        yield Finding("WSL", "FAIL", "this is WSL 1; in Windows, run `wsl --set-version <distribution> 2`")
+        yield Finding("WSL", "fail", "this is WSL 1; in Windows, run `wsl --set-version <distribution> 2`")
     elif on_wsl:
         remedy = "install NVIDIA's driver in Windows, never in Linux, and run `wsl --update`"
         yield (
@@ -42,18 +42,18 @@ def driver(survey: Survey) -> Iterator[Finding]:
         )
     if not survey.gpus:
         wanted = survey.broken or (not survey.driver and _has_nvidia_card())
-        yield Finding("driver", "FAIL" if wanted else "note", f"everything runs on the CPU: {survey.absence}")
+        yield Finding("driver", "fail" if wanted else "note", f"everything runs on the CPU: {survey.absence}")
         return
     yield Finding("driver", "ok", f"NVIDIA {survey.driver}")
     usable = any(not gpu.fault for gpu in survey.gpus)
     for gpu in survey.gpus:
         if gpu.fault:
-            yield Finding(gpu.name, "note" if usable else "FAIL", f"{gpu.model}: {gpu.fault}")
+            yield Finding(gpu.name, "note" if usable else "fail", f"{gpu.model}: {gpu.fault}")
     by_number = any(gpu.selector.isdecimal() for gpu in survey.gpus)
     if by_number and survey.unlike and os.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
         yield Finding(
             "GPU order",
-            "FAIL",
+            "fail",
             f"CUDA may number these unlike cards otherwise than nvidia-smi does; "
             f"set CUDA_DEVICE_ORDER=PCI_BUS_ID, or put UUIDs in {gpus.VISIBLE}",
         )
@@ -101,7 +101,7 @@ def _attempt(check: str, gpu: Gpu | None, find_fault: Callable[[], str | None], 
             fault = process.call(find_fault)
     except (PlaymeshError, ImportError, AttributeError) as error:  # clashing wheels break at import
         fault = f"{error}; reinstall playmesh in a fresh environment"
-    return Finding(check, "FAIL" if fault else "ok", fault or success)
+    return Finding(check, "fail" if fault else "ok", fault or success)
 
 
 def computations(survey: Survey) -> Iterator[Finding]:

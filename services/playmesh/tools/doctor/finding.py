@@ -1,9 +1,11 @@
+"""The result of one of doctor's checks."""
+
 from typing import Literal, NamedTuple
 
 
 class Finding(NamedTuple):
-    """What one check found. Anything but `ok` says what to do about it."""
+    """Anything but `ok` says what to do about it."""
 
     check: str
-    status: Literal["ok", "note", "FAIL"]
+    status: Literal["ok", "note", "fail"]
     text: str

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from playmesh.errors import PlaymeshError
-from playmesh.runtime import metrics, placement
+from playmesh.runtime import placement, snapshots
 from playmesh.runtime.config import Config, Options
 from playmesh.runtime.pulse import Pulse
 from playmesh.tools.measuring.workload import Workload
@@ -24,18 +24,18 @@ PLAYING = ("inference", "selfplay", "exporter")
 class Mesh:
     def __init__(self, run: Config, options: Options, services: Services, log: Path) -> None:
         self.run, self.options, self.plan = run, options, placement.plan(run.settings)
-        self._services, self._log, self._reader = services, log, metrics.SnapshotReader(run.run.metrics)
+        self._services, self._log, self._reader = services, log, snapshots.SnapshotReader(run.run.metrics)
 
     def _fresh_snapshots(self) -> dict[str, dict[str, Any]]:
         """Wait for every process to report again."""
         asked = time.time()
         while True:
             self._services.check()
-            snapshots = self._reader.read()
-            if len(snapshots) == len(self._services.children) and all(
-                snapshot["time"] > asked for snapshot in snapshots.values()
+            latest = self._reader.read()
+            if len(latest) == len(self._services.children) and all(
+                snapshot["time"] > asked for snapshot in latest.values()
             ):
-                return snapshots
+                return latest
             time.sleep(POLL_SECONDS)
 
     def warm_up(self, seconds: float = math.inf) -> bool:
@@ -43,7 +43,7 @@ class Mesh:
         wanted, deadline = self.plan.selfplay_processes * self.plan.games / 2, math.inf
         must_begin = time.monotonic() + START_SECONDS
         while time.monotonic() < deadline:
-            totals = metrics.add_up(self._fresh_snapshots().values())
+            totals = snapshots.add_up(self._fresh_snapshots().values())
             if totals.get("playmesh_selfplay_games_total") >= wanted:
                 return True
             if totals.get("playmesh_inference_batch_size_count"):
@@ -60,12 +60,14 @@ class Mesh:
         return sorted(device for device in devices if device != "cpu")
 
     def measure(self, seconds: float) -> Pulse:
-        before, end, gpu_busy = self._fresh_snapshots(), time.monotonic() + seconds - 0.5, []
+        before, end, gpu_utilization = self._fresh_snapshots(), time.monotonic() + seconds - 0.5, []
         while True:
-            pulse = Pulse.of(metrics.rates(before, self._fresh_snapshots()))
-            gpu_busy += [] if pulse.gpu_busy is None else [pulse.gpu_busy]
+            pulse = Pulse.of(snapshots.rates(before, self._fresh_snapshots()))
+            gpu_utilization += [] if pulse.gpu_utilization is None else [pulse.gpu_utilization]
             if time.monotonic() > end:
-                return pulse._replace(gpu_busy=sum(gpu_busy) / len(gpu_busy) if gpu_busy else None)
+                return pulse._replace(
+                    gpu_utilization=sum(gpu_utilization) / len(gpu_utilization) if gpu_utilization else None
+                )
 
     def pause(self) -> None:
         self._services.send(signal.SIGSTOP)

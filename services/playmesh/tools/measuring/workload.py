@@ -9,11 +9,12 @@ import numpy as np
 from playmesh.games.base import Game, States
 from playmesh.runtime import config, sources
 from playmesh.runtime.config import Config, Options
+from playmesh.runtime.settings import LISTENERS
 from playmesh.store.models import ModelRepository
 
 # A throw-away mesh takes no port, secret or weights of the user's, and does the same work throughout.
 PRIVATE = {
-    **{f"{service}.address": "127.0.0.1:0" for service in ("inference", "exporter", "agent")},
+    **{f"{service}.address": "127.0.0.1:0" for service in LISTENERS},
     **{f"security.{file}": "" for file in ("tls_cert", "tls_key", "token_file")},
     "trainer.init_from": "",
     "search.schedule": [],
@@ -39,9 +40,7 @@ class Workload(NamedTuple):
 
 def asked_for(options: Options, empty_folder: Path) -> Config:
     """The user's settings. A run lends its own only if it is named."""
-    return (
-        config.existing(options) if options.run_dir else config.load(options._replace(run_dir=empty_folder))
-    )
+    return config.load(options if options.run_dir else options._replace(run_dir=empty_folder))
 
 
 def fresh_model(game: Game, network_name: str, seed: int, folder: Path) -> bytes:

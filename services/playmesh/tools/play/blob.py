@@ -25,7 +25,7 @@ def _seat(seat: int) -> str:
     return "You" if seat == YOU else f"Seat {seat}"
 
 
-class Table:
+class Sitting:
     def __init__(self, game: Blob, adviser: Adviser, simulations: int) -> None:
         self._game, self._adviser, self._simulations = game, adviser, simulations
         self.console = Console(highlight=False, soft_wrap=True)
@@ -102,7 +102,7 @@ class Table:
 
 def play(game: Game, adviser: Adviser, rounds: States, simulations: int) -> None:
     assert isinstance(game, Blob)
-    table = Table(game, adviser, simulations)
+    table = Sitting(game, adviser, simulations)
     say, totals = table.console.print, np.zeros(rounds["players"][0], int)
     say(f"An exact bid scores 10 plus the bid.\n{HELP}")
     try:

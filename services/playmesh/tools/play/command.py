@@ -9,7 +9,6 @@ from numpy.random import Generator
 from playmesh.errors import InputError
 from playmesh.games.base import CHANCE, OVER, Game, States, sample
 from playmesh.runtime.config import Config
-from playmesh.runtime.evaluators import LocalEvaluator
 from playmesh.search.advice import Advice, Adviser
 from playmesh.tools import versions
 from playmesh.tools.play import blob
@@ -55,7 +54,7 @@ class Sitting:
                 word = typed.strip().lower()
                 if word in ("quit", "exit", "q"):
                     return None
-                if word in ("hint", "?"):
+                if word in ("hint", "h", "?"):
                     ranked = sorted(self._advise(state).policy.items(), key=lambda item: -item[1])[:3]
                     print("Hint: " + ", ".join(f"{name} {share:.0%}" for name, share in ranked))
                 else:
@@ -92,9 +91,9 @@ def main(config: Config, request: Request) -> None:
     seats = 1 if is_blob else game.status(rounds).players[0]  # in Blob, the deal decides who begins
     if request.seat >= seats:
         raise InputError(f"--seat must be at most {seats - 1} in this game")
-    version = versions.resolve(config.run, game.name, request.version)
-    adviser = Adviser(game, LocalEvaluator.load(game, config.run, version), rng)
-    print(f"You are seat {request.seat}, against version {version}.")
+    evaluator = versions.load(game, config.run, request.version)
+    adviser = Adviser(game, evaluator, rng)
+    print(f"You are seat {request.seat}, against version {evaluator.version}.")
     if is_blob:
         blob.play(game, adviser, rounds, request.simulations)
     else:

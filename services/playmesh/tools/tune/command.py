@@ -16,13 +16,14 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.inference.loader import CPU_BATCH
-from playmesh.runtime import config, lifetime, machine, placement
+from playmesh.runtime import config, lifetime, machine, memory, placement
 from playmesh.runtime.config import Config, Options
 from playmesh.runtime.pulse import Pulse, bottleneck
 from playmesh.store import files
 from playmesh.tools import slurm
 from playmesh.tools.measuring import mesh as meshes
 from playmesh.tools.measuring.workload import Workload, asked_for, fresh_model
+from playmesh.tools.out import check_replaceable
 from playmesh.tools.tune import model_alone, printing
 from playmesh.tools.tune.climb import Climb, Values
 
@@ -32,12 +33,11 @@ ROUNDS = 3
 # Shares of the time by which the search for settings must end, and then their comparison.
 SEARCH_END, COMPARISON_END = 0.55, 0.8
 MEMORY_MARGIN = 1.5
-WINDOW_BYTES_PER_POSITION = 250
 TUNED = (
     *(f"selfplay.{key}" for key in ("processes", "games")),
     *(
         f"inference.{key}"
-        for key in ("processes", "workers", "max_batch", "max_wait_ms", "padding", "cuda_graphs")
+        for key in ("processes", "threads", "max_batch", "max_wait_ms", "padding", "cuda_graphs")
     ),
 )
 
@@ -58,7 +58,7 @@ class Tuning:
         }
         self._gpus: list[str] = []  # that the defaults' inference uses
         self._longest_trial = 0.0
-        self.found: dict[str, Any] = {"skipped": []}
+        self.found: dict[str, Any] = {"skipped": [], "crossing": None}
 
     def _left(self, share: float) -> float:
         return self._began + share * self._seconds - time.monotonic()
@@ -112,7 +112,7 @@ class Tuning:
         plan, found, cores = self._plan, self.found, self._plan.pools[placement.ACTING].cores
         climb = Climb(self._trial, self._start)
         climb.rate({})
-        found["baseline"] = climb.rate({"selfplay.processes": 1, "inference.processes": 1})
+        found["single_process"] = climb.rate({"selfplay.processes": 1, "inference.processes": 1})
         found["selfplay_processes"] = climb.scale(cores, lambda count: {"selfplay.processes": count})
 
         def servers(count: int) -> Values:
@@ -132,7 +132,7 @@ class Tuning:
             climb.choose([{"inference.cuda_graphs": True}])
         else:
             workers = cores // climb.best["inference.processes"]
-            climb.choose([{"inference.workers": workers // 2}] * (workers > 1))
+            climb.choose([{"inference.threads": workers // 2}] * (workers > 1))
         found["trials"] = [{"settings": values, "rows_per_second": rate} for values, rate in climb.trials]
         return self.defaults | {key: value for key, value in climb.best.items() if value != self._start[key]}
 
@@ -180,12 +180,12 @@ class Tuning:
             pulse = mesh.measure(min(self._left(0.95), 20))
             cards, settings = mesh.gpus_in_use(), mesh.run.settings
         self.found["training"] = {**pulse._asdict(), "bottleneck": bottleneck(pulse)._asdict()}
-        memory = 1e6 * sum(pulse.memory_mb.values()) + settings.trainer.window * WINDOW_BYTES_PER_POSITION
+        size = 1e6 * sum(pulse.memory_mb.values()) + memory.window_bytes(settings, settings.game.create())
         rate = pulse.games_per_minute if warm else 0
         self.found["request"] = {
             "games": games,
             "cores": min(math.ceil(sum(pulse.service_cores.values()) / 0.8), machine.cores()),
-            "memory_gb": math.ceil(MEMORY_MARGIN * memory / 2**30),
+            "memory_gb": math.ceil(MEMORY_MARGIN * size / 2**30),
             "gpus": len(cards),
             "games_per_minute": round(rate, 1),
             "minutes": slurm.minutes_for(games, rate) if rate else None,
@@ -195,13 +195,6 @@ class Tuning:
 def _rate(pulse: Pulse) -> float:
     """The cache's answers count, or settings that miss it would look quicker."""
     return pulse.evaluations_per_second + pulse.cached_per_second
-
-
-def _check_replaceable(out: Path) -> None:
-    if not out.parent.is_dir():
-        raise InputError(f"--out: there is no folder {out.parent}")
-    if out.exists() and not (out.is_file() and out.read_bytes().startswith(HEADER.encode())):
-        raise InputError(f"--out: {out} exists, and tune did not write it; give another name")
 
 
 def _write(out: Path, asked: Config, tuned: Mapping[str, Any]) -> None:
@@ -214,7 +207,9 @@ def _write(out: Path, asked: Config, tuned: Mapping[str, Any]) -> None:
 def main(options: Options, out: Path, games: int, seconds: float, as_json: bool) -> None:
     began, console = time.monotonic(), Console(stderr=True, highlight=False, markup=False)
     lifetime.on_stop(lambda: sys.exit(1))  # by way of the clean-up below: the services may be paused
-    _check_replaceable(out)
+    if not out.parent.is_dir():
+        raise InputError(f"--out: there is no folder {out.parent}")
+    check_replaceable(out, HEADER, "from playmesh tune")
     columns = (BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     with (
         tempfile.TemporaryDirectory(prefix="playmesh-") as name,
@@ -230,7 +225,7 @@ def main(options: Options, out: Path, games: int, seconds: float, as_json: bool)
         asked = asked_for(options, folder / "none")
         settings = asked.settings
         placement.plan(settings)
-        if versions := asked.run.models.versions(settings.game.short_name):
+        if versions := asked.run.models.usable_versions(settings.game.short_name):
             model = asked.run.models.file(settings.game.short_name, versions[-1]).read_bytes()
         else:
             model = fresh_model(settings.game.create(), settings.network.name, settings.trainer.seed, folder)

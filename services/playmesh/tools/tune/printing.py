@@ -48,8 +48,10 @@ def show(result: Mapping[str, Any]) -> None:
     say(f"{result['verdict']}\n")
 
     say("The mesh, without training.")
-    if result["baseline"]:
-        say(f"Baseline, with one self-play process and one device: {result['baseline']:,.0f} evaluations/s.")
+    if result["single_process"]:
+        say(
+            f"With one self-play process and one device: {result['single_process']:,.0f} evaluations/s."
+        )
     scaling("self-play processes", "evaluations/s", result["selfplay_processes"])
     scaling("inference processes", "evaluations/s", result["inference_processes"])
     table(

@@ -63,7 +63,7 @@ def learning(runs: Sequence[Facts]) -> list[Chart]:
                 f"How far the network is from {target}. It can rise as play gets sharper. "
                 "Held-out games should stay close to training.",
                 unit,
-                {f"{head}_loss": "training", f"held_out_{head}_loss": "held-out games"},
+                {f"{head}_loss": "training", f"validation_{head}_loss": "held-out games"},
             )
             for head, target, unit in (
                 ("policy", "the moves that the search prefers", "nats"),
@@ -144,7 +144,7 @@ def speed(runs: Sequence[Facts]) -> list[Chart]:
             "Utilisation",
             "How busy the machine is. If nothing is near 100%, the run could go faster.",
             "share of the time",
-            {"cpu_busy": "cores", "model_busy": "the model", "gpu_busy": "GPU"},
+            {"cpu_utilization": "cores", "model_utilization": "the model", "gpu_utilization": "GPU"},
         ),
         charts[2],
     ]

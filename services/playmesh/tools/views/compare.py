@@ -11,10 +11,9 @@ import rich.table
 from rich.console import Console
 
 from playmesh.errors import InputError
-from playmesh.runtime.evaluators import LocalEvaluator
 from playmesh.runtime.pulse import STAGE_NAMES
 from playmesh.search import matches
-from playmesh.search.search import Plan
+from playmesh.search.search import BARE
 from playmesh.tools import versions
 from playmesh.tools.views import charts, page
 from playmesh.tools.views.facts import FIGURE_NAMES, Facts, shown
@@ -31,8 +30,7 @@ def _head_to_head(first: Facts, other: Facts, games: int, seed: int) -> dict[str
         run, name = facts.config.run, facts.config.settings.game.short_name
         if name != game.name:
             raise InputError("they play different games")
-        evaluator = LocalEvaluator.load(game, run, versions.resolve(run, name, "latest"))
-        return matches.network_player(game, evaluator, Plan(1, 0), rng)
+        return matches.network_player(game, versions.load(game, run, "latest"), BARE, rng)
 
     try:
         challenger, holder = player(other), player(first)

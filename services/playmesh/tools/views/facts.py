@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from playmesh.runtime import config, metrics
+from playmesh.runtime import config, snapshots
 from playmesh.runtime.config import Config
-from playmesh.runtime.pulse import quantile
+from playmesh.runtime.pulse import cpu_by_stage, quantile, throughput
 from playmesh.store import files, history, standings
 from playmesh.store.history import History
 from playmesh.store.standings import Trial
@@ -17,7 +17,7 @@ from playmesh.store.standings import Trial
 class Facts(NamedTuple):
     name: str
     config: Config
-    totals: metrics.Totals
+    totals: snapshots.Totals
     history: History
     trials: list[Trial]
     games: int
@@ -30,7 +30,7 @@ class Facts(NamedTuple):
         return cls(
             run.name,
             own,
-            metrics.SnapshotReader(run.metrics).totals(),
+            snapshots.SnapshotReader(run.metrics).totals(),
             history.read(run),
             standings.read(run).trials,
             run.chunks.listing().games,
@@ -57,26 +57,18 @@ class Facts(NamedTuple):
 
     def stage_microseconds(self) -> dict[str, float]:
         """CPU time for each evaluation, largest first."""
-        stages = self.totals.by_label("playmesh_stage_seconds_total", "stage")
-        stages["transport"] = max(self.totals.get("playmesh_cpu_seconds_total") - sum(stages.values()), 0)
+        stages = cpu_by_stage(self.totals)
         rows = self.totals.get("playmesh_inference_batch_size_sum")
         return {s: 1e6 * stages[s] / rows for s in sorted(stages, key=lambda s: -stages[s])} if rows else {}
 
     def figures(self) -> dict[str, float | None]:
         """Over the whole run."""
-
-        def ratio(part: float, whole: float) -> float | None:
-            return part / whole if whole else None
-
-        rows, calls = (self.totals.get(f"playmesh_inference_batch_size_{part}") for part in ("sum", "count"))
         p99 = quantile(self.totals.by_label("playmesh_inference_request_seconds_bucket", "le"), 0.99)
         return {
-            "minutes": self.seconds / 60,
+            "seconds": self.seconds,
             "games": self.games,
-            "games_per_minute": ratio(60 * self.games, self.seconds),
-            "evaluations_per_second": ratio(rows, self.seconds),
-            "mean_batch": ratio(rows, calls),
-            "p99_ms": 1000 * p99 or None,
+            **throughput(self.totals, self.games),
+            "request_p99_ms": 1000 * p99 or None,
             "rating": self.trials[-1].rating if self.trials else None,
             "rating_ci95": self.trials[-1].rating_ci95 if self.trials else None,
             "peak_memory_mb": self.history.peak_memory_mb.get("all"),
@@ -84,12 +76,12 @@ class Facts(NamedTuple):
 
 
 FIGURE_NAMES = {
-    "minutes": "minutes of running",
+    "seconds": "seconds of running",
     "games": "games",
     "games_per_minute": "games a minute",
     "evaluations_per_second": "evaluations a second",
     "mean_batch": "rows in a mean batch",
-    "p99_ms": "ms p99 latency",
+    "request_p99_ms": "ms p99 latency",
     "rating": "Elo above random play",
     "peak_memory_mb": "MB peak memory",
 }

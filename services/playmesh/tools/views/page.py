@@ -14,8 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from playmesh.errors import InputError
 from playmesh.store import files
+from playmesh.tools import out as outs
 
 MARK = '<meta name="generator" content="playmesh">'
 STYLE: dict[Any, Any] = {
@@ -138,11 +138,7 @@ def bars(title: str, caption: str, unit: str, groups: Mapping[str, Mapping[str, 
 
 
 def check_replaceable(out: Path) -> None:
-    replaceable = out.is_file() and not out.is_symlink()
-    if out.exists() and not (
-        replaceable and (not out.stat().st_size or MARK.encode() in out.read_bytes()[:500])
-    ):
-        raise InputError(f"--out: {out} exists, and is not a playmesh report; give another name")
+    outs.check_replaceable(out, MARK, "a playmesh report")
 
 
 def write(

@@ -12,7 +12,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from playmesh.runtime import metrics
+from playmesh.runtime import snapshots
 from playmesh.runtime.config import Config
 from playmesh.runtime.pulse import Pulse, bottleneck
 from playmesh.store import standings
@@ -24,16 +24,17 @@ Snapshots = dict[str, dict[str, Any]]
 
 
 def status(config: Config, before: Snapshots, after: Snapshots) -> dict[str, Any]:
-    run, totals, trials = config.run, metrics.add_up(after.values()), standings.read(config.run).trials
-    running = any(map(metrics.is_live, after.values()))
-    pulse = Pulse.of(metrics.rates(before, after))
+    run, totals, trials = config.run, snapshots.add_up(after.values()), standings.read(config.run).trials
+    running = any(map(snapshots.is_live, after.values()))
+    pulse = Pulse.of(snapshots.rates(before, after))
     return {
         "run": run.name,
         "game": config.settings.game.short_name,
         "running": running,
         "seconds": totals.get("playmesh_run_seconds_total"),
         "games": run.chunks.listing().games,
-        "version": max(run.models.versions(config.settings.game.short_name), default=None),
+        "latest_version": max(run.models.usable_versions(config.settings.game.short_name), default=None),
+        "served_version": int(totals.get("playmesh_model_version")) or None,
         "strength": trials[-1].model_dump() if trials else None,
         "disk_free_gb": shutil.disk_usage(run.path).free / 1e9,
         "bottleneck": bottleneck(pulse)._asdict() if running else None,
@@ -72,20 +73,24 @@ def _strength(trial: dict[str, Any] | None) -> dict[str, str]:
 
 
 def _while_running(now: dict[str, Any]) -> dict[str, str]:
-    gpu = "" if now["gpu_busy"] is None else f", GPU {now['gpu_busy']:.0%}"
+    gpu = "" if now["gpu_utilization"] is None else f", GPU {now['gpu_utilization']:.0%}"
     where = ", ".join(f"{service} on {'+'.join(on)}" for service, on in now["devices"].items() if on)
-    ratio = now["trained_per_second"] / now["fresh_per_second"] if now["fresh_per_second"] else 0
+    ratio = (
+        now["trained_positions_per_second"] / now["fresh_positions_per_second"]
+        if now["fresh_positions_per_second"]
+        else 0
+    )
     return {
         "speed": "{games_per_minute:,.0f} games/min, {evaluations_per_second:,.0f} evaluations/s".format_map(
             now
         ),
         "mean batch": f"{now['mean_batch']:.0f} rows",
-        "latency": "p99 {p99_ms:.1f} ms; mean {request_ms:.1f}, of which queue {queue_ms:.1f}; "
+        "latency": "p99 {request_p99_ms:.1f} ms; mean {request_ms:.1f}, of which queue {queue_ms:.1f}; "
         "a model call {compute_ms:.1f}".format_map(now),
-        "busy": f"cores {now['cpu_busy']:.0%}, model {now['model_busy']:.0%}{gpu} ({where})",
+        "busy": f"cores {now['cpu_utilization']:.0%}, model {now['model_utilization']:.0%}{gpu} ({where})",
         "cores by stage": _listed({k: v for k, v in now["stage_cores"].items() if v >= 0.005}, ".2f"),
-        "training": f"{now['trained_per_second']:,.0f} positions/s, {ratio:.1f} for each fresh one; "
-        f"the served model is {now['model_age_seconds']:.0f} s old",
+        "training": f"{now['trained_positions_per_second']:,.0f} positions/s, "
+        f"{ratio:.1f} for each fresh one; the served model is {now['model_age_seconds']:.0f} s old",
         "losses": ", ".join(
             f"{name.replace('_', ' ')} {value:.3f}" for name, value in now["learning"].items()
         ),
@@ -99,7 +104,7 @@ def view(now: dict[str, Any]) -> Group:
     title = (
         f"{now['run']}: "
         f"{now['games']:,} games of {now['game']} in {minutes // 60}:{minutes % 60:02}:{seconds:02}, "
-        f"version {now['version'] or 'none'}"
+        f"version {now['served_version'] or now['latest_version'] or 'none'}"
     )
     lines = _strength(now["strength"]) | (_while_running(now) if now["running"] else {})
     lines |= {
@@ -117,7 +122,7 @@ def view(now: dict[str, Any]) -> Group:
 
 
 def main(config: Config, as_json: bool) -> None:
-    reader, console = metrics.SnapshotReader(config.run.metrics), Console()
+    reader, console = snapshots.SnapshotReader(config.run.metrics), Console()
     readings = deque([reader.read()], maxlen=WINDOW_SECONDS + 1)
 
     def look(seconds: float) -> dict[str, Any]:
@@ -125,7 +130,7 @@ def main(config: Config, as_json: bool) -> None:
         readings.append(reader.read())
         return status(config, readings[0], readings[-1])
 
-    first = look(FIRST_SECONDS * any(map(metrics.is_live, readings[0].values())))
+    first = look(FIRST_SECONDS * any(map(snapshots.is_live, readings[0].values())))
     if as_json:
         print(json.dumps(first))
     elif not console.is_terminal:
