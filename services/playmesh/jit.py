@@ -39,7 +39,10 @@ def kernel(function: Function) -> Function:
     default = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent)
     try:
-        return cast(Function, numba.njit(cache=bool(numba.config.CACHE_DIR), error_model="numpy")(function))
+        return cast(
+            Function,
+            numba.njit(cache=bool(numba.config.CACHE_DIR), error_model="numpy", forceinline=True)(function),
+        )
     finally:
         numba.config.CACHE_DIR = default
 

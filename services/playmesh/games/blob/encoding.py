@@ -7,7 +7,7 @@ Each part is a record of one-byte features, scaled so that ONE stands for a full
 and places in a hand stay 0.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from playmesh.games.blob.rules import (
     playable,
     seat_after,
     suit_cards,
-    would_win,
+    winning_cards,
 )
 from playmesh.jit import count_bits, kernel
 
@@ -47,6 +47,19 @@ CARD = _record("present trump rank higher lower likely_top suit_length playable 
 OPEN_CARD = _record(
     "present trump unseen_higher higher top bottom overtakers suit_length ruffers playable wins"
 )
+
+
+class _Outlook(NamedTuple):
+    """Sets of cards, from one seat. Worked out beforehand: after a write, the state would be read again."""
+
+    own: int
+    trumps: int
+    unseen: int
+    rivals: int  # in the other hands
+    lowest: int  # each other hand's lowest of each suit
+    playable: int
+    winners: int  # of those, the ones that would take the lead
+    ruffers: int  # not a set: the other seats' `_ruffs`
 
 
 def layout(seats: int, cards: int) -> np.dtype[Any]:
@@ -160,7 +173,7 @@ def _own_card(out: Any, state: State, card: int, unseen: int, share: float) -> N
     out.suit_length = 2 * STEP * count_bits(hand(state, state.mover) & suit)
     out.playable = ONE * allowed
     out.follows = ONE * (state.in_trick > 0 and card & 3 == state.led)
-    out.wins = ONE * (state.in_trick > 0 and allowed and would_win(state, card))
+    out.wins = ONE * (state.in_trick > 0 and allowed and winning_cards(state) >> card & 1)
     out.voids = 2 * STEP * voids
 
 
@@ -168,21 +181,34 @@ def _own_card(out: Any, state: State, card: int, unseen: int, share: float) -> N
 def _encode_deal(states: States, public: Array, seats: Array, cards: Array) -> None:
     for index in range(len(states)):
         state = states[index]
-        live = ruffers = 0
+        live = ruffers = lowest = 0
         for seat in range(state.players):
-            live |= hand(state, seat)
+            held = hand(state, seat)
+            live |= held
             ruffers += _ruffs(state, seat)
+            for suit in range(4):
+                lowest |= held & suit_cards(suit) & -(held & suit_cards(suit))
+        winners = winning_cards(state)
         for place in range(state.players):
             seats[index, place] = public[index, place]
             seat = seat_after(state, state.mover, place)
-            held = hand(state, seat)
-            rivals, threats = live & ~held, ruffers - _ruffs(state, seat)
+            held, trump = hand(state, seat), state.trump
             to_play = state.in_trick > 0 and place + state.in_trick < state.players
             allowed = playable(state, seat) if to_play else 0
+            outlook = _Outlook(
+                own=held,
+                trumps=suit_cards(trump),
+                unseen=ALL_CARDS & ~(state.gone | held),
+                rivals=live & ~held,
+                lowest=lowest & ~held,
+                playable=allowed,
+                winners=winners & allowed,
+                ruffers=ruffers - _ruffs(state, seat),
+            )
             for slot in range(count_bits(held)):
-                card = first_card(held, state.trump)
+                card = first_card(held, trump)
                 held ^= 1 << card
-                _open_card(cards[index, place, slot], state, seat, card, rivals, threats, allowed)
+                _open_card(cards[index, place, slot], card, outlook)
 
 
 @kernel
@@ -196,22 +222,17 @@ def _ruffs(state: State, seat: int) -> int:
 
 
 @kernel
-def _open_card(out: Any, state: State, seat: int, card: int, rivals: int, threats: int, allowed: int) -> None:
+def _open_card(out: Any, card: int, outlook: _Outlook) -> None:
     suit = suit_cards(card & 3)
-    higher = count_bits((rivals & suit) >> card)
-    lower = count_bits(rivals & suit) - higher
-    overtakers = 0
-    for other in range(state.players):
-        following = state.dealt[other] & rivals & suit
-        overtakers += following & -following > 1 << card
+    higher = count_bits((outlook.rivals & suit) >> card)
     out.present = ONE
-    out.trump = ONE * (card & 3 == state.trump)
-    out.unseen_higher = 2 * count_bits((suit & ~(state.gone | hand(state, seat))) >> card)
+    out.trump = ONE * (outlook.trumps >> card & 1)
+    out.unseen_higher = 2 * count_bits((outlook.unseen & suit) >> card)
     out.higher = STEP * higher
-    out.overtakers = 3 * STEP * overtakers
+    out.overtakers = 3 * STEP * count_bits((outlook.lowest & suit) >> card)
     out.top = ONE * (higher == 0)
-    out.bottom = ONE * (lower == 0)
-    out.suit_length = 2 * STEP * count_bits(hand(state, seat) & suit)
-    out.ruffers = 3 * STEP * (threats >> 4 * (card & 3) & 15)
-    out.playable = ONE * (allowed >> card & 1)
-    out.wins = ONE * (allowed >> card & 1 and would_win(state, card))
+    out.bottom = ONE * (count_bits(outlook.rivals & suit) == higher)
+    out.suit_length = 2 * STEP * count_bits(outlook.own & suit)
+    out.ruffers = 3 * STEP * (outlook.ruffers >> 4 * (card & 3) & 15)
+    out.playable = ONE * (outlook.playable >> card & 1)
+    out.wins = ONE * (outlook.winners >> card & 1)

@@ -16,7 +16,7 @@ from playmesh.games.blob.rules import (
     place_bid,
     play_card,
     playable,
-    would_win,
+    winning_cards,
 )
 from playmesh.jit import highest_bit, kernel
 
@@ -61,11 +61,7 @@ def _rule_card(state: State) -> int:
     short = state.tricks[state.mover] < state.bids[state.mover]
     if state.in_trick == 0:
         return _by_strength(allowed, state.trump, short)
-    winning, rest = 0, allowed
-    while rest:
-        card = highest_bit(rest)
-        rest ^= 1 << card
-        winning |= would_win(state, card) << card
+    winning = winning_cards(state) & allowed
     last = state.in_trick == state.players - 1
     if short and winning:
         ruffing = highest_bit(winning) & 3 != state.led

@@ -88,13 +88,12 @@ def playable(state: State, seat: int) -> int:
 
 
 @kernel
-def would_win(state: State, card: int) -> bool:
-    """Whether `card` would be the best of the current trick so far."""
+def winning_cards(state: State) -> int:
+    """The cards that would be the best of the current trick so far."""
     if state.in_trick == 0:
-        return True
-    if card & 3 == state.best & 3:
-        return bool(card > state.best)
-    return bool(card & 3 == state.trump)
+        return ALL_CARDS
+    suit = suit_cards(state.best & 3)
+    return suit & -(2 << int(state.best)) | suit_cards(state.trump) & ~suit
 
 
 @kernel
@@ -123,7 +122,7 @@ def play_card(state: State, card: int) -> None:
         state.led = card & 3
     elif card & 3 != state.led:
         state.voids[seat] |= 1 << state.led
-    if would_win(state, card):
+    if winning_cards(state) >> card & 1:
         state.best = card
         state.winner = seat
     state.gone |= 1 << card
