@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import math
 import socket
 import subprocess
@@ -6,10 +7,14 @@ import sys
 
 import numpy as np
 import pytest
+from google.protobuf.message import DecodeError
 from grpc import StatusCode
+from hypothesis import given
+from hypothesis import strategies as st
 
 from playmesh.store.models import ModelRepository
-from playmesh_client import AsyncClient, Client, RequestError
+from playmesh_client import AsyncClient, Client, RequestError, _raw
+from playmesh_client.v1.inference_pb2 import ModelInferRequest
 from support.meshes import ROOT
 from support.models import LOOKUP, serve
 
@@ -122,3 +127,32 @@ async def test_closing_the_client_fails_a_waiting_call_and_does_not_cancel_its_c
         await client.close()
         with pytest.raises(RequestError, match="closed"):
             await waiting
+
+
+@given(
+    st.lists(st.sampled_from([0, 1, 127, 128, 2**14, 2**21]), max_size=3),
+    st.integers(0, 99),
+    st.binary(max_size=3),
+)
+def test_contents_are_attached_and_detached_as_protobuf_would(sizes, place, noise):
+    def parsed(data, contents=()):
+        with contextlib.suppress(DecodeError):
+            message = ModelInferRequest.FromString(data)
+            message.raw_input_contents.extend(map(bytes, contents))
+            return message
+
+    request, contents = (
+        ModelInferRequest(model_name="m", id="x" * 200),
+        [bytes([n]) * s for n, s in enumerate(sizes)],
+    )
+    data = _raw.attach(request, contents)
+    request.raw_input_contents.extend(contents)
+    assert parsed(data) == request == parsed(*_raw.detach(data))
+    assert bool(_raw.detach(data)[1]) == (len(data) >= _raw.WORTHWHILE_BYTES)
+    for spoiled in (
+        data[:place] + noise + data[place + 1 :],
+        data[:206] + noise + data[207:],
+        data + noise,
+        data[:-1],
+    ):
+        assert parsed(spoiled) == parsed(*_raw.detach(spoiled))

@@ -144,11 +144,9 @@ class _Merger:
         if not (calls := [call for call in calls if not call.answer.done()]):
             return
         contents = [b"".join(parts) for parts in zip(*[call.contents for call in calls], strict=True)]
-        request = _tensors.request(
-            model, version, priority, layout, sum([call.rows for call in calls]), contents
-        )
+        request = _tensors.request(model, version, priority, layout, sum([call.rows for call in calls]), ())
         try:
-            outputs, answered_by = _tensors.unpack(await self._ask(request, priority, deadline))
+            outputs, answered_by = _tensors.unpack(await self._ask(request, contents, priority, deadline))
         except RequestError as error:
             if error.code != grpc.StatusCode.INVALID_ARGUMENT or len(calls) == 1:
                 _fail(calls, error)
@@ -164,10 +162,12 @@ class _Merger:
             if not answer.done():
                 answer.set_result(Result({name: array[start:end] for name, array in arrays}, answered_by))
 
-    async def _ask(self, request: ModelInferRequest, priority: int, deadline: float) -> ModelInferResponse:
+    async def _ask(
+        self, request: ModelInferRequest, contents: list[bytes], priority: int, deadline: float
+    ) -> ModelInferResponse:
         while True:
             try:
-                return await self._stream(request.model_name, priority).send(request, deadline)
+                return await self._stream(request.model_name, priority).send(request, contents, deadline)
             except RequestError as error:
                 # A run's server is up before its first model is.
                 if (

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 import grpc
 
+from playmesh_client import _raw
 from playmesh_client._connection import CLOSED, CONNECTION_LOST, RETRY_SECONDS, Metadata
 from playmesh_client._wire import INFERENCE_SERVICE, RequestError, error_from_text
 from playmesh_client.v1.inference_pb2 import ModelInferRequest, ModelInferResponse, ModelStreamInferResponse
 
 
 class _Call(NamedTuple):
-    request: ModelInferRequest
+    request: ModelInferRequest  # without its contents
+    contents: list[bytes]
     deadline: float
     answer: "asyncio.Future[ModelInferResponse]"
 
@@ -23,9 +25,8 @@ class Stream:
 
     def __init__(self, channel: grpc.aio.Channel, metadata: Metadata) -> None:
         self._metadata = metadata
-        self._open = channel.stream_stream(
+        self._open: Any = channel.stream_stream(
             f"/{INFERENCE_SERVICE}/ModelStreamInfer",
-            request_serializer=ModelInferRequest.SerializeToString,
             response_deserializer=ModelStreamInferResponse.FromString,
         )
         self._loop = asyncio.get_running_loop()
@@ -34,11 +35,13 @@ class Stream:
         self._more = asyncio.Event()
         self._task = asyncio.create_task(self._run())
 
-    def send(self, request: ModelInferRequest, deadline: float) -> "asyncio.Future[ModelInferResponse]":
+    def send(
+        self, request: ModelInferRequest, contents: list[bytes], deadline: float
+    ) -> "asyncio.Future[ModelInferResponse]":
         """The caller keeps the deadline, by cancelling the future. It is passed on to the server."""
         while self._unsent and self._unsent[0].answer.done():
             self._unsent.popleft()
-        call = _Call(request, deadline, self._loop.create_future())
+        call = _Call(request, contents, deadline, self._loop.create_future())
         self._unsent.append(call)
         self._more.set()
         return call.answer
@@ -79,7 +82,7 @@ class Stream:
                     left = min(call.deadline - time.monotonic(), 1e9)
                     call.request.parameters["timeout"].int64_param = max(int(left * 1e6), 1)
                     self._sent.append(call)
-                    await rpc.write(call.request)
+                    await rpc.write(_raw.attach(call.request, call.contents))
             self._more.clear()
             await self._more.wait()
 

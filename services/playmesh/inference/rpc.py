@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import grpc
@@ -13,8 +14,8 @@ from playmesh.inference.catalog import Catalog
 from playmesh.inference.meters import InferenceMeters
 from playmesh.inference.served import Served
 from playmesh.runtime import lifetime, server
-from playmesh_client import RequestError
-from playmesh_client._wire import LOW_PRIORITY
+from playmesh_client import RequestError, _raw
+from playmesh_client._wire import LOW_PRIORITY, MAX_MESSAGE_BYTES
 from playmesh_client.v1.inference_pb2 import ModelInferRequest, ModelInferResponse, ModelStreamInferResponse
 
 MAX_STREAMS = 256
@@ -85,9 +86,11 @@ class InferCalls:
     async def _enter(self, data: bytes, deadline: float) -> _Entry:
         request_id = ""
         try:
-            request = server.parse(ModelInferRequest, data)
+            # A message over the limit stays whole, to be refused.
+            rest, contents = _raw.detach(data) if len(data) <= MAX_MESSAGE_BYTES else (data, [])
+            request = server.parse(ModelInferRequest, rest)
             request_id = request.id[:MAX_ID_LENGTH]
-            admitted = await self._admit(request, deadline)
+            admitted = await self._admit(request, deadline, contents)
         except RequestError as error:
             # A fresh error, since this one's traceback holds the whole message.
             return _Entry(request_id, RequestError(error.code, error.message), JOB_OVERHEAD_BYTES)
@@ -112,7 +115,10 @@ class InferCalls:
             window.bytes -= entry.bytes
             window.shrunk.set()
 
-    async def _admit(self, request: ModelInferRequest, deadline: float) -> _Admitted:
+    async def _admit(
+        self, request: ModelInferRequest, deadline: float, contents: Sequence[memoryview] = ()
+    ) -> _Admitted:
+        """`contents` stand for the request's own, if they were cut from it."""
         if len(request.id) > MAX_ID_LENGTH:
             raise tensors.invalid(f"the id is over the limit of {MAX_ID_LENGTH} characters")
         deadline = min(
@@ -120,7 +126,9 @@ class InferCalls:
         )
         served = await self._catalog.find(request.model_name, request.model_version)
         wanted = tensors.wanted_outputs(request, served)
-        job = Job(served, tensors.read_inputs(request, served), deadline)
+        job = Job(
+            served, tensors.read_inputs(request, contents or request.raw_input_contents, served), deadline
+        )
         if job.rows * served.output_row_bytes > MAX_ANSWER_BYTES:
             message = f"the answer to {job.rows} rows would be over the limit of {MAX_ANSWER_BYTES >> 20} MiB"
             raise RequestError(grpc.StatusCode.RESOURCE_EXHAUSTED, message)

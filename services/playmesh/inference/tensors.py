@@ -1,6 +1,7 @@
 """Between the wire's messages and arrays. Every request is checked here against its model."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -26,9 +27,11 @@ def invalid(message: str) -> RequestError:
     return RequestError(StatusCode.INVALID_ARGUMENT, message)
 
 
-def read_inputs(request: ModelInferRequest, served: Served) -> dict[str, NDArray[Any]]:
+def read_inputs(
+    request: ModelInferRequest, raw: Sequence[bytes | memoryview], served: Served
+) -> dict[str, NDArray[Any]]:
     """In the order of the model's inputs."""
-    specs, raw = served.model.inputs, request.raw_input_contents
+    specs = served.model.inputs
     given = {tensor.name: index for index, tensor in enumerate(request.inputs)}
     if len(request.inputs) != len(specs) or any(spec.name not in given for spec in specs):
         names = [tensor.name for tensor in request.inputs]
@@ -45,7 +48,7 @@ def read_inputs(request: ModelInferRequest, served: Served) -> dict[str, NDArray
 
 
 def _read_tensor(
-    tensor: ModelInferRequest.InferInputTensor, raw: bytes | None, spec: TensorSpec
+    tensor: ModelInferRequest.InferInputTensor, raw: bytes | memoryview | None, spec: TensorSpec
 ) -> NDArray[Any]:
     datatype, shape = DATATYPES[spec.dtype], tensor.shape[:]
     if tensor.datatype != datatype:
@@ -68,7 +71,7 @@ def _read_tensor(
                 f"{elements * spec.dtype.itemsize} bytes, not {len(raw)}"
             )
         array = np.frombuffer(raw, np.uint8) != 0 if datatype == "BOOL" else np.frombuffer(raw, spec.dtype)
-        return array.reshape(shape)
+        return (array if array.flags.aligned else array.copy()).reshape(shape)
     if datatype not in _TYPED_FIELDS:
         raise invalid(f"input {spec.name}: {datatype} can only be sent in raw_input_contents")
     values = getattr(tensor.contents, field := _TYPED_FIELDS[datatype])
