@@ -37,7 +37,7 @@ def wait_for(mesh):
 def main(run_dir, files):
     own = config.as_stored(run_dir)
     game = own.game()
-    model = own.run.models.file(game.name, versions.resolve(own.run, game.name, "latest")).read_bytes()
+    model = own.run.models.file(game.name, versions.load(game, own.run, "latest").version).read_bytes()
     choices = (1, AgentSettings().leaves)
     with contextlib.ExitStack() as stack:
         workloads = (Workload(own.settings.flat() | {"agent.leaves": leaves}, model) for leaves in choices)

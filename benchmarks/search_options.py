@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 
 from playmesh.runtime import config
-from playmesh.runtime.evaluators import LocalEvaluator
 from playmesh.search import matches
 from playmesh.search.advice import plan_for
 from playmesh.tools import versions
@@ -45,7 +44,7 @@ def trained(folder, game, seconds, variant):
 
 def player(run, rng):
     game = run.game()
-    evaluator = LocalEvaluator.load(game, run.run, versions.resolve(run.run, game.name, "latest"))
+    evaluator = versions.load(game, run.run, "latest")
     return matches.network_player(game, evaluator, plan_for(game, SIMULATIONS, leaves=1), rng)
 
 

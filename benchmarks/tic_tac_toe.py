@@ -8,7 +8,6 @@ import numpy as np
 
 from playmesh.games.base import OVER
 from playmesh.runtime import config
-from playmesh.runtime.evaluators import LocalEvaluator
 from playmesh.search import matches
 from playmesh.search.search import Plan
 from playmesh.tools import versions
@@ -17,7 +16,7 @@ from playmesh.tools import versions
 async def main(path):
     own, rng = config.as_stored(path), np.random.default_rng(0)
     game = own.game()
-    evaluator = LocalEvaluator.load(game, own.run, versions.resolve(own.run, game.name, "latest"))
+    evaluator = versions.load(game, own.run, "latest")
     network = matches.network_player(game, evaluator, Plan(1, 0), rng)
     for seat in (0, 1):
         states, results = game.start(1, rng), []

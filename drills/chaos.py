@@ -120,7 +120,8 @@ def main() -> None:
         log, chunks = run.log_file.read_text(), run.chunks.listing().chunks
         merged = sum(chunk.writer == MERGED for chunk in chunks)
         print(f"       {log.count('restarting')} restarts, {log.count('it hung')} for hangs; {merged} merges")
-        verdict.check("damaged" not in log and "Traceback" not in log, "no reader met a broken file")
+        verdict.check("damaged" not in log, "no reader met a broken file")
+        verdict.check("Traceback" not in log, "no traceback was logged")
         verdict.check("since it failed" not in log, "no service failed because another did")
         check_losses(run, tally, killed, verdict)
         check_games(run, verdict)

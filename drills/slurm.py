@@ -99,11 +99,13 @@ def main() -> None:
             wait_for(all_ended, "the jobs", 3000)
             states = ask("squeue", "--states=all", "--array", "--format=%T")
         main_log, worker_log = (path.read_text() for path in sorted(folder.glob("slurm-*.out")))
+        for log in (main_log, worker_log) if states != ["COMPLETED"] * 2 else ():
+            print(*(line for line in log.splitlines() if "games/min" not in line), sep="\n")
         requeues = [log.count("stopped, with") - 1 for log in (main_log, worker_log)]
         verdict.check(
             states == ["COMPLETED"] * 2 and min(requeues) > 0, f"{states}, after {requeues} requeues"
         )
-        verdict.check("warning" not in main_log + worker_log, "two jobs shared the node without a warning")
+        verdict.check("restarting" not in main_log + worker_log, "two jobs shared the node with no clash")
         steps = [int(step) for step in re.findall(r"resumed at step (\d+)", main_log)]
         verdict.check(steps and steps == sorted(steps) and steps[0] > 0, f"training resumed at steps {steps}")
         snapshots = SnapshotReader(run.metrics).read().values()

@@ -91,7 +91,7 @@ FAULTS = {
     "the mover is 1": (Stroll, {"mover": lambda s: s.steps}),
     "values outside -1 to 1": (Stroll, {"values": lambda s: [2]}),
     "scores that are not finite": (Nim, {"scores": lambda _, s: np.full((len(s), 2), np.nan, np.float32)}),
-    "not probabilities": (HighCard, {"chance": lambda s, outcome: outcome - 0.5}),
+    "not probabilities": (HighCard, {"chance_weight": lambda s, outcome: outcome - 0.5}),
     "the same name": (Stroll, {"action_name": lambda s, _: "go"}),
     "encode must be uint8 [1, 2], not float64": (Nim, {"encode": lambda _, s: np.zeros((len(s), 2))}),
     "a start that cannot be stored": (

@@ -34,7 +34,7 @@ def test_analyse_answers_every_line_in_order_and_bad_ones_alone(finished_run, si
     positions = [{**game, "actions": game["actions"][:turn]} for turn, game in enumerate(games)]
     bad = ["{", "[" * 50_000, "x" * 300_000, games[0]]
     answers = analyse(finished_run, [*positions[:12], *bad, *positions[12:]], "--simulations", simulations)
-    for cause in ("not JSON", "not JSON", "over the limit", "the game is over"):
+    for cause in ("not JSON", "nested too deeply", "over the limit", "the game is over"):
         assert cause in answers.pop(12)["error"]
     for position, answer in zip(positions, answers, strict=True):
         twin = PlainBlob(position["setup"])

@@ -96,7 +96,7 @@ def test_doctor_reports_the_last_run_names_a_remedy_and_tells_no_secret(finished
         port = taken.getsockname()[1]
         arguments = [f"--set=agent.address=127.0.0.1:{port}", f"--set=security.token_file={tmp_path}/hush"]
         text = playmesh("doctor", "--run-dir", run_dir, *QUICK, *arguments, expect=1).stdout
-    assert f"FAIL  port          agent.address: port {port} is already in use" in text
+    assert f"fail  port          agent.address: port {port} is already in use" in text
     assert "ok    cpu           a convolution ran" in text and "games_per_minute=" in text
     assert not any(secret in text for secret in ("hush", "secret-token", str(tmp_path)))
 
@@ -108,10 +108,10 @@ def findings(found):
 @pytest.mark.parametrize(
     ("cards", "options", "release", "expected"),
     [
-        ([card("GPU-a")], {"driver": "535.1"}, "6.8", "FAIL cuda:0: RTX 4060: driver 535.1 is too old"),
-        ([card("GPU-a", "GTX 1080", (6, 1))], {}, "6.8", "FAIL cuda:0: GTX 1080: the card has compute"),
-        ([card("GPU-a"), card("GPU-b", "T4")], {"visible": "1"}, "6.8", "FAIL GPU order"),
-        ([card("GPU-a")], {}, "4.4.0-19041-Microsoft", "FAIL WSL: this is WSL 1"),
+        ([card("GPU-a")], {"driver": "535.1"}, "6.8", "fail cuda:0: RTX 4060: driver 535.1 is too old"),
+        ([card("GPU-a", "GTX 1080", (6, 1))], {}, "6.8", "fail cuda:0: GTX 1080: the card has compute"),
+        ([card("GPU-a"), card("GPU-b", "T4")], {"visible": "1"}, "6.8", "fail GPU order"),
+        ([card("GPU-a")], {}, "4.4.0-19041-Microsoft", "fail WSL: this is WSL 1"),
         ([card("GPU-a")], {}, "5.15.1-microsoft-standard-WSL2", "ok WSL: WSL 2 | ok driver"),
     ],
 )
@@ -123,7 +123,7 @@ def test_doctor_knows_drivers_cards_and_wsl(monkeypatch, cards, options, release
 
 def test_doctor_knows_clashing_wheels():
     survey, both = hardware(1).survey, {"onnxruntime": "1", "onnxruntime-gpu": "1"}
-    assert "FAIL ONNX Runtime: the CPU and GPU wheels" in findings([device_checks.wheels(both, survey)])
+    assert "fail ONNX Runtime: the CPU and GPU wheels" in findings([device_checks.wheels(both, survey)])
     assert "cannot use the GPU" in findings([device_checks.wheels({"onnxruntime": "1"}, survey)])
 
 

@@ -109,7 +109,8 @@ ROWS = {
             "Good: the total is near the machine's cores, and most of it is the model, search and training.",
             {
                 "{{stage}}": rate("stage_cpu_seconds_total", "stage"),
-                "gRPC, other": f"clamp_min({rate('cpu_seconds_total')} - {rate('stage_seconds_total')}, 0)",
+                "gRPC, other": f"clamp_min({rate('cpu_seconds_total')} - "
+                f"{rate('stage_cpu_seconds_total')}, 0)",
             },
             stacked=True,
         ),
@@ -127,7 +128,7 @@ ROWS = {
                 "inference {{code}}": f"60 * {rate('inference_errors_total', 'code')}",
                 "agent {{code}}": f"60 * {rate('agent_errors_total', 'code')}",
                 "version refused": "60 * " + rate("model_loads_total", only=', result="refused"'),
-                "out of memory": f"60 * {rate('out_of_memory_total')}",
+                "out of memory": f"60 * {rate('batch_halvings_total')}",
                 "step not finite": f"60 * {rate('trainer_skipped_steps_total')}",
             },
         ),

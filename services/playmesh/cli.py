@@ -102,60 +102,60 @@ def inference(
     ] = None,
 ) -> None:
     """Service: batched predictions over gRPC."""
-    lifetime.begin("inference")
-    from playmesh.inference import service
+    with lifetime.service("inference"):
+        from playmesh.inference import service
 
-    if model_repository:
-        settings = config.without_run(options)
-        logs.to_stderr("inference", settings.log.format == "json")
-        service.stand_alone(settings, model_repository)
-    else:
-        service.main(lifetime.join("inference", options))
+        if model_repository:
+            settings = config.without_run(options)
+            logs.to_stderr("inference", settings.log.format == "json")
+            service.stand_alone(settings, model_repository)
+        else:
+            service.main(lifetime.join("inference", options))
 
 
 @command
 def selfplay(options: Options) -> None:
     """Service: one process of self-play."""
-    lifetime.begin("selfplay")
-    from playmesh.selfplay import service
+    with lifetime.service("selfplay"):
+        from playmesh.selfplay import service
 
-    service.main(lifetime.join("selfplay", options))
+        service.main(lifetime.join("selfplay", options))
 
 
 @command
 def trainer(options: Options, init_from: InitFrom = None) -> None:
     """Service: train on the games and publish versions."""
-    lifetime.begin("trainer")
-    from playmesh.trainer import service
+    with lifetime.service("trainer"):
+        from playmesh.trainer import service
 
-    service.main(lifetime.join("trainer", _with_init(options, init_from)))
+        service.main(lifetime.join("trainer", _with_init(options, init_from)))
 
 
 @command
 def arena(options: Options) -> None:
     """Service: measure the strength of new versions."""
-    lifetime.begin("arena")
-    from playmesh.arena import service
+    with lifetime.service("arena"):
+        from playmesh.arena import service
 
-    service.main(lifetime.join("arena", options))
+        service.main(lifetime.join("arena", options))
 
 
 @command
 def agent(options: Options) -> None:
     """Service: moves for positions, over gRPC."""
-    lifetime.begin("agent")
-    from playmesh.agent import service
+    with lifetime.service("agent"):
+        from playmesh.agent import service
 
-    service.main(lifetime.join("agent", options))
+        service.main(lifetime.join("agent", options))
 
 
 @command
 def exporter(options: Options) -> None:
     """Service: the whole mesh's metrics, for Prometheus."""
-    lifetime.begin("exporter")
-    from playmesh.exporter import service
+    with lifetime.service("exporter"):
+        from playmesh.exporter import service
 
-    service.main(lifetime.join("exporter", options))
+        service.main(lifetime.join("exporter", options))
 
 
 @command

@@ -1,8 +1,8 @@
 """`playmesh arena`."""
 
 import asyncio
+import contextlib
 import logging
-import sys
 import time
 
 import numpy as np
@@ -167,7 +167,8 @@ def main(config: Config) -> None:
     cores = machine.cores()
     placement.enter("arena", config.settings)
     meters = ArenaMeters()
-    with config.run.sole("arena"), meters.published(config.run.metrics):
+    with config.run.sole("arena"), contextlib.ExitStack() as stack:
+        stack.enter_context(meters.published(config.run.metrics))
         # Every result is on disk as soon as it is known, so a stop signal may end the arena at once.
-        lifetime.on_stop(sys.exit)
+        lifetime.end_on_stop(stack.close)
         asyncio.run(Arena(config, meters).run(cores))

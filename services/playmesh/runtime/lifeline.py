@@ -14,7 +14,8 @@ import time
 
 SUPERVISED = "PLAYMESH_SUPERVISED"
 BEAT_SECONDS = 0.5
-STOP_SECONDS = 3.3  # for a service to save its work, after which it is killed
+# For a service to stop, after which it is killed; and for one with work to save, on a busy machine or disk.
+STOP_SECONDS, SAVE_SECONDS = 3.3, 20
 MAX_CAUSE = 1000  # characters
 PR_SET_PDEATHSIG = 1  # from prctl.h
 
@@ -36,7 +37,7 @@ def _stop_when_closed(line: socket.socket) -> None:
     with contextlib.suppress(OSError):
         line.recv(1)
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
-    time.sleep(STOP_SECONDS)
+    time.sleep(SAVE_SECONDS)
     os._exit(1)
 
 

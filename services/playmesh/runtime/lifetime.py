@@ -5,7 +5,8 @@ import contextlib
 import ctypes
 import os
 import signal
-from collections.abc import Callable, Coroutine
+import sys
+from collections.abc import Callable, Coroutine, Iterator
 from typing import Any
 
 from playmesh.runtime import config, disk, lifeline, logs
@@ -25,12 +26,29 @@ def on_stop(action: Callable[[], object]) -> None:
         signal.signal(number, lambda *_: action())
 
 
-def begin(service: str) -> None:
-    """Call first. Until a service has something to save and says so, a stop signal ends it at once."""
-    on_stop(lambda: os._exit(0))
-    logs.to_stderr(service)
+def end_on_stop(last: Callable[[], object] = lambda: None) -> None:
+    """Without an exception, which compiled code that it passed through could turn into another."""
+
+    def end() -> None:
+        on_stop(lambda: None)
+        last()
+        os._exit(0)
+
+    on_stop(end)
+
+
+@contextlib.contextmanager
+def service(name: str) -> Iterator[None]:
+    """Enter first. Until a service has something to save and says so, a stop signal ends it at once."""
+    end_on_stop()
+    logs.to_stderr(name)
     _reuse_freed_memory()
     lifeline.take_hold()
+    yield
+    # Python's own teardown of torch and Numba takes a second of CPU time, which others need for saving.
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    os._exit(0)
 
 
 def _reuse_freed_memory() -> None:

@@ -1,6 +1,8 @@
 """A gRPC server with health checks, reflection and security, for the services that have one."""
 
+import asyncio
 import contextlib
+import logging
 import math
 import tempfile
 import time
@@ -25,6 +27,14 @@ Context = grpc.aio.ServicerContext[Any, Any]
 
 MAX_CALLS = 4096
 GRACE_SECONDS = 0.2  # an open stream uses all of it
+
+
+def _is_not_of_a_stop(record: logging.LogRecord) -> bool:
+    """gRPC logs a traceback for a call that arrives while the server is stopping."""
+    return not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
+
+
+logging.getLogger("grpc._cython.cygrpc").addFilter(_is_not_of_a_stop)
 
 
 class Api(NamedTuple):

@@ -13,9 +13,11 @@ from typing import NamedTuple, Self, TextIO
 
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.runtime.config import Options
-from playmesh.runtime.lifeline import MAX_CAUSE, STOP_SECONDS, SUPERVISED
+from playmesh.runtime.lifeline import MAX_CAUSE, SAVE_SECONDS, STOP_SECONDS, SUPERVISED
 
 log = logging.getLogger(__name__)
+
+SAVERS = ("selfplay", "trainer")
 
 
 class Launch(NamedTuple):
@@ -96,12 +98,13 @@ class Services:
         running = [child for child in self.children if child.process.poll() is None]
         for child in running:
             child.ask_to_stop()
-        deadline = time.monotonic() + STOP_SECONDS
-        for child in running:
+        asked = time.monotonic()
+        for child in sorted(running, key=lambda child: child.name in SAVERS):
+            seconds = SAVE_SECONDS if child.name in SAVERS else STOP_SECONDS
             try:
-                child.process.wait(max(deadline - time.monotonic(), 0))
+                child.process.wait(max(asked + seconds - time.monotonic(), 0))
             except subprocess.TimeoutExpired:
-                log.warning("killing the %s service, which did not stop in %g s", child.name, STOP_SECONDS)
+                log.warning("killing the %s service, which did not stop in %g s", child.name, seconds)
                 child.process.kill()
                 child.process.wait()
         failed = [f"the {c.name} service {c.ending()}" for c in running if c.process.returncode > 0]

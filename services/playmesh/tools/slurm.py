@@ -45,6 +45,7 @@ if [ -n "$signal" ]; then
     [ "$signal" = TERM ] && exit 0
     job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}
     scontrol requeue "$job" && exit 0
+    [ "$signal" = TERM ] && exit 0  # the requeue can end scontrol itself
     status=1
 fi
 """

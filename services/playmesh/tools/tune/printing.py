@@ -49,9 +49,7 @@ def show(result: Mapping[str, Any]) -> None:
 
     say("The mesh, without training.")
     if result["single_process"]:
-        say(
-            f"With one self-play process and one device: {result['single_process']:,.0f} evaluations/s."
-        )
+        say(f"With one self-play process and one device: {result['single_process']:,.0f} evaluations/s.")
     scaling("self-play processes", "evaluations/s", result["selfplay_processes"])
     scaling("inference processes", "evaluations/s", result["inference_processes"])
     table(
