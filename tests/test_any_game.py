@@ -195,3 +195,14 @@ def test_the_manual_gives_each_games_defaults():
         assert config.without_run(Options(game=name, assignments=listed)) == config.without_run(
             Options(game=name)
         )
+
+
+def test_a_game_without_clues_draws_every_world_afresh(monkeypatch):
+    game, rng, asked = games.create(HIGH_CARD), np.random.default_rng(0), []
+    states = game.start(1, rng)
+    for card in range(3):
+        states = game.step(states, np.array([card]))
+    sample = game.sample_worlds
+    monkeypatch.setattr(game, "sample_worlds", lambda s, count, r: asked.append(count) or sample(s, count, r))
+    asyncio.run(Search(game, StandInNetwork(game), rng).run(states, Plan(16, 2, candidates=8)))
+    assert asked == [16]

@@ -12,7 +12,7 @@ from playmesh.runtime.config import Options
 from playmesh.runtime.snapshots import SnapshotReader
 from playmesh.store.chunks import Chunk
 from playmesh.store.run import WORKER, Pace, RunDirectory
-from playmesh.tools import supervisor
+from playmesh.tools import processes, supervisor
 from playmesh.tools.processes import Launch, Services
 from playmesh.tools.supervisor import Deaths, Supervisor
 from support import meshes
@@ -58,6 +58,15 @@ def test_the_run_stops_with_the_services_own_error(tmp_path, monkeypatch):
             pytest.raises(PlaymeshError, match=r"exporter service has died 2 times in a row.*already in use"),
         ):
             eventually(Supervisor(services, 30).poll)
+
+
+def test_a_service_that_is_killed_before_it_has_saved_fails_the_stop(tmp_path, monkeypatch):
+    monkeypatch.setattr(processes, "SAVE_SECONDS", 0)
+    with (
+        pytest.raises(PlaymeshError, match="the selfplay service was killed before it had saved"),
+        Services(["selfplay"], Launch(Options(tmp_path))) as services,
+    ):
+        monkeypatch.setattr(services.children[0], "ask_to_stop", lambda: None)
 
 
 class Stuck:
@@ -130,10 +139,10 @@ def test_a_run_and_its_worker_outlast_kills_and_a_hang_and_leave_no_orphan(finis
         restarted = time.time_ns()
         eventually(lambda: games_since(restarted))
         assert log.read_text().count("restarting") == len(writers()) == 2  # so self-play has kept its games
-        processes = meshes.family(up)
+        family = meshes.family(up)
         before["agent"].suspend()
         up.send_signal(signal.SIGKILL)
-        eventually(lambda: not meshes.alive(processes))
+        eventually(lambda: not meshes.alive(family))
     totals = SnapshotReader(run.metrics).totals()
     assert totals.get("playmesh_selfplay_games_total") == run.chunks.listing().games
     assert "Traceback" not in log.read_text()

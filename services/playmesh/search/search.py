@@ -78,7 +78,9 @@ class Search:
         With no simulations, the value alone also uses whatever else the state holds.
         """
         if self._game.hidden:
-            plan = plan._replace(gumbel=False, proofs=False, leaves=1)
+            # Without clues, drawing from candidates would only repeat worlds.
+            candidates = 0 if type(self._game).clues is Game.clues else plan.candidates
+            plan = plan._replace(gumbel=False, proofs=False, leaves=1, candidates=candidates)
         else:
             leaves = 1 if plan.gumbel else min(plan.leaves, math.ceil(FULL_BATCH / len(states)))
             plan = plan._replace(worlds=1, candidates=0, leaves=leaves)
@@ -115,7 +117,7 @@ class Search:
 
     async def _draw_worlds(self, states: States, plan: Plan) -> States:
         game = self._game
-        if not (game.hidden and plan.candidates):
+        if not plan.candidates:
             return game.sample_worlds(states, plan.worlds, self._rng)
         candidates = game.sample_worlds(states, plan.candidates, self._rng)
         evidence = np.zeros((len(candidates), game.shape.seats))

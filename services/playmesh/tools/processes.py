@@ -98,7 +98,7 @@ class Services:
         running = [child for child in self.children if child.process.poll() is None]
         for child in running:
             child.ask_to_stop()
-        asked = time.monotonic()
+        asked, failed = time.monotonic(), []
         for child in sorted(running, key=lambda child: child.name in SAVERS):
             seconds = SAVE_SECONDS if child.name in SAVERS else STOP_SECONDS
             try:
@@ -107,7 +107,9 @@ class Services:
                 log.warning("killing the %s service, which did not stop in %g s", child.name, seconds)
                 child.process.kill()
                 child.process.wait()
-        failed = [f"the {c.name} service {c.ending()}" for c in running if c.process.returncode > 0]
+                if child.name in SAVERS:
+                    failed.append(f"the {child.name} service was killed before it had saved its work")
+        failed += [f"the {c.name} service {c.ending()}" for c in running if c.process.returncode > 0]
         for child in self.children:
             child.close()
         if failed and not failure:
