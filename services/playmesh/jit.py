@@ -10,6 +10,8 @@ from typing import Any, TypeVar, cast
 
 import llvmlite.binding
 import numba
+from llvmlite import ir
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -59,6 +61,20 @@ def _highest_bit(_context: Any, _bits: Any) -> Any:
     return numba.int64(numba.int64), generate
 
 
+def _prefetch(_context: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        fields, word = context.make_array(array)(context, builder, args[0]), ir.IntType(32)
+        offset = builder.mul(args[1], builder.extract_value(fields.strides, 0))
+        address = cgutils.pointer_add(builder, fields.data, offset, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])  # to read, into every cache, as data
+
+    return numba.void(array, numba.int64), generate
+
+
 # One instruction each, for use inside kernels. The highest bit of 0 is -1.
 count_bits: Callable[[int], int] = intrinsic(_count_bits)
 highest_bit: Callable[[int], int] = intrinsic(_highest_bit)
+# Starts to load array[index] into the cache. Any index is safe.
+prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from playmesh.games.base import CHANCE, OVER, Array
-from playmesh.jit import kernel
+from playmesh.jit import kernel, prefetch
 
 NONE, CLAIMED = -1, -2  # in place of a child; another walk of this round has claimed the edge
 ILLEGAL = -1.0
 SURE = 1 - 1e-6  # a proven value this high is a win, and its negative a loss
 VIRTUAL_LOSS = 0.3  # how far below its mean a walk that is still out is taken to end
+AHEAD = 4  # thousands of trees do not fit in the cache, so each turn of a loop fetches for later ones
 
 NODE = np.dtype(
     [
@@ -90,6 +91,8 @@ def select(
     parents, actions = np.empty(len(starts) * leaves, np.int64), np.empty(len(starts) * leaves, np.int64)
     found = 0
     for index, start in enumerate(starts):
+        if index + AHEAD < len(starts):
+            _fetch_children(nodes, edges, totals, starts[index + AHEAD])
         # A young tree gets few walks at once, or they would spread out before any of them had learned.
         for _ in range(min(leaves, left[index], 1 + nodes[start].visits // 4)):
             node, action = start, NONE
@@ -104,6 +107,7 @@ def select(
                 if action == NONE or edges[node, action].child < 0:
                     break
                 node = edges[node, action].child
+                _fetch_children(nodes, edges, totals, node)
             if nodes[node].proven:
                 _back_up(nodes, totals, node)
             elif action == NONE or edges[node, action].child == CLAIMED:
@@ -115,6 +119,23 @@ def select(
                     count_walks(nodes, parents[found - 1 : found], 1)
             left[index] = 0 if nodes[start].proven else left[index] - 1
     return parents[:found], actions[:found]
+
+
+@kernel
+def _fetch_children(nodes: Array, edges: Array, totals: Array, node: int) -> None:
+    for action in range(edges.shape[1]):
+        child = max(edges[node, action].child, 0)
+        prefetch(nodes, child)
+        prefetch(edges, child)
+        prefetch(totals, child)
+
+
+@kernel
+def _fetch_ancestor(nodes: Array, totals: Array, node: int, generation: int) -> None:
+    for _ in range(generation):
+        node = max(nodes[node].parent, 0)
+    prefetch(nodes, node)
+    prefetch(totals, node)
 
 
 @kernel
@@ -242,6 +263,9 @@ def absorb(nodes: Array, edges: Array, totals: Array, leaves: Array, logits: Arr
     """Give new leaves the network's priors, and back up its values, which start from the mover."""
     for index in range(len(leaves)):
         leaf = leaves[index]
+        if index + AHEAD < len(leaves):
+            for generation in range(1, AHEAD):  # each one's way up was fetched in the turns before
+                _fetch_ancestor(nodes, totals, leaves[index + AHEAD - generation], generation)
         highest, total = np.float32(-np.inf), np.float32(0)
         for action in range(edges.shape[1]):
             if edges[leaf, action].prior != ILLEGAL:
