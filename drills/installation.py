@@ -12,6 +12,7 @@ from common import FREE_PORTS, Verdict, wait_for
 from playmesh.store.run import RunDirectory
 
 ROOT = Path(__file__).resolve().parents[1]
+LAST_COMMIT = f"git+{ROOT.as_uri()}"
 CONSTRAINTS = ["--constraint", ROOT / "deploy" / "constraints.txt"]
 GAMES = 8000
 # In a mount namespace of its own, since root could write whatever the permissions say.
@@ -24,15 +25,14 @@ def learns(
     how: str, folder: Path, environment: dict[str, str], prefix: list[object], verdict: Verdict
 ) -> None:
     (work := folder / how).mkdir()
-    options = {"cwd": work, "env": environment, "text": True, "capture_output": True}
     up = [*prefix, "playmesh", "up", f"--until-games={GAMES}", "--duration=900", *FREE_PORTS]
-    done = subprocess.run(up, **options)
+    done = subprocess.run(up, cwd=work, env=environment, text=True, capture_output=True)
     if done.returncode or "warning" in done.stderr.lower():
-        verdict.check(False, f"{how}:\n{done.stderr[-2000:]}")
-        return
+        sys.exit(f"FAILED {how}:\n{done.stderr[-2000:]}")
     measure = ["playmesh", "eval", "--opponent=rule", "--games=4000", "--json"]
     first, last = (
-        json.loads(subprocess.run([*measure, f"--version={v}"], **options).stdout) for v in (1, "latest")
+        json.loads(subprocess.check_output([*measure, f"--version={v}"], cwd=work, env=environment))
+        for v in (1, "latest")
     )
     verdict.check(
         last["margin"] > last["margin_ci95"],
@@ -47,21 +47,24 @@ def under_foreman(folder: Path, environment: dict[str, str], verdict: Verdict) -
         return
     run, log = RunDirectory(folder / "runs" / "blob"), folder / "foreman.log"
     shutil.copy(ROOT / "Procfile", folder)
+
+    def has_grown(games: int, version: int) -> bool:
+        return run.chunks.listing().games > games and run.models.versions("blob")[-1] > version + 1
+
     for _ in range(2):
         games, version = run.chunks.listing().games, run.models.versions("blob")[-1]
-        command = ["timeout", "600", "foreman", "start", "--formation=all=1,selfplay=2"]
+        command = ["timeout", "--foreground", "600", "foreman", "start", "--formation=all=1,selfplay=2"]
         with (
             log.open("w") as output,
             subprocess.Popen(command, cwd=folder, env=environment, stdout=output) as foreman,
         ):
             try:
-                wait_for(lambda: run.models.versions("blob")[-1] > version + 1, "versions")  # noqa: B023
+                wait_for(lambda: foreman.poll() is not None or has_grown(games, version), "foreman")  # noqa: B023
             finally:
                 foreman.terminate()
         clean = log.read_text().count("exited with code 0") == 7
-        verdict.check(
-            clean, f"foreman added {run.chunks.listing().games - games:,} games, and all 7 exited with 0"
-        )
+        added = f"foreman added {run.chunks.listing().games - games:,} games, and all 7 exited with 0"
+        verdict.check(clean and has_grown(games, version), added if clean else log.read_text()[-2000:])
 
 
 def main() -> None:
@@ -72,7 +75,7 @@ def main() -> None:
         home.mkdir()
         environment = {"PATH": f"{venv / 'bin'}:{os.environ['PATH']}", "HOME": str(home)}
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-        subprocess.run([*pip, "install", *CONSTRAINTS, f"git+{ROOT.as_uri()}"], check=True)
+        subprocess.run([*pip, "install", *CONSTRAINTS, LAST_COMMIT], check=True)
         learns(
             "read-only",
             folder,
@@ -82,7 +85,7 @@ def main() -> None:
         )
         learns("from git", folder, environment, [], verdict)
         subprocess.run([*pip, "uninstall", "--yes", "playmesh"], check=True)
-        subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, ROOT], check=True)
+        subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, LAST_COMMIT], check=True)
         subprocess.run([*pip, "install", *CONSTRAINTS, *folder.glob("playmesh-*.whl")], check=True)
         learns("from a wheel", folder, environment, [], verdict)
         under_foreman(folder / "from a wheel", environment, verdict)

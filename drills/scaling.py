@@ -4,7 +4,6 @@ Time is CPU time, and memory is resident.
 """
 
 import asyncio
-import os
 import shutil
 import subprocess
 import time
@@ -26,6 +25,7 @@ from playmesh_client import AsyncClient
 
 FACTOR = 10
 NOISE = 1.25  # what a ratio of times may be over its limit
+LITTLE = 2  # times the memory, most of which should be libraries
 GAMES, CALLERS = 2048, 20  # the usual; each caller has a client and a stream of its own
 FILES = 60  # of self-play's, two seconds each
 SECONDS, ROUNDS = 4, 3
@@ -45,7 +45,7 @@ def games_at_once(workload: Workload, verdict: Verdict) -> None:
         found.append((cost, sum(pulses[-1].memory_mb.values())))
     print(f"{GAMES:,} and {FACTOR * GAMES:,} games at once")
     compare(verdict, "CPU µs for an evaluation", found[0][0], found[1][0], NOISE)
-    compare(verdict, "MB", found[0][1], found[1][1], FACTOR)
+    compare(verdict, "MB", found[0][1], found[1][1], LITTLE)
 
 
 async def ask(address: str, features: int, callers: int) -> int:
@@ -73,7 +73,7 @@ def callers(workload: Workload, verdict: Verdict) -> None:
             memory.setdefault(count, server.memory_info().rss / 1e6)
     print(f"{CALLERS} and {FACTOR * CALLERS} callers")
     compare(verdict, "the server's CPU µs for a call", *map(median, costs.values()), NOISE)
-    compare(verdict, "its MB", *memory.values(), FACTOR)
+    compare(verdict, "its MB", *memory.values(), LITTLE)
 
 
 def filled(seed: RunDirectory, folder: Path, count: int) -> RunDirectory:
@@ -90,27 +90,35 @@ def filled(seed: RunDirectory, folder: Path, count: int) -> RunDirectory:
     return run
 
 
+def cost_of_printing(run: RunDirectory, verdict: Verdict) -> tuple[float, float]:
+    """CPU seconds and peak MB, by polling: the system's own peak would count this process's memory too."""
+    printing = psutil.Popen([*PLAYMESH, "games", f"--run-dir={run.path}"], stdout=subprocess.DEVNULL)
+    seconds = peak = 0.0
+    while printing.poll() is None:
+        time.sleep(0.1)
+        seconds, peak = sum(printing.cpu_times()[:2]), max(peak, printing.memory_info().rss / 1e6)
+    verdict.check(not printing.returncode, f"`playmesh games` printed {run.chunks.listing().games:,} games")
+    return seconds, peak
+
+
 def stored_games(seed: RunDirectory, verdict: Verdict) -> None:
     found = []
     for count in (FILES, FACTOR * FILES):
         run = filled(seed, seed.path.with_name(str(count)), count)
-        printing = subprocess.Popen([*PLAYMESH, "games", f"--run-dir={run.path}"], stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(printing.pid, 0)
-        games, version = run.chunks.listing().games, run.models.versions("blob")[-1]
-        verdict.check(not status, f"`playmesh games` printed {games:,} games")
+        printing, version = cost_of_printing(run, verdict), run.models.versions("blob")[-1]
         with Up(run, [], 300) as up:
             wait_for(lambda: run.models.versions("blob")[-1] > version, "a new version")  # noqa: B023
             (trainer,) = (process for name, process in up.services() if name == "trainer")
             resuming = sum(trainer.cpu_times()[:2]), trainer.memory_info().rss / 1e6
-        found.append((usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3, *resuming))
-    names = [
-        "`playmesh games`, CPU seconds",
-        "its MB",
-        "the trainer's CPU seconds until it publishes",
-        "its MB",
-    ]
-    for name, usual, large in zip(names, *found, strict=True):
-        compare(verdict, name, usual, large, FACTOR)
+        found.append((*printing, *resuming))
+    limits = {
+        "`playmesh games`, CPU seconds": FACTOR * NOISE,
+        "its MB": LITTLE,
+        "the trainer's CPU seconds until it publishes": FACTOR,
+        "its MB, with the replay window": LITTLE,
+    }
+    for (name, most), usual, large in zip(limits.items(), *found, strict=True):
+        compare(verdict, name, usual, large, most)
 
 
 def main() -> None:

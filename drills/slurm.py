@@ -88,7 +88,7 @@ def all_ended() -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--games", type=int, default=30_000, help="more than its first two minutes can play")
+    parser.add_argument("--games", type=int, default=60_000, help="more than its first two minutes can play")
     wanted, verdict = parser.parse_args().games, Verdict()
     with tempfile.TemporaryDirectory(prefix="playmesh-drill-") as name:
         folder = Path(name)

@@ -161,8 +161,10 @@ def test_only_old_scratch_files_are_swept(tmp_path):
         files.write(scratch / "a" if "models" in path.parts else scratch, b"")
         os.utime(scratch, (0, 0))
     files.write(young := files.scratch_name(run.chunks.folder / "b"), b"")
+    (users := tmp_path / ".notes.tmp").touch()
+    os.utime(users, (0, 0))
     run.sweep()
-    assert list(tmp_path.rglob(".*")) == [young] and run.models.versions("m") == [1]
+    assert set(tmp_path.rglob(".*")) == {young, users} and run.models.versions("m") == [1]
 
 
 @pytest.fixture
@@ -186,7 +188,7 @@ def served_by(run, server):
 
 
 async def test_a_full_disk_pauses_selfplay_and_loses_no_game(run, full_disk, monkeypatch, caplog):
-    monkeypatch.setattr(selfplay, "SAVE_SECONDS", 0.05)
+    monkeypatch.setattr(selfplay, "WRITE_EVERY_SECONDS", 0.05)
     caplog.set_level("INFO")
     store, meters = run.run.chunks, selfplay.SelfplayMeters()
     before = store.listing().games

@@ -52,7 +52,7 @@ class Stream:
         self._fail_all(RequestError(grpc.StatusCode.CANCELLED, CLOSED))
 
     async def _run(self) -> None:
-        while True:
+        while not self._task.cancelling():  # gRPC can swallow a cancellation
             await self._more.wait()
             rpc = self._open(wait_for_ready=True, metadata=self._metadata)
             writer = asyncio.create_task(self._write(rpc))

@@ -20,7 +20,7 @@ from playmesh.store import files, history
 log = logging.getLogger(__name__)
 
 POINT_SECONDS = 5
-SAVE_SECONDS = 10
+WRITE_EVERY_SECONDS = 10
 # At a stop, the other services get this long to report their last totals.
 LINGER_SECONDS = 1.5
 
@@ -88,7 +88,7 @@ class Exporter:
             if now > noted + POINT_SECONDS:
                 self._note(now - noted)
                 noted = now
-            if now > saved + SAVE_SECONDS:
+            if now > saved + WRITE_EVERY_SECONDS:
                 saved = now
                 self.save()
 

@@ -26,7 +26,7 @@ from playmesh_client._wire import LOW_PRIORITY
 
 log = logging.getLogger(__name__)
 
-SAVE_SECONDS = 2.0
+WRITE_EVERY_SECONDS = 2.0
 PACE_SECONDS = 0.25
 RATE_SECONDS = 20  # the span of the games-per-minute gauge
 
@@ -72,19 +72,22 @@ class Selfplay:
         sizes = [len(part) for part in np.array_split(np.arange(games), min(placement.COHORTS, games))]
         worlds = f"{self._plan.worlds} worlds x " * self._game.hidden
         log.info("playing %d games at once, at %s%d simulations", games, worlds, self._plan.simulations)
-        try:
-            async with evaluator.connected():
+        async with evaluator.connected():
+            try:
                 await lifetime.together(
                     self._keep_pace(),
                     self._keep_saving(),
                     *(self._play_cohort(self._cache or evaluator, size) for size in sizes),
                 )
-        finally:
-            try:
-                self._save()
-            except DiskFull as error:
-                lost = sum(len(batch.ids) for batch in self._unsaved)
-                raise PlaymeshError(f"{lost:,} finished games were not saved: {error}") from None
+            finally:
+                self._save_at_the_end()  # before the connection is closed, which could stall
+
+    def _save_at_the_end(self) -> None:
+        try:
+            self._save()
+        except DiskFull as error:
+            lost = sum(len(batch.ids) for batch in self._unsaved)
+            raise PlaymeshError(f"{lost:,} finished games were not saved: {error}") from None
 
     async def _play_cohort(self, evaluator: Evaluator, size: int) -> None:
         moves = self._settings.selfplay.random_moves, self._settings.selfplay.fast_moves
@@ -123,7 +126,7 @@ class Selfplay:
             disk.check_room(self._run.path)
 
         while True:
-            await asyncio.sleep(SAVE_SECONDS)
+            await asyncio.sleep(WRITE_EVERY_SECONDS)
             self._outage.attempt(save)
 
     def _save(self) -> None:

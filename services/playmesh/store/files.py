@@ -138,7 +138,7 @@ def names(folder: Path) -> list[str]:
 
 def sweep(folder: Path) -> None:
     """Remove what killed writers have left in `folder`."""
-    for scratch in folder.glob(".*.tmp"):
+    for scratch in folder.glob(f".*.{'[0-9a-f]' * 8}.tmp"):  # the folder may hold a user's files too
         with contextlib.suppress(OSError):
             if time.time() > scratch.stat().st_mtime + ABANDONED_SECONDS:
                 shutil.rmtree(scratch) if scratch.is_dir() else scratch.unlink()

@@ -68,6 +68,10 @@ class Child:
         self.process.send_signal(signal.SIGTERM)
         self.process.send_signal(signal.SIGCONT)
 
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
     def close(self) -> None:
         self._line.close()
 
@@ -98,18 +102,19 @@ class Services:
         running = [child for child in self.children if child.process.poll() is None]
         for child in running:
             child.ask_to_stop()
-        asked, failed = time.monotonic(), []
+        asked = time.monotonic()
+        failed = []
         for child in sorted(running, key=lambda child: child.name in SAVERS):
             seconds = SAVE_SECONDS if child.name in SAVERS else STOP_SECONDS
             try:
-                child.process.wait(max(asked + seconds - time.monotonic(), 0))
+                code = child.process.wait(max(asked + seconds - time.monotonic(), 0))
+                ending = None if code in (0, -signal.SIGTERM) else child.ending()
             except subprocess.TimeoutExpired:
                 log.warning("killing the %s service, which did not stop in %g s", child.name, seconds)
-                child.process.kill()
-                child.process.wait()
-                if child.name in SAVERS:
-                    failed.append(f"the {child.name} service was killed before it had saved its work")
-        failed += [f"the {c.name} service {c.ending()}" for c in running if c.process.returncode > 0]
+                child.kill()
+                ending = "was killed before it had saved its work"
+            if ending and child.name in SAVERS:
+                failed.append(f"the {child.name} service {ending}")
         for child in self.children:
             child.close()
         if failed and not failure:

@@ -44,8 +44,8 @@ if [ -n "$signal" ]; then
     while kill -0 $pid 2>/dev/null; do wait $pid; done
     [ "$signal" = TERM ] && exit 0
     job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}
+    trap '' TERM  # which the requeue sends, and which could end scontrol before it has heard
     scontrol requeue "$job" && exit 0
-    [ "$signal" = TERM ] && exit 0  # the requeue can end scontrol itself
     status=1
 fi
 """

@@ -88,4 +88,5 @@ def started(workload: Workload, services: Sequence[str] = PLAYING) -> Iterator[M
             try:
                 yield Mesh(run, options, up, log)
             finally:
-                up.send(signal.SIGKILL)  # there is nothing to save
+                for child in up.children:
+                    child.kill()  # there is nothing to save
