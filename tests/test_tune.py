@@ -96,7 +96,7 @@ def test_doctor_reports_the_last_run_names_a_remedy_and_tells_no_secret(finished
         port = taken.getsockname()[1]
         arguments = [f"--set=agent.address=127.0.0.1:{port}", f"--set=security.token_file={tmp_path}/hush"]
         text = playmesh("doctor", "--run-dir", run_dir, *QUICK, *arguments, expect=1).stdout
-    assert f"fail  port          agent.address: port {port} is already in use" in text
+    assert f"FAIL  port          agent.address: port {port} is already in use" in text
     assert "ok    cpu           a convolution ran" in text and "games_per_minute=" in text
     assert not any(secret in text for secret in ("hush", "secret-token", str(tmp_path)))
 
