@@ -12,6 +12,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -80,15 +81,16 @@ def ask(*command: str) -> list[str]:
 
 
 def all_ended() -> bool:
-    # Slurm holds a requeued job back for two minutes.
+    # Slurm holds a requeued job back for two minutes. Released at once, it fails on a revoked credential.
     for job in ask("squeue", "--array", "--states=PENDING", "--format=%i"):
+        time.sleep(5)
         subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], capture_output=True)
     return not ask("squeue")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--games", type=int, default=60_000, help="more than its first two minutes can play")
+    parser.add_argument("--games", type=int, default=30_000, help="more than its first 90 s can play")
     wanted, verdict = parser.parse_args().games, Verdict()
     with tempfile.TemporaryDirectory(prefix="playmesh-drill-") as name:
         folder = Path(name)
