@@ -4,6 +4,7 @@ Time is CPU time, and memory is resident.
 """
 
 import asyncio
+import contextlib
 import shutil
 import subprocess
 import time
@@ -48,28 +49,32 @@ def games_at_once(workload: Workload, verdict: Verdict) -> None:
     compare(verdict, "MB", found[0][1], found[1][1], LITTLE)
 
 
-async def ask(address: str, features: int, callers: int) -> int:
-    async def caller() -> int:
-        rows, calls = np.ones((1, features), np.uint8), 0
-        async with AsyncClient(address) as client:
-            while time.monotonic() < end:
-                await client.infer("blob", {ROWS: rows})
-                calls += 1
+async def cost_of_a_call(server: psutil.Process, address: str, features: int, callers: int) -> float:
+    """The server's CPU µs, once every caller is connected."""
+    rows = {ROWS: np.ones((1, features), np.uint8)}
+
+    async def call(client: AsyncClient) -> int:
+        calls = 0
+        while time.monotonic() < end:
+            await client.infer("blob", rows)
+            calls += 1
         return calls
 
-    end = time.monotonic() + SECONDS
-    return sum(await asyncio.gather(*(caller() for _ in range(callers))))
+    async with contextlib.AsyncExitStack() as stack:
+        clients = [await stack.enter_async_context(AsyncClient(address)) for _ in range(callers)]
+        await asyncio.gather(*(client.infer("blob", rows) for client in clients))
+        before, end = sum(server.cpu_times()[:2]), time.monotonic() + SECONDS
+        calls = sum(await asyncio.gather(*map(call, clients)))
+        return 1e6 * (sum(server.cpu_times()[:2]) - before) / calls
 
 
-def callers(workload: Workload, verdict: Verdict) -> None:
+async def callers(workload: Workload, verdict: Verdict) -> None:
     costs, memory = {CALLERS: [], FACTOR * CALLERS: []}, {}
     with meshes.started(workload, ["inference"]) as mesh:
         address = wait_for(lambda: mesh.run.run.find_address("inference", ":0"), "the inference service")
         (server,), features = psutil.Process().children(), mesh.run.game().shape.features
         for count in [*costs] * ROUNDS:
-            before = sum(server.cpu_times()[:2])
-            calls = asyncio.run(ask(address, features, count))
-            costs[count].append(1e6 * (sum(server.cpu_times()[:2]) - before) / calls)
+            costs[count].append(await cost_of_a_call(server, address, features, count))
             memory.setdefault(count, server.memory_info().rss / 1e6)
     print(f"{CALLERS} and {FACTOR * CALLERS} callers")
     compare(verdict, "the server's CPU µs for a call", *map(median, costs.values()), NOISE)
@@ -129,7 +134,7 @@ def main() -> None:
         model = run.models.file("blob", run.models.versions("blob")[-1]).read_bytes()
         workload = Workload(config.without_run(Options()).flat(), model)
         games_at_once(workload, verdict)
-        callers(workload, verdict)
+        asyncio.run(callers(workload, verdict))
         stored_games(run, verdict)
     verdict.exit()
 
