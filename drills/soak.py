@@ -2,10 +2,12 @@
 
 import argparse
 import time
+import timeit
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from typing import NamedTuple
 
+import numpy as np
 import psutil
 
 from common import START_SECONDS, Up, Verdict, scratch_run
@@ -14,12 +16,14 @@ from playmesh.store import files
 SAMPLE_SECONDS = 5
 TOLERANCE = 0.05
 SWAPS_AN_HOUR = 500
+YARDSTICK = np.ones((160, 160), np.float32)
 
 
 class Sample(NamedTuple):
     seconds: float
     games: float
     cores: float  # CPU seconds of the whole mesh
+    machine: float  # its own speed, at a fixed sum
     sizes: dict[tuple[str, str], float]  # by service and measure
 
 
@@ -32,7 +36,10 @@ def sample(up: Up, seconds: float) -> Sample:
             ("descriptors", process.num_fds()),
         ):
             sizes[name, measure] = sizes.get((name, measure), 0) + size
-    return Sample(seconds, up.total("selfplay_games_total"), up.total("cpu_seconds_total"), sizes)
+    machine = 1 / timeit.timeit(
+        lambda: np.einsum("ij,jk", YARDSTICK, YARDSTICK), timer=time.thread_time, number=10
+    )
+    return Sample(seconds, up.total("selfplay_games_total"), up.total("cpu_seconds_total"), machine, sizes)
 
 
 def pace(samples: list[Sample]) -> tuple[float, float]:
@@ -69,6 +76,8 @@ def main() -> None:
     early, late = sixths[1], sixths[5]
     ratio = pace(late)[0] / pace(early)[0]
     verdict.check(abs(ratio - 1) <= TOLERANCE, f"the last sixth has {ratio:.1%} of the second's throughput")
+    drift = mean(s.machine for s in late) / mean(s.machine for s in early)
+    print(f"       the machine itself had {drift:.1%} of the speed")
     for key in early[0].sizes:
         before, after = (median(s.sizes[key] for s in samples) for samples in (early, late))
         verdict.check(

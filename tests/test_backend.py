@@ -1,6 +1,7 @@
 """Padding, precisions and the checks at load: on the CPU, on a stand-in for CUDA, and with --gpu on a GPU."""
 
 import logging
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -110,6 +111,18 @@ def test_on_a_gpu_the_memory_limit_holds(saved):
     wide = saved(models.model("(float[n, 4096] x) => (float[n, 4096] y)", "a = Relu(x) y = Mul(a, x)"))
     loaded = load(wide, Mode(4096, 2**24, padding=True))
     assert isinstance(loaded.fault, OutOfMemory) and loaded.mode.max_batch < 4096
+
+
+def test_buffers_can_be_freed_in_the_middle_of_handing_work_to_any_executor(monkeypatch):
+    def collect_then_start(thread):  # an executor holds a lock of all executors here
+        owners.clear()
+        start(thread)
+
+    device, owners, buffers, start = DeviceThread(), [set()], ["a buffer"], threading.Thread.start
+    device.free_with(owners[0], buffers)
+    monkeypatch.setattr(threading.Thread, "start", collect_then_start)
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(device.call, len, buffers).result() == 0
 
 
 def test_padding_never_gives_a_model_a_row_that_it_refused(saved):

@@ -3,12 +3,14 @@ import json
 import shutil
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
 from playmesh import networks
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.games.blob.game import Blob
+from playmesh.networks.export import OnnxExporter
 from playmesh.runtime import config, placement
 from playmesh.runtime.backend.model import Model
 from playmesh.runtime.config import Options
@@ -251,6 +253,15 @@ def test_each_published_version_computes_what_torch_does(tmp_path, name):
             model = Model(models.file("blob", publisher.publish(network)))
             for got, want in zip(model.run({"rows": rows}), network(torch.from_numpy(rows)), strict=True):
                 np.testing.assert_allclose(got, want, atol=1e-4)
+
+
+def test_exports_leave_no_memory_behind():
+    network = networks.create("blobnet-small", Blob().shape)
+    exporter, resident = OnnxExporter(network, Blob().shape, {}), []
+    for _ in range(100):
+        size = len(exporter.export(network))
+        resident.append(psutil.Process().memory_info().rss)
+    assert resident[-1] - resident[10] < 20 * size
 
 
 def test_an_export_that_differs_from_torch_is_not_published(tmp_path):

@@ -42,15 +42,17 @@ class OnnxExporter:
                 do_constant_folding=False,  # which would rename the weights
                 dynamo=False,
             )
-        self._model = onnx.load_from_string(file.getvalue())
-        for output, width in zip(self._model.graph.output, (shape.actions, shape.seats), strict=True):
+        model = onnx.load_from_string(file.getvalue())
+        for output, width in zip(model.graph.output, (shape.actions, shape.seats), strict=True):
             output.type.tensor_type.shape.dim[1].dim_value = width
-        onnx.helper.set_model_props(self._model, dict(metadata))
+        onnx.helper.set_model_props(model, dict(metadata))
+        self._template = model.SerializeToString()
 
     def export(self, network: nn.Module) -> bytes:
         """`network` must be built like the one that was traced."""
-        weights = network.state_dict()
-        for tensor in self._model.graph.initializer:
+        # A new message each time, since protobuf frees no value that is replaced until its message goes.
+        model, weights = onnx.load_from_string(self._template), network.state_dict()
+        for tensor in model.graph.initializer:
             if tensor.name in weights:  # or it is a constant
                 tensor.raw_data = weights[tensor.name].cpu().numpy().tobytes()
-        return bytes(self._model.SerializeToString())
+        return bytes(model.SerializeToString())

@@ -5,7 +5,8 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,21 +29,32 @@ class DeviceThread:
     """
 
     def __init__(self, count_cpu: Callable[[float], object] = lambda _seconds: None) -> None:
-        self._executor, self._count_cpu = ThreadPoolExecutor(1, "device"), count_cpu
+        self._count_cpu = count_cpu
+        # The garbage collector adds work too, at any line. An executor's lock would then deadlock.
+        self._work: SimpleQueue[Callable[[], object]] = SimpleQueue()
+        threading.Thread(target=self._serve, name="device", daemon=True).start()
+
+    def _serve(self) -> None:
+        while True:
+            self._work.get()()
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        def timed() -> Result:
+        answer: Future[Result] = Future()
+
+        def timed() -> None:
             began = time.thread_time()
             try:
-                return function(*arguments)
-            finally:
-                self._count_cpu(time.thread_time() - began)
+                answer.set_result(function(*arguments))
+            except BaseException as error:
+                answer.set_exception(error)
+            self._count_cpu(time.thread_time() - began)
 
-        return self._executor.submit(timed).result()
+        self._work.put(timed)
+        return answer.result()
 
     def free_with(self, owner: object, resources: list[Any]) -> None:
         """Empty `resources` on this thread, once `owner` is gone."""
-        weakref.finalize(owner, self._executor.submit, resources.clear).atexit = False
+        weakref.finalize(owner, self._work.put, resources.clear).atexit = False
 
 
 class Padded:
