@@ -85,6 +85,11 @@ def prometheus(folder, exporter):
         yield api
 
 
+def status_shows_play(run):
+    status = json.loads(playmesh("status", "--run-dir", run.path, "--json").stdout)
+    return status["running"] and status["mean_batch"] > 1 and status["bottleneck"]["name"] != "down"
+
+
 def test_a_live_mesh_feeds_every_panel_rule_and_view_through_a_selfplay_restart(finished_run, tmp_path):
     run = RunDirectory(shutil.copytree(finished_run, tmp_path / 'a "live" run'))
     shutil.rmtree(run.path / "live")
@@ -114,7 +119,7 @@ def test_a_live_mesh_feeds_every_panel_rule_and_view_through_a_selfplay_restart(
                 eventually(lambda query=query: values(query), what=query)
             with DIRECT.open(f"http://{exporter}/metrics") as answer:
                 promtool("check", "metrics", input=answer.read().decode())
-            status = json.loads(playmesh("status", "--run-dir", run.path, "--json").stdout)
+            eventually(lambda: status_shows_play(run))  # self-play may be waiting for the trainer
             # Kill it while it holds games that it has counted and not saved.
             eventually(lambda: SnapshotReader(run.metrics).totals().get(GAMES) > run.chunks.listing().games)
         stored = run.chunks.listing().games
@@ -125,7 +130,6 @@ def test_a_live_mesh_feeds_every_panel_rule_and_view_through_a_selfplay_restart(
         assert values(f"resets({GAMES}[1h])") == [0]
         eventually(lambda: values('ALERTS{alertname="PlaymeshServiceDown", service="selfplay"}'))
         assert {rule["health"] for rule in api("rules")["groups"][0]["rules"]} == {"ok"}
-    assert status["running"] and status["mean_batch"] > 1 and status["bottleneck"]["name"] != "down"
     events = [json.loads(line) for line in (tmp_path / "inference").read_text().splitlines()]
     assert {event["service"] for event in events} == {"inference"}
     assert json.dumps(events[0]) in run.log_file.read_text()
