@@ -3,7 +3,10 @@
 import asyncio
 import contextlib
 import math
+import os
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ from grpc import StatusCode
 
 from playmesh.inference.batcher import JOB_OVERHEAD_BYTES, Batcher, Job, Limits
 from playmesh.inference.meters import InferenceMeters
+from playmesh.inference.scheduling import STREAK, Seat, cpu_seconds
 from playmesh.runtime.backend.model import ModelError, OutOfMemory
 from playmesh_client import RequestError
 from support.models import until
@@ -138,3 +142,21 @@ async def test_lack_of_memory_halves_the_batch_and_fails_no_request():
         assert model.batches == [[1, 2], [3]]
         model.fits = 0
         assert await release(model, send(1)) == [StatusCode.RESOURCE_EXHAUSTED]
+
+
+@pytest.mark.parametrize("spare", [0, 1])
+def test_a_busy_worker_keeps_to_a_core_only_if_each_core_has_one(spare):
+    def sit():
+        seat, seen = Seat(0, len(cpus) + spare), []
+        for act in [seat.working] * STREAK + [seat.waiting]:
+            act()
+            seen.append(os.sched_getaffinity(0))
+        return seen
+
+    cpus = os.sched_getaffinity(0)
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(sit).result() == [cpus] * (STREAK - 1) + [cpus if spare else {min(cpus)}, cpus]
+
+
+def test_the_workers_clock_is_the_threads_cpu_time():
+    assert time.thread_time() - 1e-6 <= cpu_seconds() <= time.thread_time() + 1e-6

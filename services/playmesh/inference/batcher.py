@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import os
-import sys
 import threading
 import time
 from collections import deque
@@ -16,6 +14,7 @@ from numpy.typing import NDArray
 
 from playmesh.errors import PlaymeshError
 from playmesh.inference.meters import InferenceMeters
+from playmesh.inference.scheduling import Seat, cpu_seconds
 from playmesh.runtime.backend.model import CudaError, Inputs, ModelError, OutOfMemory, Tensors
 from playmesh_client import RequestError
 
@@ -23,7 +22,6 @@ Outcome = Tensors | RequestError
 
 JOB_OVERHEAD_BYTES = 2048  # so that tiny requests count against the queue's limit too
 LOW_PRIORITY_TURN = 4  # low priority leads every fourth batch, so that it cannot starve
-WORKER_NICENESS = 5
 MAX_PASSED_OVER = 256  # requests of other kinds, in the search for more rows of one
 
 
@@ -96,7 +94,10 @@ class Batcher:
 
     async def work(self, workers: int) -> None:
         """Make that many model calls side by side, while `running`. Raises if a worker fails."""
-        self._workers = [threading.Thread(target=self._work, name="model") for _ in range(workers)]
+        self._workers = [
+            threading.Thread(target=self._work, args=(number, workers), name="model")
+            for number in range(workers)
+        ]
         for worker in self._workers:
             worker.start()
         self._meters.workers.set(workers)
@@ -113,11 +114,10 @@ class Batcher:
             queue.bytes += job.bytes
             self._changed.notify()
 
-    def _work(self) -> None:
-        if sys.platform == "linux":
-            # The threads that feed the model must not wait behind it for a core.
-            os.nice(WORKER_NICENESS)
-        while (batch := self._next_batch()) is not None:
+    def _work(self, number: int, workers: int) -> None:
+        seat = Seat(number, workers)
+        while (batch := self._next_batch(seat)) is not None:
+            seat.working()
             try:
                 answers = self._whole_answers(self._compute(batch)) if batch else []
             except CudaError as error:
@@ -131,9 +131,10 @@ class Batcher:
             if answers:
                 self._loop.call_soon_threadsafe(_deliver, answers)
 
-    def _next_batch(self) -> list[_Slice] | None:
+    def _next_batch(self, seat: Seat) -> list[_Slice] | None:
         with self._changed:
             while not self._stopped and (wait := self._time_to_wait()) != 0:
+                seat.waiting()
                 self._changed.wait(wait)
             if self._stopped:
                 return None
@@ -211,9 +212,9 @@ class Batcher:
         first = batch[0].job
         inputs = {name: _join([job.inputs[name][a:b] for job, a, b in batch]) for name in first.inputs}
         rows = _rows(batch)
-        began, cpu = time.perf_counter(), time.thread_time()
+        began, cpu = time.perf_counter(), cpu_seconds()
         outputs = first.model.run(inputs)
-        self._meters.model_cpu.inc(time.thread_time() - cpu)
+        self._meters.model_cpu.inc(cpu_seconds() - cpu)
         self._meters.compute_seconds.observe(time.perf_counter() - began)
         self._meters.batch_size.observe(rows)
         if any(output.shape[:1] != (rows,) for output in outputs):

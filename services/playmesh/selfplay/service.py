@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import time
 from collections import deque
 
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 WRITE_EVERY_SECONDS = 2.0
 PACE_SECONDS = 0.25
+NICENESS = 3  # outside callers and the trainer go first, and the model's workers after
 RATE_SECONDS = 20  # the span of the games-per-minute gauge
 
 
@@ -150,4 +152,5 @@ def main(config: Config) -> None:
     memory.check(config.settings, plan, ["selfplay"], game)
     with config.run.replica("selfplay") as number, meters.published(config.run.metrics):
         asyncio.run(compile_kernels(game))
+        os.nice(NICENESS)
         lifetime.run_until_stopped(Selfplay(config, game, meters).play(plan.games, number))

@@ -1,0 +1,52 @@
+"""How the threads that call a model share the cores with everything else."""
+
+import contextlib
+import ctypes
+import os
+import sys
+import time
+
+NICENESS = 5
+STREAK = 8  # calls in a row, with no wait between them, after which a worker keeps to one core
+
+_clock_gettime = ctypes.CDLL(None).clock_gettime
+
+
+def cpu_seconds() -> float:
+    """`time.thread_time`, without the interpreter's lock.
+
+    Reading this clock is when Linux tends to take the core away, which would stop every other thread too.
+    """
+    reading = (ctypes.c_long * 2)()
+    _clock_gettime(time.CLOCK_THREAD_CPUTIME_ID, reading)
+    return float(reading[0] + reading[1] / 1e9)
+
+
+class Seat:
+    """A worker's place on the cores. Make and use it on the worker's own thread.
+
+    Linux leaves two busy workers on one core while another idles between the callers' turns. So with a worker
+    for each core, a busy one keeps to its own. One that has had to wait may wake wherever there is room.
+    """
+
+    def __init__(self, number: int, workers: int) -> None:
+        self._streak, self._all, self._own = 0, set[int](), set[int]()
+        if sys.platform == "linux":
+            os.nice(NICENESS)  # the threads that feed the model must not wait behind it
+            if len(cpus := os.sched_getaffinity(0)) == workers:
+                self._all, self._own = cpus, {sorted(cpus)[number]}
+
+    def working(self) -> None:
+        self._streak += 1
+        if self._streak == STREAK:
+            self._keep_to(self._own)
+
+    def waiting(self) -> None:
+        if self._streak >= STREAK:
+            self._keep_to(self._all)
+        self._streak = 0
+
+    def _keep_to(self, cpus: set[int]) -> None:
+        if cpus:
+            with contextlib.suppress(OSError):  # the process may have lost the core since
+                os.sched_setaffinity(0, cpus)
