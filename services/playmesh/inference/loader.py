@@ -15,12 +15,11 @@ from playmesh.runtime.backend import checked, model, speed
 from playmesh.runtime.backend.checked import Mode
 from playmesh.runtime.backend.model import CudaError, Model, ModelError
 from playmesh.runtime.backend.padded import DeviceThread
-from playmesh.runtime.placement import Post
+from playmesh.runtime.placement import CPU_BATCH, Post
 from playmesh.runtime.settings import InferenceSettings
 
 log = logging.getLogger(__name__)
 
-CPU_BATCH = 256  # larger calls fall out of the cache
 # For a model this quick, the Python around a call costs more than the cache does. With a slower one, the
 # larger batch gains nothing, and outside callers wait twice as long behind it.
 QUICK_ROWS_PER_SECOND, QUICK_CPU_BATCH = 310_000, 1024

@@ -8,13 +8,12 @@ import numpy as np
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.games.base import ROWS, Array, Game
 from playmesh.runtime import lifeline
+from playmesh.runtime.placement import CPU_BATCH
 from playmesh.search.evaluator import Prediction
 from playmesh.store.run import RunDirectory
 
 if TYPE_CHECKING:
     from playmesh.runtime.backend.model import Model
-
-LOCAL_BATCH = 256  # larger calls fall out of the CPU's cache
 
 
 def model_metadata(game: Game) -> dict[str, str]:
@@ -78,8 +77,8 @@ class LocalEvaluator:
 
     async def __call__(self, rows: Array) -> Prediction:
         parts = []
-        for at in range(0, len(rows), LOCAL_BATCH):
-            logits, values = self._model.run({ROWS: rows[at : at + LOCAL_BATCH]})
+        for at in range(0, len(rows), CPU_BATCH):
+            logits, values = self._model.run({ROWS: rows[at : at + CPU_BATCH]})
             parts.append(finite(logits, values, self.version))
         lifeline.beat()
         return joined(self._game, rows, parts)
