@@ -29,7 +29,7 @@ def main():
     direct, shares = urllib.request.build_opener(urllib.request.ProxyHandler({})), []
     with meshes.started(Workload(settings.flat(), model), SERVICES) as mesh:
         mesh.warm_up()
-        url = f"http://{mesh.run.run.find_address('exporter', ':0')}/metrics"
+        url = f"http://{mesh.run.find_address('exporter', ':0')}/metrics"
         for _ in range(3):
             threading.Timer(SCRAPE_SECONDS / 2, lambda: direct.open(url).read()).start()
             pulse = mesh.measure(SCRAPE_SECONDS)

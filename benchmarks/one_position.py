@@ -28,7 +28,7 @@ TIMED = 40  # positions of each file
 def wait_for(mesh):
     while True:
         mesh.measure(0.2)  # which raises if a service has died
-        if address := mesh.run.run.find_address("agent", ":0"):
+        if address := mesh.run.find_address("agent", ":0"):
             with contextlib.suppress(RequestError):
                 (agent := AgentClient(address)).move({"actions": []}, simulations=8)
                 return agent

@@ -110,7 +110,7 @@ def swapping(models):
 
 def address_of(mesh):
     mesh.measure(0)
-    while not (address := mesh.run.run.find_address("inference", ":0")):
+    while not (address := mesh.run.find_address("inference", ":0")):
         time.sleep(0.1)
     return address
 
@@ -134,7 +134,7 @@ def compare(ours, theirs, rows):
 def under_selfplay(workload, rows):
     with meshes.started(workload) as probe:
         probe.warm_up()
-        address, run = address_of(probe), probe.run.run
+        address, run = address_of(probe), probe.run
         print(
             "p99 of a one-row call under self-play: "
             f"{median(p99_ms(address, rows[:1]) for _ in range(ROUNDS)):.1f} ms"
@@ -172,7 +172,7 @@ def main(triton_python):
                 np.testing.assert_allclose(got, expected, atol=1e-5)
                 compare(ours, theirs, rows)
             with meshes.started(workload, ["selfplay"]) as mesh:
-                mesh.run.run.record_address("inference-0", theirs)
+                mesh.run.record_address("inference-0", theirs)
                 mesh.warm_up()
                 print(
                     f"self-play against Triton: {mesh.measure(2 * SECONDS).games_per_minute:,.0f} games/min"

@@ -71,8 +71,8 @@ async def cost_of_a_call(server: psutil.Process, address: str, features: int, ca
 async def callers(workload: Workload, verdict: Verdict) -> None:
     costs, memory = {CALLERS: [], FACTOR * CALLERS: []}, {}
     with meshes.started(workload, ["inference"]) as mesh:
-        address = wait_for(lambda: mesh.run.run.find_address("inference", ":0"), "the inference service")
-        (server,), features = psutil.Process().children(), mesh.run.game().shape.features
+        address = wait_for(lambda: mesh.run.find_address("inference", ":0"), "the inference service")
+        (server,), features = psutil.Process().children(), mesh.settings.game.create().shape.features
         for count in [*costs] * ROUNDS:
             costs[count].append(await cost_of_a_call(server, address, features, count))
             memory.setdefault(count, server.memory_info().rss / 1e6)

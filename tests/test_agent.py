@@ -13,14 +13,17 @@ import grpc
 import numpy as np
 import pytest
 from grpc import StatusCode
+from prometheus_client import CollectorRegistry, Counter
 
 from playmesh.agent import desk
 from playmesh.agent.desk import Desk
 from playmesh.games.blob import encoding
 from playmesh.games.blob.game import Blob
+from playmesh.runtime import server
+from playmesh.runtime.settings import SecuritySettings
 from playmesh_client import AgentClient, AsyncAgentClient, Client, RequestError
 from playmesh_client._agent import MOVE, _request
-from playmesh_client.v1.agent_pb2 import MoveRequest
+from playmesh_client.v1.agent_pb2 import DESCRIPTOR, MoveRequest
 from support import meshes
 from support.meshes import ROOT, started
 from support.models import until
@@ -212,3 +215,21 @@ def test_the_manuals_layout_and_example_vector_are_what_encode_gives(agent):
     position, vector = re.search(r"## Example.*?```json\n(.*?)```.*?```text\n(.*?)```", manual, re.S).groups()
     expected = [int(number) for line in vector.splitlines() for number in line.partition(":")[2].split()]
     assert np.array_equal(agent.encode(json.loads(position)).rows, [expected])
+
+
+async def test_a_fault_in_a_call_is_internal_and_counted(caplog):
+    async def broken(_request, _deadline):
+        raise KeyError("ace")
+
+    errors = Counter("errors", "", ["code"], registry=(registry := CollectorRegistry()))
+    service = DESCRIPTOR.services_by_name["AgentService"]
+    api = server.Api(service, [SimpleNamespace(Move=broken, Encode=broken)], errors)
+    async with (
+        server.listen(api, "agent.address", "127.0.0.1:0", SecuritySettings()) as listening,
+        AsyncAgentClient(listening.address) as agent,
+    ):
+        with pytest.raises(RequestError, match="INTERNAL: KeyError: 'ace'"):
+            await agent.move(LEAD)
+    assert (
+        registry.get_sample_value("errors_total", {"code": "INTERNAL"}) == 1 and "Move failed" in caplog.text
+    )

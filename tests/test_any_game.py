@@ -12,6 +12,7 @@ import pytest
 from playmesh import games
 from playmesh.errors import InputError
 from playmesh.games import opponents
+from playmesh.games.base import RESERVED, Game
 from playmesh.runtime import config
 from playmesh.runtime.config import Options
 from playmesh.runtime.evaluators import LocalEvaluator
@@ -206,3 +207,11 @@ def test_a_game_without_clues_draws_every_world_afresh(monkeypatch):
     monkeypatch.setattr(game, "sample_worlds", lambda s, count, r: asked.append(count) or sample(s, count, r))
     asyncio.run(Search(game, StandInNetwork(game), rng).run(states, Plan(16, 2, candidates=8)))
     assert asked == [16]
+
+
+def test_a_game_cannot_take_a_private_methods_name_by_accident():
+    with pytest.raises(InputError, match="Mine defines parse, which playmesh keeps"):
+        type("Mine", (Game,), {"__module__": "mine", "parse": None})
+    manual = (ROOT / "docs" / "games.md").read_text().partition("### Game: batched")[2]
+    methods = {name for name, value in vars(Game).items() if callable(value) and name[0] != "_"}
+    assert {name for name in methods if f"`{name}(" not in manual} == RESERVED

@@ -50,7 +50,9 @@ def test_the_settings_know_every_network():
 
 
 def planted(base, *arguments, **faults):
-    kind = globals()["Planted"] = type("Planted", (base,), {"__module__": __name__, **faults})  # for pickle
+    kind = globals()["Planted"] = type("Planted", (base,), {"__module__": __name__})  # for pickle
+    for name, fault in faults.items():
+        setattr(kind, name, fault)
     game = Batched(kind) if issubclass(kind, PlainGame) else kind(*arguments)
     game.name = "planted"
     return game

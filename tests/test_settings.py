@@ -45,6 +45,8 @@ def test_later_sources_win(tmp_path, monkeypatch):
         ("game.name=blub", "did you mean blob?"),
         ("search.worlds", "section.key=value"),
         ("search.simulations=99999", "over the limit of 100,000 a move"),
+        ("search.schedule=[[0, 50000]]", "--set: search.worlds x search.schedule is over the limit"),
+        ("game.name=2048", "unknown game.name '2048'"),
         ("trainer.init_from=nowhere", "no checkpoint in nowhere"),
     ],
 )

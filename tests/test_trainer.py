@@ -220,6 +220,13 @@ def test_init_from_brings_the_table_along_and_is_only_for_a_new_run(tmp_path):
         new_trainer(tmp_path / "a", f"trainer.init_from={tmp_path / 'b'}")
 
 
+def test_init_from_does_not_put_another_game_in_blobs_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    new_trainer(tmp_path / "old", "game.name=tic_tac_toe")
+    with pytest.raises(InputError, match="old is a run of tic_tac_toe, so give the new run a --run-dir"):
+        config.load(Options(assignments=["trainer.init_from=old"]))
+
+
 @pytest.mark.parametrize(("step", "drifts"), [(0, True), (10_000, False)])
 def test_later_on_noise_in_the_searchs_values_hardly_moves_the_policy(step, drifts):
     logits = torch.tensor([[3.0, 0.0]], requires_grad=True)

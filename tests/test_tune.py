@@ -49,10 +49,11 @@ def test_tune_mends_bad_settings_and_keeps_the_users_others(tmp_path, capsys):
     assert result["comparison"]["tuned"] > result["comparison"]["yours"]
     precisions = result["devices"]["cpu"]["precisions"]
     assert precisions["fp32"]["same_move"] > 0.999 > precisions["int8"]["same_move"] > 0.5
-    printing.show(result)
+    printing.show(result | {"run_dir": "my run"})
     (tmp_path / "tune.json").write_text(json.dumps(result))
     assert all(chart.image for chart in results.section(tmp_path / "tune.json").charts[:3])
-    assert "For 1,000,000 games, ask for" in capsys.readouterr().out
+    text = capsys.readouterr().out
+    assert "For 1,000,000 games, ask for" in text and "up --run-dir 'my run' --config tuned.toml" in text
 
 
 def test_tune_overwrites_no_file_but_its_own(tmp_path):
@@ -95,9 +96,14 @@ def test_doctor_reports_the_last_run_names_a_remedy_and_tells_no_secret(finished
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         arguments = [f"--set=agent.address=127.0.0.1:{port}", f"--set=security.token_file={tmp_path}/hush"]
+        arguments.append('--set=slurm.options=["--account=hush"]')
         text = playmesh("doctor", "--run-dir", run_dir, *QUICK, *arguments, expect=1).stdout
     assert f"FAIL  port          agent.address: port {port} is already in use" in text
-    assert "ok    cpu           a convolution ran" in text and "games_per_minute=" in text
+    assert (
+        "ok    cpu           a convolution ran" in text
+        and "games_per_minute=" in text
+        and "--account" in text
+    )
     assert not any(secret in text for secret in ("hush", "secret-token", str(tmp_path)))
 
 

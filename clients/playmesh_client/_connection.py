@@ -42,7 +42,7 @@ class _Endpoint:
         self._metadata: Metadata = (("authorization", f"Bearer {token.strip()}"),) if token else ()
         self._closed = False
         self._credentials = None
-        if tls is not False:
+        if tls is not False and tls is not None:
             self._credentials = grpc.ssl_channel_credentials(None if tls is True else Path(tls).read_bytes())
 
     @functools.cached_property

@@ -16,6 +16,8 @@ from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_COMPILED_INTO_ALL = (Path(__file__), Path(__file__).with_name("games") / "base.py")
+
 
 @functools.cache
 def _cache_folder(package: Path) -> str:
@@ -23,7 +25,7 @@ def _cache_folder(package: Path) -> str:
     # Numba watches only a kernel's own file, and so misses edits to the kernels that it calls.
     # Hosts that share a home folder may differ in their CPUs, and Numba does not lock its files.
     digest = hashlib.sha256(llvmlite.binding.get_host_cpu_name().encode())
-    for source in [Path(__file__), *sorted(package.glob("*.py"))]:
+    for source in [*_COMPILED_INTO_ALL, *sorted(package.glob("*.py"))]:
         digest.update(source.read_bytes())
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     folder = os.path.join(numba.config.CACHE_DIR or home, "playmesh", digest.hexdigest()[:16])

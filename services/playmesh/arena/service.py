@@ -52,7 +52,7 @@ class ArenaMeters(Meters):
         for field, gauge in self._of_trial.items():
             gauge.set(getattr(trial, field))
         for opponent, match in trial.matches.items():
-            for field, gauge in self._by_opponent.items() if not opponent.isdigit() else ():
+            for field, gauge in self._by_opponent.items() if standings.is_fixed(opponent) else ():
                 gauge.labels(opponent).set(getattr(match, field))
 
 
@@ -112,7 +112,7 @@ class Arena:
         fixed = [
             f"{m.margin:+.2f} ±{m.margin_ci95:.2f} against {name}"
             for name, m in results.items()
-            if not name.isdigit()
+            if standings.is_fixed(name)
         ]
         log.info("version %d: %s; rating %.0f ±%.0f", version, ", ".join(fixed), *rating)
 

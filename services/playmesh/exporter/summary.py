@@ -13,7 +13,7 @@ from playmesh.store.history import Point
 
 def summarise(config: Config, totals: Totals) -> dict[str, Any]:
     run, arena = config.run, standings.read(config.run)
-    listing, versions = run.chunks.listing(), run.models.versions(config.settings.game.short_name)
+    listing, versions = run.chunks.listing(), run.models.usable_versions(config.settings.game.short_name)
     return {
         "settings": config.settings.model_dump(mode="json"),
         "hardware": machine.describe(),
@@ -36,5 +36,5 @@ def point_of(pulse: Pulse, totals: Totals, span: float) -> Point:
         time=time.time(),
         seconds=totals.get("playmesh_run_seconds_total"),
         span=span,
-        means={**means, **pulse.learning, "memory_mb": sum(pulse.memory_mb.values())},
+        means={**means, **pulse.losses, "memory_mb": sum(pulse.memory_mb.values())},
     )

@@ -24,6 +24,23 @@ ONE = 16  # the byte that networks read as 1.0
 MAX_ACTIONS = MAX_LONGEST = 2**15 - 1  # both are stored as int16
 MAX_SEATS, MAX_FEATURES = 127, 2**20
 ROWS, POLICY, VALUE = "rows", "policy", "value"  # the tensors of every game's model
+# Methods of `Game` that only playmesh's own games may define, so that no user overrides one by accident.
+RESERVED = frozenset(
+    [
+        "action_named",
+        "advance",
+        "check_limits",
+        "clues",
+        "contests",
+        "fill_unknown",
+        "legal_by_name",
+        "parse",
+        "pick_worlds",
+        "random_actions",
+        "strategy",
+        "too_long",
+    ]
+)
 
 
 class Shape(NamedTuple):
@@ -61,6 +78,12 @@ class Game(ABC):
     longest: int  # no game has more actions
     hidden = False  # whether a mover may not see the whole state
     symmetries: Sequence[Sequence[int]] = ()  # for each but the identity, what every action turns into
+
+    def __init_subclass__(cls) -> None:
+        if not cls.__module__.startswith("playmesh.") and (taken := RESERVED & vars(cls).keys()):
+            raise InputError(
+                f"{cls.__name__} defines {min(taken)}, which playmesh keeps for itself; rename it"
+            )
 
     @abstractmethod
     def start(self, count: int, rng: Generator) -> States:

@@ -77,6 +77,8 @@ def load(options: Options) -> Config:
     stored = _stored(run)
     if given := asked.get("trainer.init_from"):
         asked = _inherited(given, run, stored, asked) | asked
+        if not options.run_dir and (other := games.short_name(_game_of(asked)[0])) != game:
+            raise InputError(f"{given.value} is a run of {other}, so give the new run a --run-dir")
     if changed := [
         key for key in FROZEN if key in stored and key in asked and asked[key].value != stored[key].value
     ]:

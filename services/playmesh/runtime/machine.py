@@ -65,7 +65,7 @@ def describe() -> dict[str, object]:
     return {
         "cpu": next(models, f":{platform.processor() or platform.machine()}").partition(":")[2].strip(),
         "cores": cores(),
-        "memory_gb": round(memory_bytes() / 1e9, 1),
+        "memory_gb": round(memory_bytes() / 2**30, 1),
         "gpus": [str(gpu) for gpu in gpus.survey().gpus],
         "system": platform.platform(),
     }

@@ -13,9 +13,7 @@ if TYPE_CHECKING:
 
 # Everything here errs low, so that nothing that could run is refused.
 PROCESS_BYTES = 60e6  # of its own, apart from the libraries that processes share
-FIRST_TURNS = (
-    64  # that a game in progress has room for; a game's `longest` can be far more than it ever takes
-)
+FIRST_TURNS = 64  # that a game in progress has room for; a game's `longest` can be far more than it takes
 
 
 def check(settings: Settings, plan: Placement, services: Sequence[str], game: "Game | None" = None) -> None:

@@ -44,7 +44,7 @@ class Pulse(NamedTuple):
     service_cores: dict[str, float]
     memory_mb: dict[str, float]  # by service
     processes: dict[str, float]
-    learning: dict[str, float]  # the trainer's last losses and entropy
+    losses: dict[str, float]  # the trainer's last, and its entropy
 
     @classmethod
     def of(cls, rates: Totals) -> "Pulse":
@@ -93,7 +93,7 @@ class Pulse(NamedTuple):
             service_cores=services,
             memory_mb={service: size / 1e6 for service, size in by("service", "memory_bytes").items()},
             processes=processes,
-            learning=_learning(rates),
+            losses=_losses(rates),
         )
 
 
@@ -114,7 +114,7 @@ def throughput(totals: Totals, games: int) -> dict[str, float]:
     }
 
 
-def _learning(totals: Totals) -> dict[str, float]:
+def _losses(totals: Totals) -> dict[str, float]:
     figures = {
         f"{prefix}{head}_loss": loss
         for split, prefix in (("training", ""), ("validation", "validation_"))

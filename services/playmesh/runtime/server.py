@@ -17,11 +17,14 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 from prometheus_client import Counter
 
+from playmesh import plugins
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.runtime import ports, security
 from playmesh.runtime.settings import SecuritySettings
 from playmesh_client import RequestError
 from playmesh_client._wire import MAX_MESSAGE_BYTES
+
+log = logging.getLogger(__name__)
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -108,6 +111,9 @@ def _handler(api: Api, method: MethodDescriptor) -> Any:
                 else grpc.StatusCode.INTERNAL
             )
             message = str(error)
+        except Exception as error:  # such as a mistake in a user's game
+            log.exception("%s failed", method.name)
+            code, message = grpc.StatusCode.INTERNAL, plugins.describe(error)
         api.errors.labels(code.name).inc()
         await context.abort(code, message[:600])  # a status must fit in a header
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 MAX_SIMULATIONS = 100_000
 USUAL_SIMULATIONS = 512  # for a person or a caller that names no budget
 LISTENERS = ("inference", "agent", "exporter")  # the services that have an address
+FREE_PORTS = {f"{service}.address": "127.0.0.1:0" for service in LISTENERS}
 BLOB_NETWORKS = ("blob-towers", "blob-towers-large")
 NETWORKS = ("mlp", "mlp-large", "resnet", "resnet-large", *BLOB_NETWORKS, "blobnet-small", "blobnet")
 
@@ -231,11 +232,12 @@ class Settings(Section):
             raise InputError("inference.precision=int8 is for the CPU: also set inference.device=cpu")
         if self.inference.cuda_graphs and self.inference.padding is False:
             raise InputError("inference.cuda_graphs needs fixed sizes, but inference.padding is off")
-        most = max([self.search.simulations, *(simulations for _, simulations in self.search.schedule)])
-        if self.search.worlds * most > MAX_SIMULATIONS:
-            raise InputError(
-                f"search.worlds x search.simulations is over the limit of {MAX_SIMULATIONS:,} a move"
-            )
+        scheduled = max((simulations for _, simulations in self.search.schedule), default=0)
+        for key, simulations in (("simulations", self.search.simulations), ("schedule", scheduled)):
+            if self.search.worlds * simulations > MAX_SIMULATIONS:
+                raise InputError(
+                    f"search.worlds x search.{key} is over the limit of {MAX_SIMULATIONS:,} a move"
+                )
 
     def flat(self) -> dict[str, Any]:
         """By dotted key, as JSON values."""

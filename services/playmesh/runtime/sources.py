@@ -12,7 +12,8 @@ from playmesh.errors import InputError, PlaymeshError
 from playmesh.text import encoding_of
 
 MAX_FILE_BYTES = 2**20
-TEXT_KEYS = ("trainer.init_from", "security.tls_cert", "security.tls_key", "security.token_file")
+PATH_KEYS = ("trainer.init_from", "security.tls_cert", "security.tls_key", "security.token_file")
+TEXT_KEYS = (*PATH_KEYS, "game.name", "network.name")
 _HEADING = re.compile(r"\s*\[+([^\[\]=,]+)\]+\s*(#.*)?$")
 _ASSIGNMENT = re.compile(r"([^#=]+)=")
 

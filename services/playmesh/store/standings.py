@@ -36,6 +36,11 @@ class Standings(BaseModel):
         return {version for version in (self.best, self.on_trial, *self.anchors) if version is not None}
 
 
+def is_fixed(opponent: str) -> bool:
+    """Whether this key of a trial's matches is no version of the network."""
+    return not opponent.isdigit()
+
+
 def read(run: RunDirectory) -> Standings:
     return files.read_record(run.standings_file, Standings)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.runtime import config, sources
 from playmesh.runtime.config import Config, Options
-from playmesh.runtime.settings import LISTENERS
+from playmesh.runtime.settings import FREE_PORTS
 from playmesh.store import files
 from playmesh.tools.out import check_replaceable
 
@@ -83,8 +83,7 @@ def script(asked: Config, until_games: int, workers: int) -> str:
         *(re.sub("=(.*)", r'="\1"', option) for option in settings.options),
     ]
     # Jobs can share a node, so each takes free ports, unless the user has chosen some.
-    free = {f"{service}.address": "127.0.0.1:0" for service in LISTENERS}
-    assignments = sources.as_assignments(free | asked.given())
+    assignments = sources.as_assignments(FREE_PORTS | asked.given())
     options = Options(run.path.absolute(), None, Path(os.devnull), assignments)
     command = [sys.executable, "-P", "-m", "playmesh", "up"]
     arguments = [

@@ -49,9 +49,9 @@ def _workload(options: Options, folder: Path) -> Workload:
 
 def _take_turns(mesh: meshes.Mesh, seconds: float) -> tuple[list[Pulse], list[float], Arrangement]:
     """The mesh's stretches, and the ceiling after each."""
-    settings, cards = mesh.run.settings, mesh.gpus_in_use()
+    settings, cards = mesh.settings, mesh.gpus_in_use()
     game, post = settings.game.create(), mesh.plan.inference[0]
-    file, rows = mesh.run.run.models.file(game.name, 1), game.encode(real_positions(game))
+    file, rows = mesh.run.models.file(game.name, 1), game.encode(real_positions(game))
     pulses, ceilings = [], []
     mesh.pause()
     with alone.on(post.gpu if cards else None) as process:
@@ -85,7 +85,7 @@ def measure(workload: Workload, seconds: float) -> dict[str, Any]:
     with meshes.started(workload) as mesh:
         log.info("warming up the mesh")
         mesh.warm_up()
-        settings, plan, devices = mesh.run.settings, mesh.plan, mesh.gpus_in_use() or ["cpu"]
+        settings, plan, devices = mesh.settings, mesh.plan, mesh.gpus_in_use() or ["cpu"]
         pulses, ceilings, arrangement = _take_turns(mesh, seconds)
     others = _rivals(workload, plan.games, seconds)
     rates = [max(pulse.evaluations_per_second, 1e-9) for pulse in pulses]

@@ -13,7 +13,7 @@ from playmesh.errors import PlaymeshError
 from playmesh.runtime import config, gpus, machine, placement, ports, snapshots
 from playmesh.runtime.config import Config, Options
 from playmesh.runtime.settings import LISTENERS
-from playmesh.runtime.sources import TEXT_KEYS
+from playmesh.runtime.sources import PATH_KEYS
 from playmesh.store import files
 from playmesh.tools.doctor import device_checks
 from playmesh.tools.doctor.finding import Finding
@@ -67,16 +67,13 @@ def _disk(asked: Config) -> Finding:
 
 
 def _last_run(asked: Config) -> dict[str, Any] | None:
-    try:
-        summary = files.read_json(asked.run.summary_file)
-        if summary is None:
-            return None
-        figures = {key: summary[key] for key in ("seconds", "games")} | summary["throughput"]
-        if trial := summary["strength"]:
-            figures |= {"version": trial["version"], "rating": trial["rating"]}
-        return {key: round(value) for key, value in figures.items()}
-    except (PlaymeshError, OSError, LookupError, TypeError):
-        return {"summary.json": "damaged"}
+    summary = files.read_json(asked.run.summary_file)
+    if summary is None:
+        return None
+    figures = {key: summary[key] for key in ("seconds", "games")} | summary["throughput"]
+    if trial := summary["strength"]:
+        figures |= {"version": trial["version"], "rating": trial["rating"]}
+    return {key: round(value) for key, value in figures.items()}
 
 
 def _without_secrets(text: str, asked: Config | None) -> str:
@@ -92,6 +89,14 @@ def _without_secrets(text: str, asked: Config | None) -> str:
     return text
 
 
+def _shown(key: str, value: Any, asked: Config | None) -> Any:
+    if key == "slurm.options":  # their values are accounts, addresses and paths
+        return [re.split(r"[=\s]", option)[0] if option.startswith("--") else option[:2] for option in value]
+    if not isinstance(value, str):
+        return value
+    return "<path>" if key in PATH_KEYS and value else _without_secrets(value, asked)
+
+
 def examine(options: Options) -> dict[str, Any]:
     survey, software, asked = gpus.survey(), machine.software(), None
     findings = [*device_checks.driver(survey), device_checks.wheels(software, survey)]
@@ -103,15 +108,17 @@ def examine(options: Options) -> dict[str, Any]:
         findings.append(
             Finding("settings", "fail", re.sub(r"'[^']*[./][^']*'|\S*/\S+", "<private>", str(error)))
         )
+    try:
+        last_run = _last_run(asked) if asked else None
+    except (PlaymeshError, OSError, LookupError, TypeError):
+        last_run = None
+        findings.append(Finding("last run", "note", "summary.json is damaged; `playmesh up` replaces it"))
     chosen = {k: v for k, v in asked.settings.flat().items() if k in asked.chosen} if asked else {}
     return {
         "hardware": machine.describe(),
         "software": software,
-        "settings": {
-            key: "<path>" if key in TEXT_KEYS and value else _without_secrets(str(value), asked)
-            for key, value in chosen.items()
-        },
-        "last_run": _last_run(asked) if asked else None,
+        "settings": {key: _shown(key, value, asked) for key, value in chosen.items()},
+        "last_run": last_run,
         "checks": [
             finding._replace(text=_without_secrets(finding.text, asked))._asdict() for finding in findings
         ],

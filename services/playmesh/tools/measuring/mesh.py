@@ -22,9 +22,10 @@ PLAYING = ("inference", "selfplay", "exporter")
 
 
 class Mesh:
-    def __init__(self, run: Config, options: Options, services: Services, log: Path) -> None:
-        self.run, self.options, self.plan = run, options, placement.plan(run.settings)
-        self._services, self._log, self._reader = services, log, snapshots.SnapshotReader(run.run.metrics)
+    def __init__(self, config: Config, options: Options, services: Services, log: Path) -> None:
+        self.settings, self.run, self.plan = config.settings, config.run, placement.plan(config.settings)
+        self.options, self._services, self._log = options, services, log
+        self._reader = snapshots.SnapshotReader(config.run.metrics)
 
     def _fresh_snapshots(self) -> dict[str, dict[str, Any]]:
         """Wait for every process to report again."""

@@ -9,12 +9,12 @@ import numpy as np
 from playmesh.games.base import Game, States
 from playmesh.runtime import config, sources
 from playmesh.runtime.config import Config, Options
-from playmesh.runtime.settings import LISTENERS
+from playmesh.runtime.settings import FREE_PORTS
 from playmesh.store.models import ModelRepository
 
 # A throw-away mesh takes no port, secret or weights of the user's, and does the same work throughout.
 PRIVATE = {
-    **{f"{service}.address": "127.0.0.1:0" for service in LISTENERS},
+    **FREE_PORTS,
     **{f"security.{file}": "" for file in ("tls_cert", "tls_key", "token_file")},
     "trainer.init_from": "",
     "search.schedule": [],

@@ -15,7 +15,6 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.inference.loader import CPU_BATCH
 from playmesh.runtime import config, lifetime, machine, memory, placement
 from playmesh.runtime.config import Config, Options
 from playmesh.runtime.pulse import Pulse, bottleneck
@@ -124,7 +123,9 @@ class Tuning:
             {min(max(int(plan.games * factor), 1), 65_536) for factor in (1 / 16, 1 / 4, 1 / 2, 1, 2)}
         )
         found["games"] = climb.vary("selfplay.games", sizes)
-        knee = found["devices"].get(self._gpus[0] if self._gpus else "cpu", {}).get("knee", CPU_BATCH)
+        knee = (
+            found["devices"].get(self._gpus[0] if self._gpus else "cpu", {}).get("knee", placement.CPU_BATCH)
+        )
         climb.choose(
             {"inference.max_batch": factor * knee} for factor in (1, 4, 8) if factor * knee <= 65_536
         )
@@ -178,7 +179,7 @@ class Tuning:
             # The trainer's backlog takes a while to build up, and only then holds self-play back.
             time.sleep(max(min(self._left(0.95) / 2, 20), 0))
             pulse = mesh.measure(min(self._left(0.95), 20))
-            cards, settings = mesh.gpus_in_use(), mesh.run.settings
+            cards, settings = mesh.gpus_in_use(), mesh.settings
         self.found["training"] = {**pulse._asdict(), "bottleneck": bottleneck(pulse)._asdict()}
         size = 1e6 * sum(pulse.memory_mb.values()) + memory.window_bytes(settings, settings.game.create())
         rate = pulse.games_per_minute if warm else 0
@@ -200,6 +201,7 @@ def _rate(pulse: Pulse) -> float:
 def _write(out: Path, asked: Config, tuned: Mapping[str, Any]) -> None:
     """With the user's other settings, since `--config` takes the place of playmesh.toml."""
     values = {key: value for key, value in asked.settings.flat().items() if key in asked.chosen}
+    values.pop("trainer.init_from", None)  # it is for one run only
     about = "{cores} cores of {cpu}".format_map(machine.describe())
     files.write(out, f"{HEADER} for {about}.\n\n{config.as_toml(values | dict(tuned))}".encode())
 
@@ -252,6 +254,7 @@ def main(options: Options, out: Path, games: int, seconds: float, as_json: bool)
         "settings": tuned,
         "defaults": tuning.defaults,
         "out": str(out),
+        "run_dir": options.run_dir and str(options.run_dir),
         "seconds": round(time.monotonic() - began),
     }
     if as_json:

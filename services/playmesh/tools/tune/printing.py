@@ -80,4 +80,5 @@ def show(result: Mapping[str, Any]) -> None:
         f"{key} = {value}" for key, value in result["settings"].items() if value != result["defaults"][key]
     ]
     say(f"Tuned: {', '.join(changed)}." if changed else "Nothing beat the defaults.")
-    say(f"Use the settings with: playmesh up --config {shlex.quote(result['out'])}")
+    run_dir = ["--run-dir", result["run_dir"]] if result["run_dir"] else []
+    say(f"Use the settings with: {shlex.join(['playmesh', 'up', *run_dir, '--config', result['out']])}")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from playmesh.runtime.placement import POOLS
 from playmesh.runtime.pulse import STAGE_NAMES
+from playmesh.store.standings import is_fixed
 from playmesh.tools.views import page
 from playmesh.tools.views.facts import Facts
 from playmesh.tools.views.page import Chart, Line
@@ -34,9 +35,7 @@ def learning(runs: Sequence[Facts]) -> list[Chart]:
         )
         for run in runs
     }
-    opponents = list(
-        dict.fromkeys(n for run in runs for t in run.trials for n in t.matches if not n.isdigit())
-    )
+    opponents = list(dict.fromkeys(n for run in runs for t in run.trials for n in t.matches if is_fixed(n)))
     margins = {
         _name(run, runs, f"against {opponent}"): _margins(run, opponent)
         for run in runs

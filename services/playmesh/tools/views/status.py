@@ -61,7 +61,7 @@ def _listed(values: dict[str, float], form: str) -> str:
 def _strength(trial: dict[str, Any] | None) -> dict[str, str]:
     if trial is None:
         return {"strength": "not measured yet"}
-    fixed = {name: match for name, match in trial["matches"].items() if not name.isdigit()}
+    fixed = {name: match for name, match in trial["matches"].items() if standings.is_fixed(name)}
     return {
         "strength": "{rating:.0f} ±{rating_ci95:.0f} Elo above random play, at version {version}".format_map(
             trial
@@ -91,9 +91,7 @@ def _while_running(now: dict[str, Any]) -> dict[str, str]:
         "cores by stage": _listed({k: v for k, v in now["stage_cores"].items() if v >= 0.005}, ".2f"),
         "training": f"{now['trained_positions_per_second']:,.0f} positions/s, "
         f"{ratio:.1f} for each fresh one; the served model is {now['model_age_seconds']:.0f} s old",
-        "losses": ", ".join(
-            f"{name.replace('_', ' ')} {value:.3f}" for name, value in now["learning"].items()
-        ),
+        "losses": ", ".join(f"{name.replace('_', ' ')} {value:.3f}" for name, value in now["losses"].items()),
         "memory, MB": _listed({k: v for k, v in now["pool_memory_mb"].items() if k != "none"}, ",.0f"),
         "processes": _listed(now["processes"], ".0f"),
     }
