@@ -10,7 +10,7 @@ from collections import defaultdict
 
 import pytest
 
-from playmesh.runtime import machine
+from playmesh.runtime import config, machine
 from playmesh.runtime.config import Options
 from playmesh.runtime.placement import POOLS
 from playmesh.runtime.snapshots import SnapshotReader, add_up, is_live
@@ -114,6 +114,11 @@ def test_up_reports_a_port_in_use(tmp_path):
 def test_up_refuses_a_gpu_that_is_not_there_before_it_makes_a_run(tmp_path):
     done = playmesh("up", "--run-dir", tmp_path, *QUICK, "--set=inference.device=cuda:99", expect=1)
     assert "cuda:99 cannot work" in done.stderr and not list(tmp_path.iterdir())
+
+
+def test_a_run_remembers_settings_even_if_it_stops_before_the_trainer_starts(tmp_path):
+    playmesh("up", "--run-dir", tmp_path, *QUICK, "--duration=0.1", "--set=trainer.seed=7")
+    assert config.as_stored(tmp_path).settings.trainer.seed == 7
 
 
 def test_up_stops_with_the_cause_when_a_service_fails(tmp_path):

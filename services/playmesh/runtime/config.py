@@ -185,7 +185,8 @@ def record_changes(config: Config) -> None:
         for key, value in config.settings.flat().items()
         if value != before[key]
     ]
-    files.write(config.run.settings_file, _run_file(config, [*earlier, *changes]))
+    if (data := _run_file(config, [*earlier, *changes])) != config.run.settings_file.read_bytes():
+        files.write(config.run.settings_file, data)
 
 
 def _run_file(config: Config, changes: list[Any]) -> bytes:

@@ -37,6 +37,7 @@ def main(options: Options, duration: float | None, until_games: int | None, work
     names = _processes((config.existing if worker else config.load)(options), worker)
     joined = lifetime.join("up", options)
     run, launch = joined.run, Launch(joined.pinned())
+    recorded = run.settings_file.read_bytes()
     with contextlib.ExitStack() as stack:
         if worker:
             launch = launch._replace(
@@ -53,6 +54,9 @@ def main(options: Options, duration: float | None, until_games: int | None, work
                 stack.enter_context(Services(names, launch)), joined.settings.up.hang_seconds
             )
             _watch(run, supervisor, wanted, worker, lambda: bool(signals) or time.monotonic() > deadline)
+    # The trainer records the settings once they have proved usable, but a stop can come sooner.
+    if not worker and run.settings_file.read_bytes() == recorded:
+        config.record_changes(joined)
     log.info("stopped, with %s games in %s", f"{_stored_games(run):,}", run.path)
 
 
@@ -105,7 +109,7 @@ def _watch(
 def _progress(games: int, rates: snapshots.Totals) -> str:
     pulse, speed = Pulse.of(rates), rates.get("playmesh_selfplay_games_per_minute")
     if not speed and not pulse.evaluations_per_second:
-        return "waiting for games (the very first start also compiles the game and the search)"
+        return "waiting for games (the first start on a machine also has to compile)"
     parts = [
         f"{games:,} games",
         f"{speed:,.0f} games/min",
