@@ -233,3 +233,9 @@ async def test_a_fault_in_a_call_is_internal_and_counted(caplog):
     assert (
         registry.get_sample_value("errors_total", {"code": "INTERNAL"}) == 1 and "Move failed" in caplog.text
     )
+
+
+def test_the_manuals_position_can_be_asked_about(agent):
+    manual = (ROOT / "docs" / "blob.md").read_text()
+    position = json.loads(re.search(r"## Positions.*?```json\n(.*?)```", manual, re.S)[1])
+    assert agent.move(position, simulations=8).action in position["setup"]["hands"][0]

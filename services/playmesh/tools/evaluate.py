@@ -68,7 +68,8 @@ def main(config: Config, request: Request, as_json: bool) -> None:
     how = f"{request.simulations} simulations a move" if request.simulations else "bare network"
     players = max(players, 2)  # a lone player is set beside its opponent
     wins = f"{starts.shape[1]}-round matches" if request.table.match else "games"
-    print(f"version {version} ({how}) against {players - 1} x {request.opponent}, {outcome.games:,} games")
+    rival = request.opponent + (f" of {request.opponent_run}" if request.opponent_run else "")
+    print(f"version {version} ({how}) against {players - 1} x {rival}, {outcome.games:,} games")
     print(f"margin    {outcome.margin.mean:+.2f} ±{outcome.margin.ci95:.2f} points a game")
     print(
         f"win rate  {outcome.win_rate.mean:.1%} ±{outcome.win_rate.ci95:.1%} of {wins} "

@@ -86,7 +86,7 @@ class Tuning:
         began, changed = time.monotonic(), {k: v for k, v in values.items() if v != self._start.get(k)}
         name = ", ".join(f"{key}={value}" for key, value in changed.items()) or "the defaults"
         if self._longest_trial and self._left(SEARCH_END) < self._longest_trial:
-            self._skip(f"{name}: no time was left")
+            self._skip(f"{name}: {printing.NO_TIME}")
             return None
         self._step(name)
         try:

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 RATE = "rows_per_second"
+NO_TIME = "no time was left"
 
 
 def show(result: Mapping[str, Any]) -> None:
@@ -79,6 +80,8 @@ def show(result: Mapping[str, Any]) -> None:
     changed = [
         f"{key} = {value}" for key, value in result["settings"].items() if value != result["defaults"][key]
     ]
-    say(f"Tuned: {', '.join(changed)}." if changed else "Nothing beat the defaults.")
+    say(f"Tuned: {', '.join(changed)}." if changed else "Nothing that was measured beat the defaults.")
+    if any(skipped.endswith(NO_TIME) for skipped in result["skipped"]):
+        say("Some trials did not fit in the time; more --seconds would let them run.")
     run_dir = ["--run-dir", result["run_dir"]] if result["run_dir"] else []
     say(f"Use the settings with: {shlex.join(['playmesh', 'up', *run_dir, '--config', result['out']])}")

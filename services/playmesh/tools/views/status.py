@@ -113,9 +113,8 @@ def view(now: dict[str, Any]) -> Group:
     table.add_column(style="dim", no_wrap=True)
     for name, text in lines.items():
         table.add_row(name, Text(text or "none yet"))
-    sentence = (
-        now["bottleneck"]["sentence"] if now["running"] else "The run is stopped; `playmesh up` resumes it."
-    )
+    stopped = "The run is stopped; `playmesh up`, with the same --game or --run-dir, resumes it."
+    sentence = now["bottleneck"]["sentence"] if now["running"] else stopped
     return Group(Text(title, "bold"), Text(sentence), Text(), table)
 
 
