@@ -1,22 +1,28 @@
 """The real service, over real gRPC, on real ONNX Runtime."""
 
 import asyncio
+import contextlib
 import socket
+from types import SimpleNamespace
 
 import grpc
 import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
+from prometheus_client import Counter
 
 from playmesh import networks
 from playmesh.errors import PlaymeshError
 from playmesh.games.blob.game import Blob
+from playmesh.runtime import server as grpc_server
 from playmesh.runtime.backend.model import Model
 from playmesh.runtime.placement import Post
+from playmesh.runtime.settings import SecuritySettings
 from playmesh.store.models import ModelRepository
 from playmesh.trainer.publisher import Publisher
 from playmesh_client import AsyncClient, RequestError
 from playmesh_client._wire import CHANNEL_OPTIONS
+from playmesh_client.v1.inference_pb2 import DESCRIPTOR
 from support.cards import StandInCuda, hardware
 from support.models import model, serve, times, until
 
@@ -173,3 +179,27 @@ async def test_a_cuda_error_ends_the_service_and_blames_no_caller(repository, mo
             await client.infer("m", X, timeout=0.2)
         with pytest.raises(PlaymeshError, match=r"the GPU failed.*illegal memory access"):
             await server.follower
+
+
+async def test_a_stream_that_outlives_a_stop_is_not_warned_of(caplog):
+    handlers, stopped = [], asyncio.Event()
+
+    async def late(_requests, context):
+        handlers.append(asyncio.current_task())
+        with contextlib.suppress(asyncio.CancelledError):
+            await stopped.wait()
+        await stopped.wait()
+        await context.read()
+
+    service = DESCRIPTOR.services_by_name["GRPCInferenceService"]
+    servicer = SimpleNamespace(**{method.name: late for method in service.methods})
+    api = grpc_server.Api(service, [servicer], Counter("errors", "", ["code"], registry=None))
+    async with contextlib.AsyncExitStack() as later:
+        async with grpc_server.listen(api, "address", "127.0.0.1:0", SecuritySettings()) as listening:
+            channel = await later.enter_async_context(grpc.aio.insecure_channel(listening.address))
+            call = channel.stream_stream(f"/{service.full_name}/ModelStreamInfer")()
+            await call.write(b"")
+            await until(lambda: handlers)
+        stopped.set()
+        await asyncio.wait(handlers)
+    assert "server stop" not in caplog.text

@@ -33,8 +33,9 @@ GRACE_SECONDS = 0.2  # an open stream uses all of it
 
 
 def _is_not_of_a_stop(record: logging.LogRecord) -> bool:
-    """gRPC logs a traceback for a call that arrives while the server is stopping."""
-    return not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
+    """gRPC logs a traceback for a call that arrives during a stop, and warns of one that outlives it."""
+    cancelled = record.exc_info and record.exc_info[0] is asyncio.CancelledError
+    return not (cancelled or "due to server stop" in str(record.msg))
 
 
 logging.getLogger("grpc._cython.cygrpc").addFilter(_is_not_of_a_stop)
