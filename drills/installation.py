@@ -14,7 +14,7 @@ from playmesh.store.run import RunDirectory
 ROOT = Path(__file__).resolve().parents[1]
 LAST_COMMIT = f"git+{ROOT.as_uri()}"
 CONSTRAINTS = ["--constraint", ROOT / "deploy" / "constraints.txt"]
-GAMES = 8000
+GAMES = 20_000  # the first 8,000 or so all begin before the network knows anything
 # In a mount namespace of its own, since root could write whatever the permissions say.
 READ_ONLY = """for f in "$1" "$2"; do mount --bind "$f" "$f" && mount -o remount,ro,bind "$f" || exit; done
 shift 2; exec "$@"
