@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import socket
+import threading
 from types import SimpleNamespace
 
 import grpc
@@ -117,6 +118,23 @@ async def test_swaps_under_load_fail_no_request_and_mix_no_versions(repository):
     async with serve(repository.root, max_batch=8) as server, AsyncClient(server.address) as client:
         await asyncio.gather(keep_publishing(), *[keep_calling() for _ in range(4)])
     assert seen == {1, 2, 3, 4, 5}
+
+
+async def test_every_swap_is_loaded_by_the_same_thread(repository, monkeypatch):
+    together, threads = threading.Barrier(4), []
+    await asyncio.gather(*[asyncio.to_thread(together.wait) for _ in range(4)])  # asyncio now has four
+    async with serve(repository.root) as server:
+        load = server.catalog.loader.load
+
+        def noted(*arguments):
+            threads.append(threading.get_ident())
+            return load(*arguments)
+
+        monkeypatch.setattr(server.catalog.loader, "load", noted)
+        for version in range(2, 6):
+            repository.publish("m", version, times(version))
+            await until(lambda: server.catalog.current["m"].version == version)  # noqa: B023
+    assert threads == threads[:1] * 4
 
 
 async def test_a_restart_serves_the_newest_version_and_never_the_first(repository, caplog):

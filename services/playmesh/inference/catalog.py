@@ -6,6 +6,7 @@ import logging
 import re
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from grpc import StatusCode
@@ -111,9 +112,14 @@ class Catalog:
         ]
 
     async def follow(self) -> None:
-        while True:
-            await asyncio.sleep(POLL_SECONDS)
-            await asyncio.to_thread(self.refresh)
+        # Always the same thread: the allocator keeps a loading's memory for each thread that has done one.
+        thread = ThreadPoolExecutor(1, "swaps")
+        try:
+            while True:
+                await asyncio.sleep(POLL_SECONDS)
+                await asyncio.get_running_loop().run_in_executor(thread, self.refresh)
+        finally:
+            thread.shutdown(wait=False)
 
     def refresh(self) -> None:
         """Serve the newest good version of each model. Requests under way keep the one they began with."""
