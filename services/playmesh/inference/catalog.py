@@ -50,6 +50,8 @@ class Catalog:
         self._references: dict[str, Model] = {}  # whose tensors a new version must have
         self._pinned: dict[tuple[str, int], Served] = {}
         self._pinning = asyncio.Lock()
+        # One thread, since the allocator keeps a loading's memory for each thread that has done one.
+        self._swapping = ThreadPoolExecutor(1, "swaps")
         self._refusals: dict[tuple[str, int], tuple[object, str]] = {}  # the file's stamp, and why
         self._logged, self._last_usable = -float("inf"), time.monotonic()
 
@@ -112,14 +114,12 @@ class Catalog:
         ]
 
     async def follow(self) -> None:
-        # Always the same thread: the allocator keeps a loading's memory for each thread that has done one.
-        thread = ThreadPoolExecutor(1, "swaps")
-        try:
-            while True:
-                await asyncio.sleep(POLL_SECONDS)
-                await asyncio.get_running_loop().run_in_executor(thread, self.refresh)
-        finally:
-            thread.shutdown(wait=False)
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            await self.poll()
+
+    async def poll(self) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._swapping, self.refresh)
 
     def refresh(self) -> None:
         """Serve the newest good version of each model. Requests under way keep the one they began with."""

@@ -48,7 +48,7 @@ async def serving(
 
 async def follow(catalog: Catalog, listening: server.Listening, batcher: Batcher) -> None:
     while not catalog.current:
-        await asyncio.to_thread(catalog.refresh)
+        await catalog.poll()
         await asyncio.sleep(0 if catalog.current else POLL_SECONDS / 4)
     await listening.set_ready(True)
     await lifetime.together(batcher.work(catalog.loader.workers), catalog.follow())
