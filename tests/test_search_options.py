@@ -63,6 +63,45 @@ async def test_gumbel_finds_a_win_with_one_simulation_for_each_action():
     assert (decisions.drawn == 0).all() and (decisions.policy[:, 0] > 0.99).all()
 
 
+def near_wipe_outs(game):
+    """From random play."""
+    rng, found = np.random.default_rng(0), []
+    states = game.start(20_000, rng)
+    for _ in range(14):
+        states = game.step(states, game.random_actions(states, rng))
+        states = states[states["mover"] != OVER]
+        found.append(states[game.scores(states).min(axis=1) <= 3])
+    return np.unique(np.concatenate(found))
+
+
+def wipe_outs(game, states):
+    wins = game.status(states).legal
+    owners, actions = np.nonzero(wins)
+    wins[owners, actions] = game.scores(game.step(states[owners], actions)).min(axis=1) == 0
+    return wins
+
+
+async def test_othello_sees_wipe_outs_that_the_network_gives_no_chance():
+    game = games.create("othello")
+    states = near_wipe_outs(game)
+    wins = wipe_outs(game, states)
+    assert (game.sudden_wins(states) == wins).all()
+    search, _ = new_search(game, scale=30)
+
+    ripe = wins.any(axis=1)
+    chosen = (await search.run(states[ripe], Plan(1, 1, proofs=True))).policy.argmax(axis=1)
+    assert len(chosen) > 10 and wins[ripe][np.arange(len(chosen)), chosen].all()
+
+    states = states[~ripe]
+    legal = game.status(states).legal
+    owners, actions = np.nonzero(legal)
+    fatal = np.zeros_like(legal)
+    fatal[owners, actions] = wipe_outs(game, game.step(states[owners], actions)).any(axis=1)
+    risky = fatal.any(axis=1) & (legal & ~fatal).any(axis=1)
+    chosen = (await search.run(states[risky], Plan(1, 8, proofs=True))).policy.argmax(axis=1)
+    assert len(chosen) > 100 and not fatal[risky][np.arange(len(chosen)), chosen].any()
+
+
 @functools.cache
 def exact(state):
     """Tic-tac-toe's value for seat 0, by plain minimax."""

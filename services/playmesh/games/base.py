@@ -38,6 +38,7 @@ RESERVED = frozenset(
         "pick_worlds",
         "random_actions",
         "strategy",
+        "sudden_wins",
         "too_long",
     ]
 )
@@ -126,6 +127,13 @@ class Game(ABC):
                 column[forced] = changed
             forced = forced[status.legal[forced].sum(axis=1) == 1]
         raise self.too_long()
+
+    def sudden_wins(self, states: States) -> Array | None:
+        """bool [n, actions]: actions that win at once, and are too rare in self-play to be learned.
+
+        A search with proofs takes them, whatever the network thinks of them.
+        """
+        return None
 
     def transform(self, states: States, symmetry: int) -> States:
         """The states' images under one of `symmetries`."""

@@ -143,7 +143,10 @@ class Search:
         _require(len(worlds) == len(status.mover) * plan.worlds, self._game, "sample of worlds")
         # The policy sees only the mover's view, so one evaluation serves the root of every world.
         logits, values, version = await self._evaluate(worlds[:: plan.worlds].copy())
-        prior = softmax(logits, status.legal)
+        considered = status.legal
+        if plan.proofs and (wins := self._game.sudden_wins(worlds)) is not None:
+            considered = np.where(wins.any(axis=1, keepdims=True), wins, considered)
+        prior = softmax(logits, considered)
         self._size = 0
         self._reserve(len(worlds) * (plan.simulations + 1), worlds)
         none = np.full(len(worlds), tree.NONE)
@@ -209,6 +212,10 @@ class Search:
         if rules.leaves > 1:
             tree.count_walks(self._trees.nodes, parents, -1)
         children, status = game.advance(self._states.take(parents), actions)
+        if rules.proofs and (wins := game.sudden_wins(children)) is not None and wins.any():
+            won = np.flatnonzero(wins.any(axis=1))
+            children.put(won, game.step(children.take(won), wins[won].argmax(axis=1)))
+            status = game.status(children)
         new = self._add(children, status, parents, actions)
         leaves: Array = new[status.mover >= 0]
         if len(over := new[status.mover == OVER]):

@@ -37,15 +37,21 @@ def _moves(own: int, other: int) -> int:
 
 
 @kernel
+def _flips(own: int, other: int, cell: int) -> int:
+    flipped = 0
+    for step, flippable in LINES:
+        for by in (step, -step):
+            run = _run(1 << cell, other & flippable, by)
+            flipped |= run if _shifted(run, by) & own else 0
+    return flipped
+
+
+@kernel
 def _play(state: State, action: int) -> None:
     seat = state.mover
     own, other = state.stones[seat], state.stones[1 - seat]
     if action != PASS:
-        flipped = 0
-        for step, flippable in LINES:
-            for by in (step, -step):
-                run = _run(1 << action, other & flippable, by)
-                flipped |= run if _shifted(run, by) & own else 0
+        flipped = _flips(own, other, action)
         own, other = own | flipped | 1 << action, other ^ flipped
     state.stones[seat], state.stones[1 - seat] = own, other
     state.mover, state.moves = 1 - seat, _moves(other, own)
@@ -60,6 +66,18 @@ def _step_all(states: States, actions: Array) -> States:
     for index in range(len(states)):
         _play(states[index], actions[index])
     return states
+
+
+@kernel
+def _wipe_outs(states: States) -> Array:
+    found = np.zeros((len(states), PASS + 1), np.bool_)
+    for index in range(len(states)):
+        state = states[index]
+        for cell in range(64):
+            if state.moves >> cell & 1:
+                own, other = state.stones[state.mover], state.stones[1 - state.mover]
+                found[index, cell] = _flips(own, other, cell) == other
+    return found
 
 
 @kernel
@@ -92,6 +110,10 @@ class Othello(BoardGame):
 
     def step(self, states: States, actions: Array) -> States:
         return _step_all(states, actions.astype(np.int64, copy=False))
+
+    def sudden_wins(self, states: States) -> Array:
+        """Taking the other side's last discs. Good play keeps few, and its own kind never punishes that."""
+        return _wipe_outs(states)
 
     def encode(self, states: States) -> Array:
         return _encode_all(states)
