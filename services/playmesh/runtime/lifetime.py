@@ -9,11 +9,11 @@ import sys
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any
 
-from playmesh.runtime import config, disk, lifeline, logs
+from playmesh.runtime import config, disk, lifeline, logs, machine
 from playmesh.store import damage
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from malloc.h
 
 
 def stop_signals() -> list[signal.Signals]:
@@ -56,6 +56,8 @@ def _reuse_freed_memory() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_TRIM_THRESHOLD, 32 * 2**20)
         mallopt(M_MMAP_THRESHOLD, 8 * 2**20)
+        # Each heap keeps its own peak, and gRPC's threads come and go. By default there are eight a core.
+        mallopt(M_ARENA_MAX, max(1, machine.cores() // 2))
 
 
 def join(service: str, options: config.Options) -> config.Config:
