@@ -15,7 +15,8 @@ from playmesh.runtime import config, logs
 from playmesh.runtime.config import Options
 from playmesh.runtime.snapshots import SnapshotReader
 from playmesh.store import history
-from playmesh.store.history import History, Point
+from playmesh.store.history import Point
+from playmesh.store.run import RunDirectory
 from playmesh.store.standings import Trial
 from playmesh.tools.views import compare, report, status
 from playmesh.tools.views.facts import Facts
@@ -68,10 +69,17 @@ def test_a_services_last_words_reach_the_runs_log(tmp_path):
     )
 
 
-def test_a_long_history_stays_small_and_keeps_its_mean_and_its_peak():
-    kept, count = History(), 5000
-    for n in range(1, count + 1):
-        kept.add(Point(time=n, seconds=5 * n, span=5, means={"x": n}), {"trainer": 9 if n == 77 else 1})
+def test_a_long_history_stays_small_and_keeps_its_mean_and_its_peak_over_restarts(tmp_path):
+    run, count = RunDirectory(tmp_path), 5000
+    for first in range(1, count, 1000):
+        recorder = history.Recorder(run)
+        recorder.save()
+        for n in range(first, first + 1000):
+            recorder.add(
+                Point(time=n, seconds=5 * n, span=5, means={"x": n}), {"trainer": 9 if n == 77 else 1}
+            )
+        recorder.save()
+    kept = history.read(run)
     assert history.MAX_POINTS / 2 <= len(kept.points) <= history.MAX_POINTS
     assert sum(p.span * p.means["x"] for p in kept.points) == pytest.approx(5 * count * (count + 1) / 2)
     assert all(kept.step <= point.span < 2 * kept.step for point in kept.points[:-1])

@@ -39,7 +39,7 @@ class Exporter:
         self._reader = snapshots.SnapshotReader(self._run.metrics)
         self._outage = disk.Outage("saving the history")
         self._before = self._reader.read()
-        self._history = history.read(self._run)
+        self._history = history.Recorder(self._run)
         # Grafana writes the label into queries, so it holds nothing that could end a string.
         self._label = re.sub(r"[^\w .-]", "_", self._run.name)[:64]
 
@@ -70,7 +70,7 @@ class Exporter:
 
     def save(self) -> None:
         def write() -> None:
-            history.write(self._run, self._history)
+            self._history.save()
             files.write_json(self._run.summary_file, summarise(self._config, self._reader.totals()))
 
         try:

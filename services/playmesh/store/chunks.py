@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from playmesh.store import files
 
@@ -43,6 +43,8 @@ class Listing(NamedTuple):
 
 
 class Ledger(BaseModel):
+    model_config = ConfigDict(cache_strings=False)  # or the parser keeps thousands of deleted files' names
+
     changes: int = 0
     games: int = 0  # this and the next are of the files that were deleted or set aside
     positions: int = 0

@@ -29,24 +29,39 @@ class History(BaseModel):
     points: list[Point] = []
     peak_memory_mb: dict[str, float] = {}  # by service, and `all`
 
-    def add(self, point: Point, memory_mb: dict[str, float]) -> None:
-        for name, size in {**memory_mb, "all": sum(memory_mb.values())}.items():
-            self.peak_memory_mb[name] = max(size, self.peak_memory_mb.get(name, 0))
-        self._append(point)
-        while len(self.points) > MAX_POINTS:
-            points, self.points, self.step = self.points, [], 2 * self.step
-            for old in points:
-                self._append(old)
-
-    def _append(self, point: Point) -> None:
-        if self.points and self.points[-1].span < self.step:
-            point = self.points.pop().joined(point)
-        self.points.append(point)
-
 
 def read(run: RunDirectory) -> History:
     return files.read_record(run.history_file, History)
 
 
-def write(run: RunDirectory, history: History) -> None:
-    files.write(run.history_file, history.model_dump_json().encode())
+class Recorder:
+    """Adds to a run's history. It holds the points as JSON, which takes far less memory than objects."""
+
+    def __init__(self, run: RunDirectory) -> None:
+        self._file, self._rest = run.history_file, read(run)
+        self._points = [point.model_dump_json() for point in self._rest.points]
+        self._rest.points = []
+
+    def add(self, point: Point, memory_mb: dict[str, float]) -> None:
+        peaks = self._rest.peak_memory_mb
+        for name, size in {**memory_mb, "all": sum(memory_mb.values())}.items():
+            peaks[name] = max(size, peaks.get(name, 0))
+        self._append(point)
+        while len(self._points) > MAX_POINTS:
+            points, self._points = self._points, []
+            self._rest.step *= 2
+            while points:
+                self._append(Point.model_validate_json(points.pop(0)))
+
+    def _append(self, point: Point) -> None:
+        if self._points and (last := Point.model_validate_json(self._points[-1])).span < self._rest.step:
+            self._points[-1] = last.joined(point).model_dump_json()
+        else:
+            self._points.append(point.model_dump_json())
+
+    def save(self) -> None:
+        before, opening, after = self._rest.model_dump_json().partition('"points":[')
+        with files.publishing(self._file) as file:
+            file.write(f"{before}{opening}".encode())
+            file.writelines(f"{',' * (n > 0)}{point}".encode() for n, point in enumerate(self._points))
+            file.write(after.encode())
