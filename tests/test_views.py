@@ -89,7 +89,8 @@ def test_a_long_history_stays_small_and_keeps_its_mean_and_its_peak_over_restart
 
 def test_status_prints_once_when_piped_and_knows_a_stopped_run(finished_run):
     text = playmesh("status", "--run-dir", finished_run).stdout
-    assert text.count("première run: 3,") == 1 and "The run is stopped" in text
+    games = RunDirectory(finished_run).chunks.listing().games
+    assert text.count(f"première run: {games:,} games") == 1 and "The run is stopped" in text
 
 
 def test_status_shows_a_live_runs_rates(finished_run, monkeypatch):
