@@ -30,8 +30,10 @@ class Sample(NamedTuple):
 def sample(up: Up, seconds: float) -> Sample:
     sizes = {}
     for name, process in [("up", psutil.Process(up.process.pid)), *up.services()]:
+        memory = process.memory_info()
         for measure, size in (
-            ("MB", process.memory_info().rss / 1e6),
+            # Without libraries' pages: the system can drop those at any time, which would hide a leak.
+            ("MB", (memory.rss - memory.shared) / 1e6),
             ("threads", process.num_threads()),
             ("descriptors", process.num_fds()),
         ):
