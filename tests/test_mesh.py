@@ -1,6 +1,7 @@
 """The whole mesh, in its own processes."""
 
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -73,7 +74,8 @@ def test_up_leaves_a_summary(finished_run):
 def test_a_signal_to_up_ends_every_service_with_all_games_saved(finished_run, tmp_path, number):
     run_dir = shutil.copytree(finished_run, tmp_path / "run")
     before = counted(run_dir)
-    with started("playmesh", "up", "--run-dir", run_dir, log=tmp_path / "log") as process:
+    heed = functools.partial(signal.signal, number, signal.SIG_DFL)  # in case the tests run under nohup
+    with started("playmesh", "up", "--run-dir", run_dir, log=tmp_path / "log", preexec_fn=heed) as process:
         eventually(lambda: counted(run_dir) > before)
         processes = meshes.family(process)
         process.send_signal(number)
