@@ -50,7 +50,7 @@ class Catalog:
         self._references: dict[str, Model] = {}  # whose tensors a new version must have
         self._pinned: dict[tuple[str, int], Served] = {}
         self._pinning = asyncio.Lock()
-        # One thread, since the allocator keeps a loading's memory for each thread that has done one.
+        # One thread, since on many cores threads use different heaps, and each keeps a loading's memory.
         self._swapping = ThreadPoolExecutor(1, "swaps")
         self._refusals: dict[tuple[str, int], tuple[object, str]] = {}  # the file's stamp, and why
         self._logged, self._last_usable = -float("inf"), time.monotonic()
