@@ -9,11 +9,11 @@ from statistics import median
 
 import onnx.parser
 
-from playmesh.runtime import config
-from playmesh.runtime.evaluators import model_metadata
-from playmesh.tools.bench.command import REFERENCE
-from playmesh.tools.measuring import mesh as meshes
-from playmesh.tools.measuring.workload import Workload
+from playmesh.config import resolve, sources
+from playmesh.evaluation.local import model_metadata
+from playmesh.tuning import trial_mesh
+from playmesh.tuning.bench.command import REFERENCE
+from playmesh.tuning.workload import Workload
 
 SECONDS, ROUNDS = 5, 3
 
@@ -37,19 +37,19 @@ def nearly_free(game):
 
 def workload(assignments):
     reference = [f"{key}={value}" for key, value in REFERENCE.items()]
-    settings = config.without_run(config.Options(assignments=[*reference, *assignments]))
+    settings = resolve.without_run(sources.Options(assignments=[*reference, *assignments]))
     return Workload(settings.flat(), nearly_free(settings.game.create()))
 
 
 if __name__ == "__main__":
-    with meshes.started(workload(sys.argv[1:])) as mesh:
+    with trial_mesh.started(workload(sys.argv[1:])) as mesh:
         mesh.warm_up(10)
-        pulses = [mesh.measure(SECONDS) for _ in range(ROUNDS)]
-    pulse = sorted(pulses, key=lambda pulse: pulse.evaluations_per_second)[ROUNDS // 2]
-    print(f"{pulse.evaluations_per_second:,.0f} evaluations/s, in batches of {pulse.mean_batch:.0f}")
+        activities = [mesh.measure(SECONDS) for _ in range(ROUNDS)]
+    activity = sorted(activities, key=lambda activity: activity.evaluations_per_second)[ROUNDS // 2]
+    print(f"{activity.evaluations_per_second:,.0f} evaluations/s, in batches of {activity.mean_batch:.0f}")
     for name, parts in (("stage", "stage_cores"), ("service", "service_cores")):
         costs = {
-            part: median(1e6 * getattr(p, parts)[part] / p.evaluations_per_second for p in pulses)
-            for part in getattr(pulse, parts)
+            part: median(1e6 * getattr(p, parts)[part] / p.evaluations_per_second for p in activities)
+            for part in getattr(activity, parts)
         }
         print(f"CPU µs a row by {name}: " + ", ".join(f"{part} {cost:.2f}" for part, cost in costs.items()))

@@ -10,11 +10,11 @@ import urllib.request
 from pathlib import Path
 from statistics import median
 
-from playmesh.inference.meters import InferenceMeters
-from playmesh.runtime import config
-from playmesh.tools.measuring import mesh as meshes
-from playmesh.tools.measuring.workload import Workload, fresh_model
-from playmesh.tools.up import SERVICES
+from playmesh.config import resolve, sources
+from playmesh.inference.metrics import InferenceMetrics
+from playmesh.mesh.up import SERVICES
+from playmesh.tuning import trial_mesh
+from playmesh.tuning.workload import Workload, fresh_model
 
 SCRAPE_SECONDS = 10
 # For each model call: three updates, and at most two more for a request. Self-play's are far rarer.
@@ -22,26 +22,26 @@ UPDATES_PER_CALL = 5
 
 
 def main():
-    settings, histogram = config.without_run(config.Options()), InferenceMeters().request_seconds
+    settings, histogram = resolve.without_run(sources.Options()), InferenceMetrics().request_seconds
     update_seconds = timeit.timeit(lambda: histogram.observe(1), number=100_000) / 100_000
     with tempfile.TemporaryDirectory() as folder:
         model = fresh_model(settings.game.create(), settings.network.name, 0, Path(folder))
     direct, shares = urllib.request.build_opener(urllib.request.ProxyHandler({})), []
-    with meshes.started(Workload(settings.flat(), model), SERVICES) as mesh:
+    with trial_mesh.started(Workload(settings.flat(), model), SERVICES) as mesh:
         mesh.warm_up()
         url = f"http://{mesh.run.find_address('exporter', ':0')}/metrics"
         for _ in range(3):
             threading.Timer(SCRAPE_SECONDS / 2, lambda: direct.open(url).read()).start()
-            pulse = mesh.measure(SCRAPE_SECONDS)
+            activity = mesh.measure(SCRAPE_SECONDS)
             cores = {
-                "snapshots": pulse.stage_cores["metrics"],
-                "exporter": pulse.service_cores["exporter"],
+                "snapshots": activity.stage_cores["metrics"],
+                "exporter": activity.service_cores["exporter"],
                 "updates": UPDATES_PER_CALL
                 * update_seconds
-                * pulse.evaluations_per_second
-                / pulse.mean_batch,
+                * activity.evaluations_per_second
+                / activity.mean_batch,
             }
-            total = sum(pulse.service_cores.values())
+            total = sum(activity.service_cores.values())
             shares.append(sum(cores.values()) / total)
             print(", ".join(f"{part} {used / total:.2%}" for part, used in cores.items()))
     print(f"metrics take {median(shares):.2%} of the CPU time")

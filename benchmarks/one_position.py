@@ -13,12 +13,11 @@ from statistics import median
 
 import numpy as np
 
-from playmesh.games import solved
-from playmesh.runtime import config
-from playmesh.runtime.settings import AgentSettings
-from playmesh.tools import versions
-from playmesh.tools.measuring import mesh as meshes
-from playmesh.tools.measuring.workload import Workload
+from playmesh.config.settings import AgentSettings
+from playmesh.evaluation import solved, versions
+from playmesh.store import run_config
+from playmesh.tuning import trial_mesh
+from playmesh.tuning.workload import Workload
 from playmesh_client import AgentClient, RequestError
 
 SIMULATIONS = 800
@@ -35,13 +34,15 @@ def wait_for(mesh):
 
 
 def main(run_dir, files):
-    own = config.as_stored(run_dir)
+    own = run_config.as_stored(run_dir)
     game = own.game()
     model = own.run.models.file(game.name, versions.load(game, own.run, "latest").version).read_bytes()
     choices = (1, AgentSettings().leaves)
     with contextlib.ExitStack() as stack:
         workloads = (Workload(own.settings.flat() | {"agent.leaves": leaves}, model) for leaves in choices)
-        agents = [wait_for(stack.enter_context(meshes.started(w, ["inference", "agent"]))) for w in workloads]
+        agents = [
+            wait_for(stack.enter_context(trial_mesh.started(w, ["inference", "agent"]))) for w in workloads
+        ]
         for file in files:
             positions = [{"actions": list(line.split()[0])} for line in file.read_text().splitlines()]
             outcomes = solved.parse(game, file.read_bytes(), file)

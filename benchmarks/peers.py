@@ -15,18 +15,18 @@ from statistics import median
 import numpy as np
 
 from playmesh.api import Shape
-from playmesh.games.boards import connect_four
-from playmesh.games.boards.board import write_bits
-from playmesh.games.boards.connect_four import CELLS, ConnectFour
+from playmesh.config import resolve, sources
+from playmesh.games.bitboard import write_bits
+from playmesh.games.connect_four import game
+from playmesh.games.connect_four.game import CELLS, ConnectFour
 from playmesh.hardware import machine
 from playmesh.jit import kernel
-from playmesh.runtime import config
-from playmesh.tools.measuring import mesh as meshes
-from playmesh.tools.measuring.workload import Workload, fresh_model
+from playmesh.tuning import trial_mesh
+from playmesh.tuning.workload import Workload, fresh_model
 
 SECONDS, ROUNDS = 3, 3
 HERE = Path(__file__).parent
-packed = connect_four._packed
+packed = game._packed
 
 
 @kernel
@@ -69,9 +69,9 @@ def compare(python, folder, simulations):
         "selfplay.fast_moves=0",
     ]
     own += ["game.name=peers:RawConnectFour", "network.name=mlp", f"search.simulations={simulations}"]
-    values = config.without_run(config.Options(game="connect_four")).flat()
+    values = resolve.without_run(sources.Options(game="connect_four")).flat()
     workload = Workload(values | dict(assignment.split("=") for assignment in own), b"")
-    game = config.without_run(workload.options()).game.create()
+    game = resolve.without_run(workload.options()).game.create()
     workload = workload._replace(model=fresh_model(game, "mlp", 0, folder))
     (file := folder / "model.onnx").write_bytes(workload.model)
     with contextlib.ExitStack() as stack:
@@ -83,7 +83,7 @@ def compare(python, folder, simulations):
                 stack, python, "open_spiel", machine.cores(), file, simulations
             ),
         }
-        mesh = stack.enter_context(meshes.started(workload))
+        mesh = stack.enter_context(trial_mesh.started(workload))
         mesh.warm_up(20)
         turns = []
         for _ in range(ROUNDS):

@@ -13,10 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-from playmesh.runtime import config
-from playmesh.search import matches
-from playmesh.search.advice import plan_for
-from playmesh.tools import versions
+from playmesh.evaluation import matches, openings, versions
+from playmesh.evaluation.player import AsyncPlayer
+from playmesh.store import run_config
 
 GAMES, SIMULATIONS = 1500, 32
 
@@ -39,13 +38,13 @@ def trained(folder, game, seconds, variant):
             check=True,
             capture_output=True,
         )
-    return config.as_stored(path)
+    return run_config.as_stored(path)
 
 
 def player(run, rng):
     game = run.game()
     evaluator = versions.load(game, run.run, "latest")
-    return matches.network_player(game, evaluator, plan_for(game, SIMULATIONS, leaves=1), rng)
+    return AsyncPlayer(game, evaluator, rng, leaves=1).chooser(SIMULATIONS)
 
 
 def main(folder, game, seconds, first, *others):
@@ -56,12 +55,10 @@ def main(folder, game, seconds, first, *others):
             trained(Path(folder), reference.settings.game.name, seconds, variant),
             np.random.default_rng(0),
         )
-        starts = matches.starts_for(game, GAMES, rng)
-        share = asyncio.run(
-            matches.play(game, starts, player(run, rng), player(reference, rng), rng)
-        ).win_rate
+        starts = openings.for_games(game, GAMES, rng)
+        match = asyncio.run(matches.play(game, starts, player(run, rng), player(reference, rng), rng))
         games = run.run.chunks.listing().games
-        print(f"{share.mean:.1%} ±{share.ci95:.1%} after {games:,} games: {variant}", flush=True)
+        print(f"{match.win_rate:.1%} ±{match.win_rate_ci95:.1%} after {games:,} games: {variant}", flush=True)
 
 
 if __name__ == "__main__":

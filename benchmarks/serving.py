@@ -21,11 +21,11 @@ import numpy as np
 import tritonclient.grpc.aio as triton
 import uvloop
 
-from playmesh.runtime import config
-from playmesh.runtime.snapshots import SnapshotReader
-from playmesh.tools.bench.command import REFERENCE
-from playmesh.tools.measuring import mesh as meshes
-from playmesh.tools.measuring.workload import Workload, fresh_model, real_positions
+from playmesh.config import resolve, sources
+from playmesh.store.metric_files import SnapshotReader
+from playmesh.tuning import trial_mesh
+from playmesh.tuning.bench.command import REFERENCE
+from playmesh.tuning.workload import Workload, fresh_model, real_positions
 from playmesh_client import AsyncClient, Client
 
 SECONDS, ROUNDS = 3, 3
@@ -132,7 +132,7 @@ def compare(ours, theirs, rows):
 
 
 def under_selfplay(workload, rows):
-    with meshes.started(workload) as probe:
+    with trial_mesh.started(workload) as probe:
         probe.warm_up()
         address, run = address_of(probe), probe.run
         print(
@@ -155,7 +155,7 @@ def under_selfplay(workload, rows):
 
 def main(triton_python):
     with tempfile.TemporaryDirectory(prefix="playmesh-bench-") as folder:
-        settings, theirs = config.without_run(config.Options()), free_address()
+        settings, theirs = resolve.without_run(sources.Options()), free_address()
         game, file = settings.game.create(), Path(folder, "model.onnx")
         file.write_bytes(fresh_model(game, REFERENCE["network.name"], 0, Path(folder)))
         workload, rows = (
@@ -163,7 +163,7 @@ def main(triton_python):
             game.encode(real_positions(game)[:256]),
         )
         with triton_server(triton_python, file, theirs):
-            with meshes.started(workload, ["inference"]) as mesh:
+            with trial_mesh.started(workload, ["inference"]) as mesh:
                 ours = address_of(mesh)
                 with Client(ours) as one, Client(theirs) as other:
                     expected, got = (
@@ -171,7 +171,7 @@ def main(triton_python):
                     )
                 np.testing.assert_allclose(got, expected, atol=1e-5)
                 compare(ours, theirs, rows)
-            with meshes.started(workload, ["selfplay"]) as mesh:
+            with trial_mesh.started(workload, ["selfplay"]) as mesh:
                 mesh.run.record_address("inference-0", theirs)
                 mesh.warm_up()
                 print(

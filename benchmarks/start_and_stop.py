@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from playmesh.runtime.snapshots import SnapshotReader
+from playmesh.store.metric_files import SnapshotReader
 
 for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
     with tempfile.TemporaryDirectory() as folder:

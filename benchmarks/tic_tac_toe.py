@@ -6,18 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
+from playmesh.evaluation import versions
+from playmesh.evaluation.player import AsyncPlayer
 from playmesh.games.base import OVER
-from playmesh.runtime import config
-from playmesh.search import matches
-from playmesh.search.search import Plan
-from playmesh.tools import versions
+from playmesh.store import run_config
 
 
 async def main(path):
-    own, rng = config.as_stored(path), np.random.default_rng(0)
+    own, rng = run_config.as_stored(path), np.random.default_rng(0)
     game = own.game()
     evaluator = versions.load(game, own.run, "latest")
-    network = matches.network_player(game, evaluator, Plan(1, 0), rng)
+    network = AsyncPlayer(game, evaluator, rng).chooser(0)
     for seat in (0, 1):
         states, results = game.start(1, rng), []
         while len(states):

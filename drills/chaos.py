@@ -30,10 +30,11 @@ from common import (
     stored_ids,
     wait_for,
 )
-from playmesh.runtime.snapshots import SnapshotReader, add_up
 from playmesh.store import merging, standings
 from playmesh.store.chunks import MERGED
+from playmesh.store.metric_files import SnapshotReader
 from playmesh.store.run import RunDirectory
+from playmesh.telemetry.snapshots import add_up
 
 PROMISED_SECONDS = 5
 HANG_SECONDS = 10

@@ -14,8 +14,8 @@ from typing import Any
 
 import psutil
 
-from playmesh.runtime.snapshots import SnapshotReader
 from playmesh.store import files
+from playmesh.store.metric_files import SnapshotReader
 from playmesh.store.run import RunDirectory
 
 PLAYMESH = [sys.executable, "-P", "-m", "playmesh"]

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from common import FREE_PORTS, PLAYMESH, Verdict, check_games, wait_for
-from playmesh.runtime.snapshots import SnapshotReader
+from playmesh.store.metric_files import SnapshotReader
 from playmesh.store.run import RunDirectory
 
 FULL_SECONDS = 45  # longer than up.hang_seconds

@@ -15,13 +15,13 @@ import numpy as np
 import psutil
 
 from common import PLAYMESH, Up, Verdict, scratch_run, wait_for
+from playmesh.config import resolve
+from playmesh.config.sources import Options
 from playmesh.games.base import ROWS
-from playmesh.runtime import config
-from playmesh.runtime.config import Options
 from playmesh.store import merging
 from playmesh.store.run import RunDirectory
-from playmesh.tools.measuring import mesh as meshes
-from playmesh.tools.measuring.workload import Workload
+from playmesh.tuning import trial_mesh
+from playmesh.tuning.workload import Workload
 from playmesh_client import AsyncClient
 
 FACTOR = 10
@@ -39,11 +39,11 @@ def compare(verdict: Verdict, what: str, usual: float, large: float, most: float
 def games_at_once(workload: Workload, verdict: Verdict) -> None:
     found = []
     for games in (GAMES, FACTOR * GAMES):
-        with meshes.started(workload.changed({"selfplay.games": games})) as mesh:
+        with trial_mesh.started(workload.changed({"selfplay.games": games})) as mesh:
             mesh.warm_up(30)
-            pulses = [mesh.measure(SECONDS) for _ in range(ROUNDS)]
-        cost = median(1e6 * sum(p.service_cores.values()) / p.evaluations_per_second for p in pulses)
-        found.append((cost, sum(pulses[-1].memory_mb.values())))
+            activities = [mesh.measure(SECONDS) for _ in range(ROUNDS)]
+        cost = median(1e6 * sum(p.service_cores.values()) / p.evaluations_per_second for p in activities)
+        found.append((cost, sum(activities[-1].memory_mb.values())))
     print(f"{GAMES:,} and {FACTOR * GAMES:,} games at once")
     compare(verdict, "CPU µs for an evaluation", found[0][0], found[1][0], NOISE)
     compare(verdict, "MB", found[0][1], found[1][1], LITTLE)
@@ -70,7 +70,7 @@ async def cost_of_a_call(server: psutil.Process, address: str, features: int, ca
 
 async def callers(workload: Workload, verdict: Verdict) -> None:
     costs, memory = {CALLERS: [], FACTOR * CALLERS: []}, {}
-    with meshes.started(workload, ["inference"]) as mesh:
+    with trial_mesh.started(workload, ["inference"]) as mesh:
         address = wait_for(lambda: mesh.run.find_address("inference", ":0"), "the inference service")
         (server,), features = psutil.Process().children(), mesh.settings.game.create().shape.features
         for count in [*costs] * ROUNDS:
@@ -132,7 +132,7 @@ def main() -> None:
         with Up(run, [], 600):
             wait_for(lambda: run.chunks.listing().games > 2 * GAMES, "games")
         model = run.models.file("blob", run.models.versions("blob")[-1]).read_bytes()
-        workload = Workload(config.without_run(Options()).flat(), model)
+        workload = Workload(resolve.without_run(Options()).flat(), model)
         games_at_once(workload, verdict)
         asyncio.run(callers(workload, verdict))
         stored_games(run, verdict)

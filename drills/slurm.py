@@ -22,8 +22,9 @@ from pathlib import Path
 import psutil
 
 from common import PLAYMESH, Verdict, check_games, clock_environment, margin, wait_for
-from playmesh.runtime.snapshots import SnapshotReader, add_up, is_live
+from playmesh.store.metric_files import SnapshotReader
 from playmesh.store.run import RunDirectory
+from playmesh.telemetry.snapshots import add_up, is_live
 
 SETTINGS = ["slurm.cores=1", "slurm.memory_gb=3", "slurm.max_minutes=2", "selfplay.games=512"]
 CUT_SECONDS, SLOW_CLOCK_SECONDS = 60, 3600

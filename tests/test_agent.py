@@ -15,12 +15,13 @@ import pytest
 from grpc import StatusCode
 from prometheus_client import CollectorRegistry, Counter
 
-from playmesh.agent import desk
-from playmesh.agent.desk import Desk
+from playmesh.agent import request_queue
+from playmesh.agent.request_queue import RequestQueue
+from playmesh.config.settings import SecuritySettings
 from playmesh.games.blob import encoding
 from playmesh.games.blob.game import Blob
-from playmesh.runtime import server
-from playmesh.runtime.settings import SecuritySettings
+from playmesh.games.notation import parse
+from playmesh.mesh import server
 from playmesh_client import AgentClient, AsyncAgentClient, Client, RequestError
 from playmesh_client._agent import MOVE, _request
 from playmesh_client.v1.agent_pb2 import DESCRIPTOR, MoveRequest
@@ -135,7 +136,7 @@ def test_with_no_inference_service_it_says_so_and_still_encodes(tmp_path):
 
 
 def held_desk():
-    """A desk whose network answers nothing until `released` is set."""
+    """A queue whose network answers nothing until `released` is set."""
     game, seen = Blob(), SimpleNamespace(sizes=[], deadlines=[], released=asyncio.Event())
     network = StandInNetwork(game)
 
@@ -147,8 +148,8 @@ def held_desk():
         seen.deadlines.append(deadline)
         return evaluate
 
-    the_desk = Desk(game, evaluator_until, seen.sizes.append)
-    state = game.parse(LEAD["setup"], LEAD["actions"])
+    the_desk = RequestQueue(game, evaluator_until, seen.sizes.append)
+    state = parse(game, LEAD["setup"], LEAD["actions"])
     return (
         lambda simulations, deadline=math.inf: asyncio.create_task(
             the_desk.ask(state, simulations, deadline)
@@ -167,8 +168,8 @@ async def test_concurrent_callers_share_a_search_that_has_their_latest_deadline(
 
 
 async def test_a_search_that_nobody_waits_for_stops_and_a_full_desk_refuses(monkeypatch):
-    monkeypatch.setattr(desk, "MAX_SEARCHES", 1)
-    monkeypatch.setattr(desk, "MAX_WAITING", 1)
+    monkeypatch.setattr(request_queue, "MAX_SEARCHES", 1)
+    monkeypatch.setattr(request_queue, "MAX_WAITING", 1)
     ask, seen, network = held_desk()
     abandoned = ask(600)
     await until(lambda: seen.sizes)

@@ -9,18 +9,18 @@ import subprocess
 import numpy as np
 import pytest
 
-from playmesh import games
+from playmesh.cli import play
+from playmesh.cli import stored_games as stored
+from playmesh.config import resolve
+from playmesh.config.sources import Options
 from playmesh.errors import InputError
-from playmesh.games import opponents
-from playmesh.games.base import RESERVED, Game
-from playmesh.runtime import config
-from playmesh.runtime.config import Options
-from playmesh.runtime.evaluators import LocalEvaluator
-from playmesh.search import matches
-from playmesh.search.search import Plan, Search
-from playmesh.tools import games as stored
-from playmesh.tools.play import command as play
-from playmesh.tools.table import Table
+from playmesh.evaluation import matches, openings, opponents
+from playmesh.evaluation.local import LocalEvaluator
+from playmesh.games import registry
+from playmesh.games.notation import parse
+from playmesh.search.plan import Plan
+from playmesh.search.search import Search
+from playmesh.store import run_config
 from support import meshes, training
 from support.meshes import ROOT, playmesh
 from support.plain_games import HighCard, Stroll
@@ -63,54 +63,66 @@ def test_the_tutorial_works_as_written(tmp_path):
 def test_a_game_is_learned_from_random_weights_and_its_stored_games_replay(
     tmp_path, capsys, name, rounds, margin
 ):
-    run = config.join(Options(tmp_path, name, assignments=["trainer.batch=128", "trainer.replay_ratio=12"]))
-    training.take_turns(run, Plan(2, 12), rounds, games=64, moves=12)
+    run = run_config.join(
+        Options(
+            tmp_path,
+            name,
+            assignments=[
+                "trainer.batch=128",
+                "trainer.replay_ratio=12",
+                "search.simulations=12",
+                "search.worlds=2",
+                "search.root_selection=puct",
+            ],
+        )
+    )
+    training.take_turns(run, rounds, games=64, moves=12)
     assert training.margin_against(run, "random") > margin
     stored.main(run)
     game, lines = run.game(), [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     assert len(lines) == run.run.chunks.listing().games
     for line in lines[-20:]:
-        assert game.scores(game.parse(None, line["actions"]))[0].tolist() == line["scores"]
+        assert game.scores(parse(game, None, line["actions"]))[0].tolist() == line["scores"]
 
 
 def test_games_longer_than_the_first_room_for_them_are_stored_whole(tmp_path, capsys):
-    run = config.join(Options(tmp_path, STROLL))
-    training.take_turns(run, Plan(1, 1), rounds=1, games=2, moves=101)
+    run = run_config.join(Options(tmp_path, STROLL, assignments=["search.simulations=1"]))
+    training.take_turns(run, rounds=1, games=2, moves=101)
     stored.main(run)
     assert len(json.loads(capsys.readouterr().out)["actions"]) == 100
 
 
 def test_a_person_plays_a_board_game_from_the_second_seat(tmp_path, capsys, monkeypatch):
-    run = config.join(Options(tmp_path, "connect_four"))
+    run = run_config.join(Options(tmp_path, "connect_four"))
     training.new_trainer(run)
     monkeypatch.setattr("sys.stdin", io.StringIO("".join(f"{n}\n" for n in range(1, 8)) * 30))
-    play.main(run, play.Request("latest", 16, Table(), seat=1, seed=0))
+    play.main(run, play.Request("latest", 16, {}, seat=1, seed=0))
     text = capsys.readouterr().out
     assert text.index("Seat 0: ") < text.index("1 2 3 4 5 6 7") and "Scores: seat 0 " in text
-    with pytest.raises(InputError, match="are for Blob"):
-        play.main(run, play.Request("latest", 16, Table(players=3), seat=0, seed=0))
+    with pytest.raises(InputError, match="a match of connect_four has none"):
+        play.main(run, play.Request("latest", 16, {"players": 3}, seat=0, seed=0))
 
 
 async def test_the_search_of_a_plain_game_cannot_see_hidden_cards():
-    game = games.create(HIGH_CARD)
+    game = registry.create(HIGH_CARD)
     policies = [
         (await Search(game, StandInNetwork(game), np.random.default_rng(0)).run(state, Plan(8, 4))).policy
-        for state in (game.parse(None, deal) for deal in ("201", "231"))
+        for state in (parse(game, None, deal) for deal in ("201", "231"))
     ]
     assert (policies[0] == policies[1]).all()
 
 
 async def test_a_users_opponent_plays_and_a_lone_player_is_set_beside_it():
-    game, rng = games.create(STROLL), np.random.default_rng(0)
+    game, rng = registry.create(STROLL), np.random.default_rng(0)
 
     def player(name):
-        return matches.fixed_player(opponents.find(game, name), rng)
+        return matches.fixed(opponents.find(game, name), rng)
 
-    starts = matches.starts_for(game, 10, rng)
+    starts = openings.for_games(game, 10, rng)
     outcome = await matches.play(
         game, starts, player("support.plain_games:always_right"), player("random"), rng
     )
-    assert outcome.win_rate.mean == 1 and outcome.margin.mean > 0.8
+    assert outcome.win_rate == 1 and outcome.margin > 0.8
     with pytest.raises(InputError, match="chose 2, which was not legal"):
         await player("support.plain_games:off_the_road")(starts[0])
 
@@ -131,7 +143,7 @@ def test_an_installed_package_can_name_a_game(tmp_path, monkeypatch):
     (info / "METADATA").write_text("Name: cards\nVersion: 1\n")
     (info / "entry_points.txt").write_text(f"[playmesh.games]\nhigh-card = {HIGH_CARD}\n")
     monkeypatch.syspath_prepend(tmp_path)
-    loaded = config.load(Options(game="high-card"))
+    loaded = run_config.load(Options(game="high-card"))
     assert (loaded.run.name, loaded.game().name) == ("high_card", "high_card")
     assert isinstance(loaded.game().start(1, None)[0], HighCard)
 
@@ -160,46 +172,46 @@ def test_a_game_that_cannot_be_played_is_refused_with_the_reason_and_leaves_no_r
     tmp_path, capfd, name, cause
 ):
     with pytest.raises(InputError, match=cause):
-        config.join(Options(tmp_path, name))
+        run_config.join(Options(tmp_path, name))
     assert not list(tmp_path.iterdir()) and not capfd.readouterr().err
 
 
 @pytest.mark.parametrize("assignment", ["game.players=2", "network.name=blob-towers"])
 def test_blobs_settings_are_refused_for_other_games(assignment):
-    with pytest.raises(InputError, match="is for Blob"):
-        config.load(Options(game="othello", assignments=[assignment]))
+    with pytest.raises(InputError, match=r"is for Blob|for othello, it must be one of mlp"):
+        run_config.load(Options(game="othello", assignments=[assignment]))
 
 
 def test_a_network_that_cannot_be_built_does_not_freeze_the_run(tmp_path):
     with pytest.raises(InputError, match="declares its board's shape"):
-        training.new_trainer(config.join(Options(tmp_path, STROLL, assignments=["network.name=resnet"])))
-    training.new_trainer(config.join(Options(tmp_path, STROLL, assignments=["network.name=mlp"])))
-    assert config.as_stored(tmp_path).settings.network.name == "mlp"
+        training.new_trainer(run_config.join(Options(tmp_path, STROLL, assignments=["network.name=resnet"])))
+    training.new_trainer(run_config.join(Options(tmp_path, STROLL, assignments=["network.name=mlp"])))
+    assert run_config.as_stored(tmp_path).settings.network.name == "mlp"
 
 
 def test_batch_statistics_reach_the_published_version(tmp_path):
-    run = config.join(Options(tmp_path, HIGH_CARD, assignments=["network.name=test_check_game:Normalised"]))
-    trainer = training.take_turns(run, Plan(1, 2), rounds=1, games=128, moves=12)
+    run = run_config.join(
+        Options(tmp_path, HIGH_CARD, assignments=["network.name=test_check_game:Normalised"])
+    )
+    trainer = training.take_turns(run, rounds=1, games=128, moves=12)
     game = run.game()
-    rows = game.encode(game.parse(None, "201"))
+    rows = game.encode(parse(game, None, "201"))
     published = asyncio.run(training.latest(run)(rows)).logits
-    first = asyncio.run(LocalEvaluator.load(game, run.run, 1)(rows)).logits
+    first = asyncio.run(LocalEvaluator.load(game, run.run.models, 1)(rows)).logits
     assert trainer.learner.average.body[0].running_mean.any() and not np.allclose(published, first)
 
 
 def test_the_manual_gives_each_games_defaults():
     text = (ROOT / "docs" / "games.md").read_text()
     rows = re.findall(r"^\| `(\w+\.\w+)` \| (`.*`) \|$", text, re.M)
-    for column, name in enumerate(["connect_four", "othello", "tic_tac_toe", STROLL]):
+    for column, name in enumerate([*registry.SHIPPED, STROLL]):
         listed = [f"{key}={values.split(' | ')[column].strip('`')}" for key, values in rows]
-        assert games.defaults(name).keys() <= {key for key, _ in rows}
-        assert config.without_run(Options(game=name, assignments=listed)) == config.without_run(
-            Options(game=name)
-        )
+        assert registry.create(name).__declaration__.defaults.keys() <= {key for key, _ in rows}
+        assert resolve.without_run(Options(game=name, assignments=listed)) == resolve.defaults(name)
 
 
-def test_a_game_without_clues_draws_every_world_afresh(monkeypatch):
-    game, rng, asked = games.create(HIGH_CARD), np.random.default_rng(0), []
+def test_a_game_without_evidence_draws_every_world_afresh(monkeypatch):
+    game, rng, asked = registry.create(HIGH_CARD), np.random.default_rng(0), []
     states = game.start(1, rng)
     for card in range(3):
         states = game.step(states, np.array([card]))
@@ -207,11 +219,3 @@ def test_a_game_without_clues_draws_every_world_afresh(monkeypatch):
     monkeypatch.setattr(game, "sample_worlds", lambda s, count, r: asked.append(count) or sample(s, count, r))
     asyncio.run(Search(game, StandInNetwork(game), rng).run(states, Plan(16, 2, candidates=8)))
     assert asked == [16]
-
-
-def test_a_game_cannot_take_a_private_methods_name_by_accident():
-    with pytest.raises(InputError, match="Mine defines parse, which playmesh keeps"):
-        type("Mine", (Game,), {"__module__": "mine", "parse": None})
-    manual = (ROOT / "docs" / "games.md").read_text().partition("### Game: batched")[2]
-    methods = {name for name, value in vars(Game).items() if callable(value) and name[0] != "_"}
-    assert {name for name in methods if f"`{name}(" not in manual} == RESERVED

@@ -4,12 +4,11 @@ import numpy as np
 import onnx
 import pytest
 
-from playmesh.arena import ratings
-from playmesh.arena.service import Arena, ArenaMeters
-from playmesh.runtime import config
-from playmesh.runtime.config import Options
-from playmesh.runtime.snapshots import SnapshotReader
-from playmesh.store import standings
+from playmesh.arena.service import Arena, ArenaMetrics
+from playmesh.config.sources import Options
+from playmesh.evaluation import ratings
+from playmesh.store import run_config, standings
+from playmesh.store.metric_files import SnapshotReader
 from playmesh.store.run import RunDirectory
 from playmesh.store.standings import Match, Standings
 from support.meshes import eventually, started
@@ -44,8 +43,8 @@ def always_bids(tricks, data):
 async def test_only_a_version_that_beats_the_best_becomes_the_best(finished_run, tmp_path):
     fresh = RunDirectory(finished_run).models.file("blob", 1).read_bytes()
     good, bad = always_bids(1, fresh), always_bids(5, fresh)
-    run, meters = config.join(Options(tmp_path, assignments=["arena.games=200"])), ArenaMeters()
-    arena, bests = Arena(run, meters), []
+    run, metrics = run_config.join(Options(tmp_path, assignments=["arena.games=200"])), ArenaMetrics()
+    arena, bests = Arena(run, metrics), []
     for version, data in enumerate([bad, good, bad, b"junk"], 1):
         run.run.models.publish("blob", version, data)
         await arena.measure(arena.next_version())
@@ -57,7 +56,7 @@ async def test_only_a_version_that_beats_the_best_becomes_the_best(finished_run,
     assert table.anchors == [1, 2]
     assert set(table.trials[-1].matches) == {"random", "rule", "rollout", "1", "2"}
     assert table.trials[1].rating > table.trials[0].rating + table.trials[0].rating_ci95
-    shown = meters.registry.get_sample_value("playmesh_arena_margin", {"opponent": "rule"})
+    shown = metrics.registry.get_sample_value("playmesh_arena_margin", {"opponent": "rule"})
     assert shown == table.trials[-1].matches["rule"].margin < -3
 
 

@@ -11,7 +11,6 @@ import onnxruntime
 import pytest
 import torch
 
-from playmesh import networks
 from playmesh.backends import checked, errors, graphs, precision, speed
 from playmesh.backends import cuda as cuda_backend
 from playmesh.backends.base import SessionOptions
@@ -20,23 +19,24 @@ from playmesh.backends.device import Device
 from playmesh.backends.errors import ModelError, OutOfMemory
 from playmesh.backends.mode import Mode
 from playmesh.backends.model import Model
+from playmesh.config.settings import InferenceSettings
 from playmesh.errors import PlaymeshError
 from playmesh.games.blob.game import Blob
 from playmesh.hardware import gpus
+from playmesh.hardware.placement import Allocation
 from playmesh.inference import loader
 from playmesh.inference.loader import Loader, Rules
-from playmesh.inference.meters import InferenceMeters
-from playmesh.runtime.placement import Post
-from playmesh.runtime.settings import InferenceSettings
-from playmesh.runtime.snapshots import add_up
+from playmesh.inference.metrics import InferenceMetrics
+from playmesh.networks import build
 from playmesh.store.models import ModelRepository
+from playmesh.telemetry.snapshots import add_up
 from playmesh.trainer.publisher import Publisher
 from support import models
 from support.cards import ARENA_FULL, GB, StandInCuda, hardware
 from support.toys import random_positions
 
 ON_GPU = Mode(64, GB, padding=True)
-GPU_POST = Post(2, hardware(1).survey.gpus[0], 2 * GB)
+GPU_POST = Allocation(2, hardware(1).survey.gpus[0], 2 * GB)
 CONVOLUTION = models.model(
     "(float[n, 1, 2, 2] x) => (float[n, 1, 2, 2] y)",
     "k = Constant<value = float[1, 1, 1, 1] {3}>() y = Conv(x, k)",
@@ -70,7 +70,7 @@ def load(file, mode, backend=None):
 def test_callers_side_by_side_get_what_torch_gives_at_every_size(tmp_path, monkeypatch, name, mode):
     torch.manual_seed(0)
     game, repository = Blob(), ModelRepository(tmp_path)
-    network = networks.create(name, game.shape).eval()
+    network = build.create(name, game).eval()
     file = repository.file("blob", Publisher(game, network, repository).publish(network.state_dict()))
     loaded = load(file, mode, mode.gpu_bytes and StandInCuda(monkeypatch))
     assert (loaded.mode, loaded.fault) == (mode, None)
@@ -196,9 +196,9 @@ def test_a_slow_device_gets_a_batch_that_it_can_compute_in_time(monkeypatch):
     assert found == [1, 64, 1024, 2000]
 
 
-def new_loader(post=GPU_POST, **settings):
-    meters = InferenceMeters()
-    return Loader(InferenceSettings(**settings), post, meters), lambda: add_up([meters.snapshot()])
+def new_loader(allocation=GPU_POST, **settings):
+    metrics = InferenceMetrics()
+    return Loader(InferenceSettings(**settings), allocation, metrics), lambda: add_up([metrics.snapshot()])
 
 
 def serve(loader, file, version=1):
@@ -266,11 +266,11 @@ def test_auto_leaves_a_card_only_if_the_mesh_would_be_clearly_quicker_without(
 
     monkeypatch.setattr(speed, "rows_per_second", rate)
     with caplog.at_level(logging.INFO):
-        meters = InferenceMeters()
-        auto = Loader(InferenceSettings(), GPU_POST._replace(threads=6), meters, expected_batch=5000)
+        metrics = InferenceMetrics()
+        auto = Loader(InferenceSettings(), GPU_POST._replace(threads=6), metrics, expected_batch=5000)
         served = serve(auto, saved(models.times(2)))
     assert batches == {4096, 256} and f"{device}: in batches of 4096 (on the CPU, 256)" in caplog.text
-    assert add_up([meters.snapshot()]).get("playmesh_device", device=device, reason=reason) == 1
+    assert add_up([metrics.snapshot()]).get("playmesh_device", device=device, reason=reason) == 1
     assert (auto.workers, served.max_batch) == ((6, 1024) if device == "cpu" else (2, loader.GPU_BATCH))
 
 

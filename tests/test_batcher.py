@@ -14,7 +14,7 @@ from grpc import StatusCode
 
 from playmesh.backends.errors import ModelError, OutOfMemory
 from playmesh.inference.batcher import JOB_OVERHEAD_BYTES, Batcher, Job, Limits
-from playmesh.inference.meters import InferenceMeters
+from playmesh.inference.metrics import InferenceMetrics
 from playmesh.inference.scheduling import STREAK, Seat, cpu_seconds
 from playmesh_client import RequestError
 from support.models import until
@@ -43,7 +43,7 @@ class HeldModel:
 async def busy_batcher(max_batch=8, queue_bytes=10**6, max_wait=0):
     """Yields `send` and the model, whose one worker is held on a first request."""
     model = HeldModel(max_batch)
-    with Batcher(Limits(queue_bytes, max_wait), InferenceMeters()).running() as batcher:
+    with Batcher(Limits(queue_bytes, max_wait), InferenceMetrics()).running() as batcher:
         working = asyncio.create_task(batcher.work(1))
 
         def send(*rows, low=False, deadline=math.inf, width=1):

@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 import torch
 
-from playmesh import networks
 from playmesh.games.blob.game import Blob
 from playmesh.games.blob.notation import CARD_NAMES
-from playmesh.search.search import Plan, Search
+from playmesh.games.notation import parse
+from playmesh.networks import build
+from playmesh.search.plan import Plan
+from playmesh.search.search import Search
 from support.plain_blob import PlainBlob
-from support.toys import StandInNetwork, random_positions
+from support.toys import NETWORKS, StandInNetwork, random_positions
 
 GAME = Blob(mixed=True)
 
@@ -49,7 +51,7 @@ def test_worlds_picked_by_evidence_fit_too():
 
 def test_worlds_range_evenly_over_all_unseen_cards():
     setup = {"dealer": 1, "trump": None, "hands": [None, ["AS", "2H", "3H"], None]}
-    state = GAME.parse(setup, ["bid 0"] * 3 + ["KS", "4D"])
+    state = parse(GAME, setup, ["bid 0"] * 3 + ["KS", "4D"])
     setups = GAME.setups(GAME.sample_worlds(state, 8000, np.random.default_rng(2)))
     unseen = set(CARD_NAMES) - {"AS", "2H", "3H", "KS", "4D"}
     void, leader = (
@@ -60,14 +62,15 @@ def test_worlds_range_evenly_over_all_unseen_cards():
     assert max(void.values()) < 1.35 * min(void.values())
 
 
-def test_clues_are_the_opponents_free_choices():
+def test_observed_actions_are_the_opponents_free_choices():
     hands = [["AS", "2H"], ["KS", "3H"], ["4D", "5D"]]
-    state = GAME.parse(
-        {"dealer": 2, "trump": None, "hands": hands}, ["bid 1", "bid 0", "bid 2", "AS", "KS", "4D"]
+    state = parse(
+        GAME, {"dealer": 2, "trump": None, "hands": hands}, ["bid 1", "bid 0", "bid 2", "AS", "KS", "4D"]
     )
-    clues = GAME.clues(state)
+    observed = GAME.observed_actions(state)
     chosen = [
-        names[action] for names, action in zip(GAME.action_names(clues.states), clues.actions, strict=True)
+        names[action]
+        for names, action in zip(GAME.action_names(observed.states), observed.actions, strict=True)
     ]
     assert chosen == ["bid 0", "bid 2", "4D"]
 
@@ -80,7 +83,7 @@ async def test_weighing_worlds_gives_a_high_bidder_the_cards_that_explain_its_bi
             return prediction
 
     game = Blob(3, 1)
-    state = game.parse({"dealer": 2, "trump": "S", "hands": [None, ["2H"], None]}, ["bid 1"])
+    state = parse(game, {"dealer": 2, "trump": "S", "hands": [None, ["2H"], None]}, ["bid 1"])
     search = Search(game, BidsOneWithATrump(game, scale=0), np.random.default_rng(3))
     shares = []
     for candidates in (0, 200):
@@ -99,12 +102,12 @@ def test_the_view_is_the_same_in_every_world_and_the_rest_is_not():
 
 def test_rows_are_relative_to_the_mover():
     hands, actions = [["AS", "2H"], ["KS", "3H"], ["4D", "5D"]], ["bid 1", "bid 0", "bid 2", "2H"]
-    one = GAME.parse({"dealer": 2, "trump": "D", "hands": hands}, actions)
-    turned = GAME.parse({"dealer": 0, "trump": "D", "hands": hands[-1:] + hands[:-1]}, actions)
+    one = parse(GAME, {"dealer": 2, "trump": "D", "hands": hands}, actions)
+    turned = parse(GAME, {"dealer": 0, "trump": "D", "hands": hands[-1:] + hands[:-1]}, actions)
     assert (GAME.encode(one) == GAME.encode(turned)).all()
 
 
-@pytest.mark.parametrize("plan", [Plan(3, 10), Plan(3, 10, candidates=4)])
+@pytest.mark.parametrize("plan", [Plan(3, 10, candidates, root="try_all") for candidates in (0, 4)])
 async def test_states_that_look_the_same_give_the_same_decision(plan):
     rng = np.random.default_rng(5)
     states = random_positions(GAME, 100, rng)
@@ -118,10 +121,10 @@ async def test_states_that_look_the_same_give_the_same_decision(plan):
         assert np.array_equal(ours, theirs)
 
 
-@pytest.mark.parametrize("name", [name for name in networks.NETWORKS if "resnet" not in name])
+@pytest.mark.parametrize("name", [name for name in NETWORKS if "resnet" not in name])
 def test_the_critics_features_change_the_value_and_never_the_policy(name):
     rng = np.random.default_rng(7)
-    states, network = random_positions(GAME, 50, rng), networks.create(name, GAME.shape).eval()
+    states, network = random_positions(GAME, 50, rng), build.create(name, GAME).eval()
     real, sampled = (
         network(torch.from_numpy(GAME.encode(s))) for s in (states, GAME.sample_worlds(states, 1, rng))
     )

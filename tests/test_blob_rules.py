@@ -2,10 +2,11 @@ import numpy as np
 import pyspiel
 import pytest
 
-from playmesh.games import opponents
-from playmesh.games.base import OVER, Game
+from playmesh.evaluation import matches, opponents
+from playmesh.games.base import OVER
 from playmesh.games.blob.game import Blob
-from playmesh.search import matches
+from playmesh.games.moves import advance, random_actions, skip_forced
+from playmesh.games.notation import parse
 from support.plain_blob import RANKS, PlainBlob
 from support.toys import random_positions
 
@@ -17,7 +18,7 @@ def random_rounds(states, rng):
     rounds = np.arange(len(states))
     while len(states):
         status, names = ANY_TABLE.status(states), ANY_TABLE.action_names(states)
-        actions = ANY_TABLE.random_actions(states, rng)
+        actions = random_actions(ANY_TABLE, states, rng)
         states = ANY_TABLE.step(states, actions)
         for row, number in enumerate(rounds):
             legal = {names[row][action] for action in np.flatnonzero(status.legal[row])}
@@ -90,21 +91,24 @@ def test_every_table_and_no_trump_agree_with_the_plain_rules():
 def test_the_fused_advance_equals_stepping_through_forced_moves():
     rng = np.random.default_rng(3)
     states = random_positions(ANY_TABLE, 2000, rng)
-    before, actions = states.copy(), ANY_TABLE.random_actions(states, rng)
-    fused, stepped = ANY_TABLE.advance(states, actions)[0], Game.advance(ANY_TABLE, states, actions)[0]
+    before, actions = states.copy(), random_actions(ANY_TABLE, states, rng)
+    fused, stepped = (
+        advance(ANY_TABLE, states, actions)[0],
+        skip_forced(ANY_TABLE, ANY_TABLE.step(states, actions))[0],
+    )
     assert fused.tobytes() == stepped.tobytes()
     assert states.tobytes() == before.tobytes()
 
 
 def test_stored_action_numbers_keep_their_meaning():
     setup = {"dealer": 2, "trump": "C", "hands": [["2C", "AD", "AH", "AS", "KC"], None, None]}
-    state = ANY_TABLE.parse(setup, ["bid 0"] * 3)
+    state = parse(ANY_TABLE, setup, ["bid 0"] * 3)
     assert ANY_TABLE.action_names(state) == [["KC", "2C", "AS", "AH", "AD"]]
     assert ANY_TABLE.step(state, np.array([3])).tobytes() != state.tobytes()
 
 
 def test_a_match_runs_down_to_one_card_and_back():
-    rounds = ANY_TABLE.setups(ANY_TABLE.deal_contests(2, 5, 7, True, np.random.default_rng(0))[1])
+    rounds = ANY_TABLE.setups(ANY_TABLE.openings(2, np.random.default_rng(0), 5, 7, match=True)[1])
     assert [len(setup["hands"][0]) for setup in rounds] == [7, 6, 5, 4, 3, 2, 1, 1, 1, 1, 1, 2, 3, 4, 5, 6, 7]
     assert [setup["trump"] for setup in rounds[:6]] == ["S", "H", "C", "D", None, "S"]
     assert [setup["dealer"] for setup in rounds[:7]] == [0, 1, 2, 3, 4, 0, 1]
@@ -113,6 +117,6 @@ def test_a_match_runs_down_to_one_card_and_back():
 @pytest.mark.parametrize(("player", "opponent", "known"), [("rule", "random", 4.3), ("rollout", "rule", 1.4)])
 async def test_the_fixed_opponents_have_their_known_strength(player, opponent, known):
     game, rng = Blob(), np.random.default_rng(4)
-    both = [matches.fixed_player(opponents.find(game, name), rng) for name in (player, opponent)]
-    outcome = await matches.play(game, game.contests(3000, rng), *both, rng)
-    assert outcome.margin.mean == pytest.approx(known, abs=0.25)
+    both = [matches.fixed(opponents.find(game, name), rng) for name in (player, opponent)]
+    outcome = await matches.play(game, game.openings(3000, rng), *both, rng)
+    assert outcome.margin == pytest.approx(known, abs=0.25)

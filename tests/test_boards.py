@@ -4,14 +4,14 @@ import numpy as np
 import pyspiel
 import pytest
 
-from playmesh import games
 from playmesh.errors import InputError
-from playmesh.games import opponents
+from playmesh.evaluation import matches, openings, opponents
+from playmesh.games import registry
 from playmesh.games.base import OVER
-from playmesh.games.boards.connect_four import LINES
-from playmesh.games.positions import read_position
-from playmesh.search import matches
-from playmesh.trainer.examples import Examples, augmented
+from playmesh.games.connect_four.game import LINES
+from playmesh.games.moves import random_actions
+from playmesh.games.notation import parse, read_position
+from playmesh.learning.examples import Examples, augmented
 from support.toys import random_positions
 
 BOARDS = ["connect_four", "othello", "tic_tac_toe"]
@@ -34,22 +34,29 @@ def levels(game):
     ],
 )
 def test_move_sequences_by_depth(name, counts):
-    assert [len(states) for _, states in zip(counts, levels(games.create(name)), strict=False)] == counts
+    assert [len(states) for _, states in zip(counts, levels(registry.create(name)), strict=False)] == counts
 
 
 def test_tic_tac_toe_has_255168_games():
-    assert sum((states["mover"] == OVER).sum() for states in levels(games.create("tic_tac_toe"))) == 255_168
+    assert (
+        sum((states["mover"] == OVER).sum() for states in levels(registry.create("tic_tac_toe"))) == 255_168
+    )
 
 
 @pytest.mark.parametrize("name", BOARDS)
 def test_random_games_agree_with_open_spiel(name):
-    game, theirs, rng, results = games.create(name), pyspiel.load_game(name), np.random.default_rng(0), set()
+    game, theirs, rng, results = (
+        registry.create(name),
+        pyspiel.load_game(name),
+        np.random.default_rng(0),
+        set(),
+    )
     for _ in range(300):
         state, twin = game.start(1, rng), theirs.new_initial_state()
         while not twin.is_terminal():
             (mover,), (legal,), _ = game.status(state)
             assert (mover, np.flatnonzero(legal).tolist()) == (twin.current_player(), twin.legal_actions())
-            action = game.random_actions(state, rng)
+            action = random_actions(game, state, rng)
             assert name != "othello" or twin.action_to_string(action[0]) == game.names[action[0]]
             state = game.step(state, action)
             twin.apply_action(action[0])
@@ -59,8 +66,8 @@ def test_random_games_agree_with_open_spiel(name):
 
 
 def test_connect_fours_row_marks_threats_and_open_lines():
-    game = games.create("connect_four")
-    state = game.parse(None, list("22334"))
+    game = registry.create("connect_four")
+    state = parse(game, None, list("22334"))
     assert game.pictures(state)[0].splitlines()[-2:] == ["  . O O . . . .", "  . X X X . . ."]
     (row,) = game.encode(state) // 16
     own, other, playable, own_wins, other_wins = (np.argwhere(p).tolist() for p in row[:210].reshape(5, 7, 6))
@@ -83,16 +90,16 @@ def test_connect_fours_row_marks_threats_and_open_lines():
 )
 def test_a_bad_position_is_refused_with_its_cause(position, cause):
     with pytest.raises(InputError, match=cause):
-        read_position(games.create("connect_four"), position)
+        read_position(registry.create("connect_four"), position)
 
 
 def test_names_may_be_typed_loosely():
-    game = games.create("othello")
-    assert game.parse(None, [" D3 "]) == game.parse({}, ["d3"])
+    game = registry.create("othello")
+    assert parse(game, None, [" D3 "]) == parse(game, {}, ["d3"])
 
 
 def test_augmentation_turns_the_policy_with_the_board():
-    game = games.create("othello")
+    game = registry.create("othello")
     states = random_positions(game, 1, np.random.default_rng(0)).repeat(16)
     turned = augmented(game, Examples(states, game.status(states).legal, None, None))
     assert (turned.policy == game.status(turned.states).legal).all()
@@ -110,7 +117,7 @@ def test_minimax_picks_what_a_plain_search_of_depth_3_would():
         below = [worth(game.step(state, action), seat, depth - 1) for action in np.argwhere(legal)]
         return max(below) if mover == seat else min(below)
 
-    game, rng = games.create("othello"), np.random.default_rng(0)
+    game, rng = registry.create("othello"), np.random.default_rng(0)
     states = random_positions(game, 60, rng)
     for state, action in zip(states[:, None], opponents.find(game, "minimax")(states, rng), strict=True):
         seat = state["mover"][0]
@@ -120,8 +127,8 @@ def test_minimax_picks_what_a_plain_search_of_depth_3_would():
 @pytest.mark.parametrize("name", BOARDS)
 @pytest.mark.parametrize("opponent", ["rollout", "minimax"])
 async def test_the_fixed_opponents_beat_random_play_from_varied_openings(name, opponent):
-    game, rng = games.create(name), np.random.default_rng(0)
-    starts = matches.starts_for(game, 100, rng)
+    game, rng = registry.create(name), np.random.default_rng(0)
+    starts = openings.for_games(game, 100, rng)
     assert len({start["stones"].tobytes() for start in starts}) > 25
-    players = (matches.fixed_player(opponents.find(game, how), rng) for how in (opponent, "random"))
-    assert (await matches.play(game, starts, *players, rng)).win_rate.mean > 0.65
+    players = (matches.fixed(opponents.find(game, how), rng) for how in (opponent, "random"))
+    assert (await matches.play(game, starts, *players, rng)).win_rate > 0.65

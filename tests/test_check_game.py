@@ -9,13 +9,13 @@ import pytest
 import torch
 from torch import nn
 
-from playmesh import games, networks
-from playmesh.api import OVER
+from playmesh.api import OVER, WithAdvance
+from playmesh.conformance.command import check_network, check_rules
 from playmesh.errors import PlaymeshError
-from playmesh.games.boards.tic_tac_toe import TicTacToe
+from playmesh.games import registry
+from playmesh.games.notation import parse
 from playmesh.games.plain import Batched, PlainGame
-from playmesh.runtime import settings
-from playmesh.tools.conformance.command import check_network, check_rules
+from playmesh.games.tic_tac_toe.game import TicTacToe
 from support.plain_games import HighCard, Stroll
 from support.toys import Gamble, Nim
 
@@ -40,13 +40,9 @@ HIGH_CARD = "support.plain_games:HighCard"
     ],
 )
 def test_sound_games_and_networks_pass(name, network):
-    game = games.create(name)
+    game = registry.create(name)
     positions, lines = check_rules(game, games=8, seed=0)
     assert lines[0].startswith("ok") and check_network(game, network, positions).startswith("ok")
-
-
-def test_the_settings_know_every_network():
-    assert set(settings.NETWORKS) == set(networks.NETWORKS)
 
 
 def planted(base, *arguments, **faults):
@@ -101,7 +97,10 @@ FAULTS = {
         {"start": lambda g, n, rng: Nim.start(g, n, rng, rng.integers(5, 15))},
     ),
     "depends on the others in its batch": (Nim, {"step": lambda g, s, a: Nim.step(g, s, a * (len(s) == 1))}),
-    "advance differs": (Nim, {"advance": lambda g, s, a: (s, g.status(s))}),
+    "advance differs": (
+        type("Quick", (Nim, WithAdvance), {"advance": None}),
+        {"advance": lambda g, s, a: (s, g.status(s))},
+    ),
     "the opponent cheat breaks the rules": (
         TicTacToe,
         {"opponents": lambda g: {"cheat": lambda s, _: g.status(s).legal.argmin(1)}},
@@ -127,7 +126,7 @@ def test_the_moves_that_are_printed_reproduce_the_fault():
     with pytest.raises(PlaymeshError) as caught:
         check_rules(game, games=20, seed=0)
     position = json.loads(str(caught.value).partition("lead to it: ")[2])
-    assert not game.status(game.parse(None, position["actions"])).legal.any()
+    assert not game.status(parse(game, None, position["actions"])).legal.any()
 
 
 def test_a_game_that_always_ends_alike_gets_a_note():
@@ -169,6 +168,6 @@ NETWORK_FAULTS = {
 @pytest.mark.parametrize("rule", NETWORK_FAULTS)
 def test_a_planted_fault_in_a_network_is_named(rule, monkeypatch):
     monkeypatch.setattr(Sound, "change", staticmethod(NETWORK_FAULTS[rule]))
-    game = games.create(HIGH_CARD)
+    game = registry.create(HIGH_CARD)
     with pytest.raises(PlaymeshError, match=rule):
         check_network(game, "test_check_game:Sound", check_rules(game, games=10, seed=0)[0])

@@ -15,24 +15,24 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from playmesh.config.sources import Options
 from playmesh.errors import InputError, PlaymeshError
+from playmesh.evaluation.local import model_metadata
 from playmesh.games.blob.game import Blob
 from playmesh.inference import catalog
-from playmesh.runtime import config, disk
-from playmesh.runtime.config import Options
-from playmesh.runtime.evaluators import model_metadata
-from playmesh.runtime.remote import RemoteEvaluator
+from playmesh.mesh import disk
+from playmesh.mesh.remote import RemoteEvaluator
 from playmesh.selfplay import service as selfplay
-from playmesh.store import damage, files, parquet
+from playmesh.store import damage, files, parquet, run_config
 from playmesh.store.run import RunDirectory
-from playmesh.trainer import checkpoints
+from playmesh.trainer import checkpoints, recovery
 from support import models, training
 from support.meshes import QUICK_SETTINGS
 
 
 @pytest.fixture
 def run(finished_run, tmp_path):
-    return config.load(Options(shutil.copytree(finished_run, tmp_path / "run")))
+    return run_config.load(Options(shutil.copytree(finished_run, tmp_path / "run")))
 
 
 def set_aside(run):
@@ -62,12 +62,12 @@ def test_a_damaged_file_of_games_is_set_aside_by_name(run, caplog, spoil):
     before = run.run.chunks.listing()
     spoil(path := run.run.chunks.folder / before.chunks[-1].name)
     trainer = training.new_trainer(run)
-    trainer.feed.look()
-    trainer.feed.unread = {chunk: chunk for chunk in before.chunks[-3:]}
-    while trainer.feed.unread:
-        trainer.feed.read_next()
+    trainer.replay.look()
+    trainer.replay.unread = {chunk: chunk for chunk in before.chunks[-3:]}
+    while trainer.replay.unread:
+        trainer.replay.read_next()
     assert set_aside(run) == [path.name] and not path.exists() and f"{path} is damaged" in caplog.text
-    assert trainer.feed.size and run.run.chunks.listing().games == before.games
+    assert trainer.replay.size and run.run.chunks.listing().games == before.games
 
 
 @given(st.integers(0, 10**9), st.integers(1, 255))
@@ -115,7 +115,10 @@ SPOILED_CHECKPOINTS = {
 def test_training_resumes_from_the_last_good_checkpoint(run, tmp_path, caplog, spoil):
     *_, good, newest = sorted(run.run.checkpoints.iterdir())
     spoil(newest)
-    assert training.new_trainer(run).learner.steps >= int(good.stem)  # more, if a model is ahead of it
+    model = recovery.newest_model(run.run, run.game())  # which takes over, if it knows of a later checkpoint
+    assert training.new_trainer(run).learner.steps == (
+        model.steps if model.checkpoint > int(good.stem) else int(good.stem)
+    )
     assert set_aside(run) == [newest.name] and f"{newest} is damaged" in caplog.text
     assert not (tmp_path / "ran").exists()
 
@@ -191,11 +194,11 @@ def served_by(run, server):
 async def test_a_full_disk_pauses_selfplay_and_loses_no_game(run, full_disk, monkeypatch, caplog):
     monkeypatch.setattr(selfplay, "WRITE_EVERY_SECONDS", 0.05)
     caplog.set_level("INFO")
-    store, meters = run.run.chunks, selfplay.SelfplayMeters()
+    store, metrics = run.run.chunks, selfplay.SelfplayMetrics()
     before = store.listing().games
     full_disk.append(store.folder)
     async with models.serve(run.run.models.root, own_model="blob") as server:
-        player = selfplay.Selfplay(served_by(run, server), run.game(), meters)
+        player = selfplay.Selfplay(served_by(run, server), run.game(), metrics)
         playing = asyncio.create_task(player.play(QUICK_SETTINGS["selfplay.games"], 0))
         await models.until(lambda: "the disk is full" in caplog.text and not player._may_play.is_set())
         assert store.listing().games == before and not list(store.folder.glob(".*"))
@@ -203,20 +206,22 @@ async def test_a_full_disk_pauses_selfplay_and_loses_no_game(run, full_disk, mon
         await models.until(lambda: player._may_play.is_set() and store.listing().games > before)
         playing.cancel()
         await asyncio.wait([playing])
-    assert store.listing().games - before == meters.registry.get_sample_value("playmesh_selfplay_games_total")
+    assert store.listing().games - before == metrics.registry.get_sample_value(
+        "playmesh_selfplay_games_total"
+    )
     assert (caplog.text.count("the disk is full"), caplog.text.count("has room again")) == (1, 1)
 
 
 def test_a_full_disk_pauses_the_trainer_until_its_checkpoint_fits(run, full_disk, monkeypatch, caplog):
     def stopped():
-        if trainer._outage.ongoing:
+        if trainer._outage.ongoing and full_disk:
             assert checkpoints.load_newest(run.run.checkpoints)[0]["steps"] == first < trainer.learner.steps
             full_disk.clear()
         return checkpoints.load_newest(run.run.checkpoints)[0]["steps"] > first
 
     monkeypatch.setattr(disk, "RETRY_SECONDS", 0)
     trainer = training.new_trainer(run)
-    first, trainer.feed.owed = trainer.learner.steps, 5000
+    first, trainer.replay.training_debt = trainer.learner.steps, 5000
     full_disk.append(run.run.checkpoints)
     trainer.run(stopped)
     assert caplog.text.count("the disk is full") == 1
@@ -237,7 +242,7 @@ def nan_from(first_byte):
 
 async def test_a_version_that_returns_nan_is_withdrawn_before_a_search_sees_it(tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(catalog, "REPUBLISH_SECONDS", 0)
-    run, rows = config.join(Options(tmp_path)), np.full((3, Blob().shape.features), 250, np.uint8)
+    run, rows = run_config.join(Options(tmp_path)), np.full((3, Blob().shape.features), 250, np.uint8)
     for version, first_byte in ((1, 255), (2, 250)):
         run.run.models.publish("blob", version, nan_from(first_byte))
     async with (

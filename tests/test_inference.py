@@ -12,13 +12,13 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from prometheus_client import Counter
 
-from playmesh import networks
 from playmesh.backends.model import Model
+from playmesh.config.settings import SecuritySettings
 from playmesh.errors import PlaymeshError
 from playmesh.games.blob.game import Blob
-from playmesh.runtime import server as grpc_server
-from playmesh.runtime.placement import Post
-from playmesh.runtime.settings import SecuritySettings
+from playmesh.hardware.placement import Allocation
+from playmesh.mesh import server as grpc_server
+from playmesh.networks import build
 from playmesh.store.models import ModelRepository
 from playmesh.trainer.publisher import Publisher
 from playmesh_client import AsyncClient, RequestError
@@ -44,7 +44,7 @@ def free_address():
 
 async def test_callers_of_1_3_and_2_rows_each_get_what_onnx_runtime_gives(tmp_path):
     game, repository = Blob(), ModelRepository(tmp_path)
-    network = networks.create("blobnet-small", game.shape)
+    network = build.create("blobnet-small", game)
     Publisher(game, network, repository).publish(network.state_dict())
     blocks = np.split(game.encode(game.start(6, np.random.default_rng(0))), [1, 4])
 
@@ -186,9 +186,9 @@ async def test_a_cuda_error_ends_the_service_and_blames_no_caller(repository, mo
     def lost(_cuda, _rows):
         raise Exception("CUDA failure 700: an illegal memory access was encountered")
 
-    cuda, post = StandInCuda(monkeypatch), Post(2, hardware(1).survey.gpus[0], 2**30)
+    cuda, allocation = StandInCuda(monkeypatch), Allocation(2, hardware(1).survey.gpus[0], 2**30)
     async with (
-        serve(repository.root, post=post, device="cuda:0") as server,
+        serve(repository.root, allocation=allocation, device="cuda:0") as server,
         AsyncClient(server.address) as client,
     ):
         assert (await client.infer("m", X)).outputs["y"].tolist() == [[1, 2]]
@@ -204,9 +204,9 @@ async def test_a_cuda_error_that_leaves_the_card_usable_fails_only_its_own_reque
         if rows == 16:
             raise Exception("CUDNN failure 3000: CUDNN_STATUS_NOT_SUPPORTED")
 
-    cuda, post = StandInCuda(monkeypatch), Post(2, hardware(1).survey.gpus[0], 2**30)
+    cuda, allocation = StandInCuda(monkeypatch), Allocation(2, hardware(1).survey.gpus[0], 2**30)
     async with (
-        serve(repository.root, post=post, device="cuda:0") as server,
+        serve(repository.root, allocation=allocation, device="cuda:0") as server,
         AsyncClient(server.address) as client,
     ):
         cuda.fault = odd_shape

@@ -10,15 +10,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from playmesh.config.sources import Options
 from playmesh.games.blob.game import Blob
-from playmesh.runtime import config
-from playmesh.runtime.config import Options
-from playmesh.search.search import Plan
+from playmesh.learning.settings import LearningSettings
+from playmesh.search.plan import Plan
 from playmesh.selfplay.cohort import Cohort
-from playmesh.store import files, merging, parquet
+from playmesh.store import files, merging, parquet, run_config
 from playmesh.store.chunks import MERGED, Chunks
 from playmesh.store.run import RunDirectory
-from playmesh.trainer import feed, tidying
+from playmesh.trainer import replay, retention
 from support import training
 from support.toys import StandInNetwork
 
@@ -149,7 +149,7 @@ def test_a_bad_source_is_set_aside_and_the_rest_are_merged(batches, tmp_path, mo
     bad.write_bytes(bad.read_bytes()[:-9]) if spoil == "cut short" else pq.write_table(
         pa.table({"a": [1]}), bad
     )
-    content, merger = bad.read_bytes(), tidying.Merger(run)
+    content, merger = bad.read_bytes(), retention.Merger(run)
     while len(run.chunks.listing().chunks) > 1:
         merger.begin_if_due()
         merger.work()
@@ -158,7 +158,7 @@ def test_a_bad_source_is_set_aside_and_the_rest_are_merged(batches, tmp_path, mo
 
 
 def test_a_damaged_merged_file_loses_only_the_source_that_was_hit(batches, tmp_path):
-    run = config.join(Options(tmp_path))
+    run = run_config.join(Options(tmp_path))
     trainer, store = training.new_trainer(run), run.run.chunks
     add(store, batches)
     merge_small_files(store)
@@ -168,8 +168,8 @@ def test_a_damaged_merged_file_loses_only_the_source_that_was_hit(batches, tmp_p
     merged.write_bytes(data)
     for _ in range(2):
         trainer.look()
-        while trainer.feed.unread:
-            trainer.feed.read_next()
+        while trainer.replay.unread:
+            trainer.replay.read_next()
     assert stored_ids(store) == ids_of(batches[:4] + batches[5:]) and store.listing().games == len(
         ids_of(batches)
     )
@@ -191,15 +191,15 @@ def test_a_merge_is_dropped_if_a_source_is_deleted_meanwhile(batches, tmp_path):
 
 def test_the_trainer_reads_each_game_once_and_on_resuming_only_its_window(batches, tmp_path, monkeypatch):
     def read_all(trainer):
-        while trainer.feed.unread:
-            trainer.feed.read_next()
+        while trainer.replay.unread:
+            trainer.replay.read_next()
 
-    run, read = config.join(Options(tmp_path)), []
-    monkeypatch.setattr(feed.Feed, "_add", lambda _feed, records: read.append(records))
+    run, read = run_config.join(Options(tmp_path)), []
+    monkeypatch.setattr(replay.Replay, "_add", lambda _feed, records: read.append(records))
     trainer, store = training.new_trainer(run), run.run.chunks
     add(store, batches[:3])
     trainer.look()
-    trainer.feed.read_next()
+    trainer.replay.read_next()
     add(store, batches[3:])
     merge_small_files(store)  # of files that were read, noted and not yet seen
     trainer.look()
@@ -207,7 +207,9 @@ def test_the_trainer_reads_each_game_once_and_on_resuming_only_its_window(batche
     assert [records.ids for records in read] == [batch.ids for batch in batches]
 
     read.clear()
-    monkeypatch.setattr(feed, "MIN_REACH", sum(len(batch.weight) for batch in batches[-3:]))
+    monkeypatch.setattr(
+        LearningSettings, "window_at", lambda *_: sum(len(batch.weight) for batch in batches[-3:])
+    )
     trainer = training.new_trainer(run)
     trainer.look()
     read_all(trainer)

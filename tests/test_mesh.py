@@ -11,14 +11,15 @@ from collections import defaultdict
 
 import pytest
 
+from playmesh.config.sources import Options
 from playmesh.hardware import machine
-from playmesh.runtime import config
-from playmesh.runtime.config import Options
-from playmesh.runtime.placement import POOLS
-from playmesh.runtime.snapshots import SnapshotReader, add_up, is_live
+from playmesh.hardware.placement import POOLS
+from playmesh.mesh import up
+from playmesh.reports import report
+from playmesh.store import run_config
+from playmesh.store.metric_files import SnapshotReader
 from playmesh.store.run import RunDirectory
-from playmesh.tools import up
-from playmesh.tools.views import report
+from playmesh.telemetry.snapshots import add_up, is_live
 from playmesh.trainer import checkpoints
 from support import meshes
 from support.meshes import QUICK, QUICK_SETTINGS, ROOT, eventually, playmesh, scrape, started
@@ -121,7 +122,7 @@ def test_up_refuses_a_gpu_that_is_not_there_before_it_makes_a_run(tmp_path):
 
 def test_a_run_remembers_settings_even_if_it_stops_before_the_trainer_starts(tmp_path):
     playmesh("up", "--run-dir", tmp_path, *QUICK, "--duration=0.1", "--set=trainer.seed=7")
-    assert config.as_stored(tmp_path).settings.trainer.seed == 7
+    assert run_config.as_stored(tmp_path).settings.trainer.seed == 7
 
 
 def test_up_stops_with_the_cause_when_a_service_fails(tmp_path):

@@ -1,19 +1,21 @@
 import re
 
-from playmesh.arena.service import ArenaMeters
-from playmesh.inference.meters import InferenceMeters
-from playmesh.runtime import snapshots
-from playmesh.runtime.snapshots import SILENT_SECONDS, SnapshotReader, add_up
-from playmesh.selfplay.service import SelfplayMeters
+from playmesh.arena.service import ArenaMetrics
+from playmesh.inference.metrics import InferenceMetrics
+from playmesh.mesh.service_metrics import published
+from playmesh.selfplay.service import SelfplayMetrics
+from playmesh.store import metric_files
+from playmesh.store.metric_files import SnapshotReader
 from playmesh.store.standings import Trial
+from playmesh.telemetry.snapshots import SILENT_SECONDS, add_up
 from support.meshes import ROOT
 
 
 def replica(games, rate):
-    meters = SelfplayMeters()
-    meters.games.inc(games)
-    meters.rate.set(rate)
-    return meters
+    metrics = SelfplayMetrics()
+    metrics.games.inc(games)
+    metrics.rate.set(rate)
+    return metrics
 
 
 def test_the_dead_keep_their_counters_and_lose_their_gauges():
@@ -28,26 +30,26 @@ def test_the_dead_keep_their_counters_and_lose_their_gauges():
 
 
 def test_histograms_add_up_and_versions_do_not():
-    services = [InferenceMeters(), InferenceMeters()]
-    for meters, batch, version in zip(services, (3, 200), (5, 6), strict=True):
-        meters.batch_size.observe(batch)
-        meters.version.set(version)
-    totals = add_up(meters.snapshot() for meters in services)
+    services = [InferenceMetrics(), InferenceMetrics()]
+    for metrics, batch, version in zip(services, (3, 200), (5, 6), strict=True):
+        metrics.batch_size.observe(batch)
+        metrics.version.set(version)
+    totals = add_up(metrics.snapshot() for metrics in services)
     buckets = totals.by_label("playmesh_inference_batch_size_bucket", "le")
     assert (buckets["2.0"], buckets["4.0"], buckets["256.0"], buckets["+Inf"]) == (0, 1, 2, 2)
     assert totals.get("playmesh_model_version") == 6
 
 
 def test_a_restarted_arena_does_not_double_the_rating():
-    arenas = [ArenaMeters(), ArenaMeters()]
-    for meters in arenas:
-        meters.show(Trial(version=1, time=0, rating=100, rating_ci95=5, matches={}), 1)
-    assert add_up(meters.snapshot() for meters in arenas).get("playmesh_arena_rating") == 100
+    arenas = [ArenaMetrics(), ArenaMetrics()]
+    for metrics in arenas:
+        metrics.show(Trial(version=1, time=0, rating=100, rating_ci95=5, matches={}), 1)
+    assert add_up(metrics.snapshot() for metrics in arenas).get("playmesh_arena_rating") == 100
 
 
 def test_a_damaged_snapshot_does_not_make_a_counter_fall(tmp_path):
     reader = SnapshotReader(tmp_path)
-    with replica(5, 0).published(tmp_path):
+    with published(replica(5, 0), tmp_path):
         pass
     assert reader.totals().get("playmesh_selfplay_games_total") == 5
     for path in [*tmp_path.iterdir(), tmp_path / "other.json"]:
@@ -56,15 +58,15 @@ def test_a_damaged_snapshot_does_not_make_a_counter_fall(tmp_path):
 
 
 def test_folding_ended_processes_into_one_file_changes_no_total(tmp_path, monkeypatch):
-    monkeypatch.setattr(snapshots, "FOLD_AT", 4)
+    monkeypatch.setattr(metric_files, "FOLD_AT", 4)
     reader = SnapshotReader(tmp_path)
-    with replica(1000, 7).published(tmp_path):
+    with published(replica(1000, 7), tmp_path):
         for count in range(1, 13):
-            with replica(1, 0).published(tmp_path):
+            with published(replica(1, 0), tmp_path):
                 pass
             if count % 5 == 0:  # a reader may miss several folds
                 assert reader.totals().get("playmesh_selfplay_games_total") == 1000 + count
-            snapshots.fold(tmp_path)
+            metric_files.fold(tmp_path)
         assert reader.totals().get("playmesh_selfplay_games_per_minute") == 7
     assert len(list(tmp_path.iterdir())) <= 4
     assert SnapshotReader(tmp_path).totals().get("playmesh_selfplay_games_total") == 1012

@@ -12,7 +12,7 @@ import urllib.request
 
 import yaml
 
-from playmesh.runtime.snapshots import SnapshotReader
+from playmesh.store.metric_files import SnapshotReader
 from playmesh.store.run import RunDirectory
 from support import meshes
 from support.meshes import ROOT, eventually, playmesh, program, started

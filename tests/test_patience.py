@@ -12,21 +12,23 @@ import numpy as np
 import psutil
 import pytest
 
-from playmesh import games, progress
+from playmesh import progress
 from playmesh.arena import service as arena_service
-from playmesh.arena.service import Arena, ArenaMeters
+from playmesh.arena.service import Arena, ArenaMetrics
+from playmesh.cli import analyse
+from playmesh.config.sources import Options
 from playmesh.errors import InputError
-from playmesh.games import opponents
-from playmesh.inference.meters import InferenceMeters
-from playmesh.runtime import config, snapshots
-from playmesh.runtime.config import Options
+from playmesh.evaluation import opponents
+from playmesh.games import moves, registry
+from playmesh.inference.metrics import InferenceMetrics
+from playmesh.mesh import up
 from playmesh.search.evaluator import Prediction
-from playmesh.search.search import Plan
+from playmesh.search.plan import Plan
 from playmesh.selfplay.cohort import Cohort, usual_length
-from playmesh.selfplay.service import SelfplayMeters
-from playmesh.store import standings
+from playmesh.selfplay.service import SelfplayMetrics
+from playmesh.store import metric_files, run_config, standings
 from playmesh.store.run import RunDirectory
-from playmesh.tools import analyse, up
+from playmesh.telemetry import snapshots
 from support import awkward, meshes, training
 from support.meshes import ROOT, eventually, playmesh, started
 from support.models import until
@@ -47,7 +49,7 @@ def test_a_slow_opponent_or_game_gives_a_sign_of_life_at_every_move(beats, monke
         time.sleep(0.01)
         return 0
 
-    game, rng, between = games.create(RACE), np.random.default_rng(0), []
+    game, rng, between = registry.create(RACE), np.random.default_rng(0), []
     monkeypatch.setattr(opponents, "PART_SECONDS", 0.005)
     monkeypatch.setattr(awkward, "thinker", thinker)
     opponents.find(game, "support.awkward:thinker")(game.start(5, rng), rng)
@@ -59,7 +61,7 @@ def test_a_slow_opponent_or_game_gives_a_sign_of_life_at_every_move(beats, monke
 
 async def test_the_arena_outlives_an_opponent_that_fails_and_a_trial_that_does(tmp_path, monkeypatch, caplog):
     settings = ['arena.opponents=["support.awkward:crasher"]', "arena.games=16"]
-    run = config.join(Options(tmp_path, RACE, assignments=settings))
+    run = run_config.join(Options(tmp_path, RACE, assignments=settings))
     training.new_trainer(run)
     run.run.chunks.folder.mkdir()
     rate, failures = arena_service.ratings.rate, iter([ZeroDivisionError("once")])
@@ -71,12 +73,12 @@ async def test_the_arena_outlives_an_opponent_that_fails_and_a_trial_that_does(t
 
     monkeypatch.setattr(arena_service.ratings, "rate", rate_after_a_failure)
     monkeypatch.setattr(arena_service, "FAILED_SECONDS", 0)
-    task = asyncio.create_task(Arena(run, meters := ArenaMeters()).run(2))
+    task = asyncio.create_task(Arena(run, metrics := ArenaMetrics()).run(2))
     await until(lambda: standings.read(run.run).trials or task.done())
     task.cancel()
     assert list(standings.read(run.run).trials[0].matches) == ["random"]
     assert "crasher failed: KeyError" in caplog.text and "version 1 failed: ZeroDivisionError" in caplog.text
-    assert meters.registry.get_sample_value("playmesh_arena_failures_total") == 2
+    assert metrics.registry.get_sample_value("playmesh_arena_failures_total") == 2
 
 
 def test_a_misspelt_opponent_is_refused_before_anything_starts(tmp_path):
@@ -117,20 +119,20 @@ def test_a_run_outlasts_a_slow_opponent_ctrl_z_a_new_name_and_a_dying_arena(tmp_
         process.terminate()
         assert process.wait() == 0
     assert sorted(os.listdir(tmp_path)) == ["log", "renamed"] and "/proc/" not in log.read_text()
-    totals = snapshots.SnapshotReader(run.metrics).totals()
+    totals = metric_files.SnapshotReader(run.metrics).totals()
     assert totals.get("playmesh_selfplay_games_total") == run.chunks.listing().games
 
 
 async def test_progress_tells_each_stage_before_the_first_game_and_when_that_should_end():
     def line():
-        live = snapshots.add_up(meters.snapshot() for meters in services)
+        live = snapshots.add_up(metrics.snapshot() for metrics in services)
         return up._progress(0, live, live)
 
-    services = [inference := InferenceMeters()]
+    services = [inference := InferenceMetrics()]
     assert "waiting for the first model" in line()
     inference.version.set(1)
     assert "has to compile" in line()
-    services.append(selfplay := SelfplayMeters())
+    services.append(selfplay := SelfplayMetrics())
     with inference.computing():  # a call that has not ended
         selfplay.moves.inc(1200)
         selfplay.first_games.set(400)
@@ -141,7 +143,7 @@ async def test_the_moves_before_the_first_game_are_foreseen():
     async def uniform(rows):
         return Prediction(np.zeros((len(rows), 65), np.float32), np.zeros((len(rows), 2), np.float32), 1)
 
-    game, rng, made = games.create("othello"), np.random.default_rng(0), 0
+    game, rng, made = registry.create("othello"), np.random.default_rng(0), 0
     cohort = Cohort(game, uniform, 60, rng)
     foreseen = cohort.moves_before(usual_length(game, rng))
     ended = 0
@@ -153,18 +155,20 @@ async def test_the_moves_before_the_first_game_are_foreseen():
 
 def test_a_games_own_mistakes_are_named_as_it_wrote_them():
     with pytest.raises(InputError, match=r"QuotedPlayers\.players must be a whole number from 1, not '4'"):
-        games.create("support.awkward:QuotedPlayers")
-    game = games.create("support.awkward:NanValues")
+        registry.create("support.awkward:QuotedPlayers")
+    game = registry.create("support.awkward:NanValues")
     with pytest.raises(InputError, match=r"NanValues: values\(\) gave numbers that are not finite"):
-        game.values(opponents.play_out(game, game.start(1, None), np.random.default_rng(0)))
+        game.values(moves.play_out(game, game.start(1, None), np.random.default_rng(0)))
 
 
 def test_a_quoted_number_is_no_change_to_a_frozen_setting(tmp_path):
     path = shutil.copytree(ROOT / "tests" / "fixtures" / "format-1", tmp_path / "run")
-    assert config.load(Options(path, assignments=['game.players="4"'])).settings.game.players == 4
+    assert (
+        run_config.load(Options(path, assignments=['game.players="4"'])).settings.game.options["players"] == 4
+    )
     for value, cause in (('"5"', "cannot change"), ("four", "valid integer")):
         with pytest.raises(InputError, match=cause):
-            config.load(Options(path, assignments=[f"game.players={value}"]))
+            run_config.load(Options(path, assignments=[f"game.players={value}"]))
 
 
 @pytest.mark.parametrize(("encoding", "count"), [*itertools.product(["utf-8", "utf-16"], [1, 3, 40_000])])

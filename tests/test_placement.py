@@ -2,12 +2,13 @@
 
 import pytest
 
+from playmesh.config import resolve
+from playmesh.config.sources import Options
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.hardware import adapters, gpus, machine
-from playmesh.runtime import config, placement
-from playmesh.runtime.config import Options
-from playmesh.runtime.gpu_meters import GpuCollector
-from playmesh.runtime.snapshots import Totals
+from playmesh.hardware import adapters, gpus, machine, placement
+from playmesh.mesh import resources
+from playmesh.telemetry.gpu_metrics import GpuCollector
+from playmesh.telemetry.snapshots import Totals
 from support.cards import GB, card, hardware, install_nvml, install_vulkan, vulkan_device
 
 SPLIT = "placement.mode=split"
@@ -15,11 +16,12 @@ MIG_CARD = card("GPU-a100", "A100", mig=[card("MIG-x1", size=5), None, card("MIG
 
 
 def plan(machine, *assignments):
-    return placement.plan(config.without_run(Options(assignments=assignments)), machine)
+    settings = resolve.without_run(Options(assignments=assignments))
+    return placement.plan(settings, machine) if machine else resources.plan(settings)
 
 
-def numbers(*posts):
-    return [post.gpu and int(post.gpu.name[5:]) for post in posts]
+def numbers(*allocations):
+    return [allocation.gpu and int(allocation.gpu.name[5:]) for allocation in allocations]
 
 
 @pytest.mark.parametrize("count", [1, 2, 4, 8])
@@ -28,7 +30,7 @@ def test_standard_serves_from_every_gpu_and_trains_on_the_last(count):
     assert numbers(*placed.inference, placed.trainer) == [*range(count), count - 1]
     assert placed.pools["acting"] == placed.pools["learning"]
     assert placed.selfplay_processes == 8
-    assert [post.gpu_bytes for post in placed.inference] == [6 * GB] * (count - 1) + [2 * GB]
+    assert [allocation.gpu_bytes for allocation in placed.inference] == [6 * GB] * (count - 1) + [2 * GB]
     assert placed.trainer.gpu_bytes == 4 * GB
 
 
@@ -62,7 +64,10 @@ def test_named_devices_are_honoured_and_the_rest_fit_around_them(machine, assign
 
 
 def test_processes_on_one_card_share_its_budget_unless_one_is_set():
-    assert [post.gpu_bytes for post in plan(hardware(1), "inference.processes=2").inference] == [GB, GB]
+    assert [allocation.gpu_bytes for allocation in plan(hardware(1), "inference.processes=2").inference] == [
+        GB,
+        GB,
+    ]
     assert plan(hardware(1), "inference.memory_gb=3").inference[0].gpu_bytes == 3 * GB
 
 
@@ -115,12 +120,12 @@ def test_an_old_card_is_passed_over_and_an_old_driver_is_named(monkeypatch):
     with pytest.raises(PlaymeshError, match=r"compute capability 6\.1"):
         plan(None, "inference.device=cuda:1")
     monkeypatch.setattr(gpus.pynvml, "nvmlSystemGetDriverVersion", lambda: "550.54")
-    (post,) = plan(None).inference
-    assert post.gpu is None and post.broken and "driver 550.54 is too old" in post.no_gpu
+    (allocation,) = plan(None).inference
+    assert allocation.gpu is None and allocation.broken and "driver 550.54 is too old" in allocation.no_gpu
 
 
 def names(placed):
-    return [post.gpu and post.gpu.name for post in (*placed.inference, placed.trainer)]
+    return [allocation.gpu and allocation.gpu.name for allocation in (*placed.inference, placed.trainer)]
 
 
 @pytest.mark.parametrize(
@@ -171,7 +176,9 @@ def test_auto_takes_webgpu_where_cuda_cannot_work(monkeypatch, cards, options, d
     install_vulkan(monkeypatch, devices)
     monkeypatch.setenv(adapters.ALLOW_SOFTWARE, "1")
     placed = plan(None)
-    assert [post.gpu and post.gpu.model for post in (*placed.inference, placed.trainer)] == models
+    assert [
+        allocation.gpu and allocation.gpu.model for allocation in (*placed.inference, placed.trainer)
+    ] == models
 
 
 @pytest.mark.parametrize(

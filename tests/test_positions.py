@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from playmesh.errors import InputError
 from playmesh.games.blob.game import Blob
 from playmesh.games.blob.notation import CARD_NAMES
-from playmesh.games.positions import read_position
+from playmesh.games.notation import parse, read_position
 from support.plain_blob import PlainBlob
 
 GAME = Blob()
@@ -75,8 +75,8 @@ def test_hiding_the_other_hands_leaves_the_movers_view(seed, progress):
         **setup,
         "hands": [hand if seat == twin.mover else None for seat, hand in enumerate(setup["hands"])],
     }
-    seen = game.sample_worlds(game.parse(hidden, actions), 1, rng)
-    rows = game.encode(np.concatenate([game.parse(setup, actions), seen]))[:, : game.shape.view]
+    seen = game.sample_worlds(parse(game, hidden, actions), 1, rng)
+    rows = game.encode(np.concatenate([parse(game, setup, actions), seen]))[:, : game.shape.view]
     assert (rows[0] == rows[1]).all()
 
 

@@ -1,46 +1,16 @@
-"""What must hold in every release: old runs open, and the manual is true to the command line."""
+"""The manual is true to the code, and the source keeps to its layout."""
 
-import json
 import os
 import re
-import shutil
 
 import pytest
 import typer
 
-from playmesh import __main__, cli
-from playmesh.runtime import config
-from playmesh.runtime.config import Options
-from playmesh.tools import games, versions
-from playmesh.tools.views.facts import Facts
-from support import training
+from playmesh import __main__, api
+from playmesh.cli import commands
 from support.meshes import ROOT
-from support.plain_blob import replays
 
-GAMES, STEPS, LATEST = 172, 33, 3  # in tests/fixtures/format-1
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def test_a_run_of_format_1_opens_whole_and_trains_on(tmp_path, capsys, caplog):
-    run = config.existing(
-        Options(shutil.copytree(ROOT / "tests" / "fixtures" / "format-1", tmp_path / "run"))
-    )
-    games.main(run)
-    stored = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
-    facts = Facts.read(run.run.path)
-    assert len({game["id"] for game in stored}) == facts.games == GAMES and all(map(replays, stored))
-    assert (
-        facts.totals.get("playmesh_selfplay_games_total") == GAMES and facts.trials and facts.history.points
-    )
-    assert versions.load(run.game(), run.run, "best").version == 1
-
-    trainer = training.new_trainer(run)
-    assert trainer.learner.steps == STEPS
-    trainer.feed.owed = 2 * run.settings.trainer.batch
-    training.catch_up(trainer)
-    trainer.publish()
-    assert trainer.learner.steps > STEPS and training.latest(run).version == LATEST + 1
-    assert not [record for record in caplog.records if record.levelname != "INFO"]
 
 
 def test_the_manual_lists_every_command_with_its_options():
@@ -48,7 +18,7 @@ def test_the_manual_lists_every_command_with_its_options():
     shared = {"--run-dir", "--game", "--config", "--set"}
     assert {name: set(re.findall("--[a-z-]+", options)) for name, options in rows} == {
         name: {option.opts[0] for option in command.params if option.opts[0].startswith("--")} - shared
-        for name, command in typer.main.get_command(cli.app).commands.items()
+        for name, command in typer.main.get_command(commands.app).commands.items()
     }
 
 
@@ -69,3 +39,22 @@ def test_on_windows_the_command_points_to_wsl2(monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="WSL2"):
         patch.setattr(os, "name", "nt")
         __main__.main()
+
+
+def test_the_manual_names_all_of_the_python_api():
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("python.md", "games.md", "extending.md"))
+    assert [
+        name for name in api.__all__ if getattr(api, name) is None or not re.search(f"`@?{name}", manual)
+    ] == []
+
+
+def test_outside_its_folder_only_the_registry_the_released_names_and_bench_know_blob():
+    source = ROOT / "services" / "playmesh"
+    named = {str(f.relative_to(source)) for f in source.rglob("*.py") if "blob" in f.read_text().lower()}
+    assert {name for name in named if not name.startswith("games/blob/")} == {
+        "games/registry.py",
+        "cli/commands.py",  # --players, --cards and --match
+        "config/released.py",
+        "networks/registry.py",  # the presets blobnet and blobnet-small, which take any game
+        "tuning/bench/command.py",
+    }

@@ -8,22 +8,23 @@ import time
 import numpy as np
 import pytest
 
-from playmesh.arena.service import Arena, ArenaMeters
+from playmesh.arena.service import Arena, ArenaMetrics
+from playmesh.config.sources import Options
 from playmesh.errors import InputError
 from playmesh.exporter.service import Exporter
+from playmesh.hardware.machine import WORKER
+from playmesh.hardware.placement import Allocation
 from playmesh.inference.catalog import Catalog
 from playmesh.inference.loader import Loader
-from playmesh.inference.meters import InferenceMeters
-from playmesh.runtime import config, snapshots
-from playmesh.runtime.config import Options
-from playmesh.runtime.placement import Post
-from playmesh.search.search import Plan
-from playmesh.selfplay.service import SelfplayMeters
-from playmesh.store import anchor, damage, files, merging, standings
+from playmesh.inference.metrics import InferenceMetrics
+from playmesh.mesh.processes import Launch, Services
+from playmesh.mesh.service_metrics import published
+from playmesh.reports.run_summary import RunSummary
+from playmesh.selfplay.service import SelfplayMetrics
+from playmesh.store import damage, files, held_path, merging, metric_files, run_config, standings
 from playmesh.store.chunks import Chunks
-from playmesh.store.run import WORKER, Pace, RunDirectory
-from playmesh.tools.processes import Launch, Services
-from playmesh.tools.views.facts import Facts
+from playmesh.store.run import Pace, RunDirectory
+from playmesh.telemetry import snapshots
 from support import training
 from support.meshes import ROOT, address
 from support.toys import random_positions
@@ -36,6 +37,7 @@ EVERYTHING = [
     "ledger.json",
     "models",
     "versions.json",
+    "defaults.json",
     "encoding.json",
     "checkpoints",
     "arena",
@@ -51,20 +53,20 @@ DAY = 86_400
 
 def opened(path):
     """As a service opens it."""
-    run = config.join(Options(path, GAME, assignments=SETTINGS))
+    run = run_config.join(Options(path, GAME, assignments=[*SETTINGS, "search.simulations=8"]))
     damage.set_aside_records(run.run)
     return run
 
 
 def go_on(run, rounds):
     """Every service does some of its work."""
-    trainer = training.take_turns(run, Plan(1, 8, gumbel=True), rounds, games=64, moves=8)
+    trainer = training.take_turns(run, rounds, games=64, moves=8)
     trainer.checkpoint()
     trainer.report()
-    arena, exporter = Arena(run, ArenaMeters()), Exporter(run)
+    arena, exporter = Arena(run, ArenaMetrics()), Exporter(run)
     while version := arena.next_version():
         asyncio.run(arena.measure(version))
-    with exporter.meters.published(run.run.metrics):
+    with published(exporter.metrics, run.run.metrics):
         exporter.save()
     list(merging.merge(run.run.chunks, [c for c in run.run.chunks.listing().chunks if c.writer == "ab"]))
     for note in (run.run.log_file, run.run.path / "damaged" / "note"):
@@ -135,16 +137,20 @@ def test_a_run_goes_on_from_what_it_had_learned_or_says_what_to_restore(copies, 
     assert training.latest(run).version == last + (name == "models")
 
     go_on(run, 2)
-    newest, meters = training.latest(run).version, InferenceMeters()
-    catalog = Catalog(run.run.models, Loader(run.settings.inference, Post(1), meters), meters, own_model=GAME)
+    newest, metrics = training.latest(run).version, InferenceMetrics()
+    catalog = Catalog(
+        run.run.models, Loader(run.settings.inference, Allocation(1), metrics), metrics, own_model=GAME
+    )
     catalog.refresh()
     assert catalog.current[GAME].version == standings.read(run.run).trials[-1].version == newest > last
-    assert Facts.read(path).figures()["games"]
+    assert RunSummary.read(path).figures()["games"]
 
 
 @pytest.mark.parametrize("lost", ["checkpoints", "models"])
 def test_so_does_a_run_of_the_first_release(tmp_path, lost):
-    run = config.load(Options(shutil.copytree(ROOT / "tests" / "fixtures" / "format-1", tmp_path / "run")))
+    run = run_config.load(
+        Options(shutil.copytree(ROOT / "tests" / "fixtures" / "format-1", tmp_path / "run"))
+    )
     learned = logits(run)
     shutil.rmtree(run.run.path / lost)
     trainer = training.new_trainer(run)
@@ -180,11 +186,11 @@ def test_a_running_trainer_replaces_deleted_models_without_waiting_for_games(cop
 
 
 def test_a_run_that_began_from_another_does_not_begin_again(copies, tmp_path):
-    run = config.join(Options(tmp_path, assignments=[*SETTINGS, f"trainer.init_from={copies[0]}"]))
+    run = run_config.join(Options(tmp_path, assignments=[*SETTINGS, f"trainer.init_from={copies[0]}"]))
     go_on(run, 2)
     learned = logits(run)
     shutil.rmtree(run.run.checkpoints)
-    training.new_trainer(config.load(Options(tmp_path)))._publish_version()
+    training.new_trainer(run_config.load(Options(tmp_path)))._publish_version()
     np.testing.assert_allclose(logits(run), learned, atol=1e-5)
 
 
@@ -214,15 +220,15 @@ def test_a_host_with_another_clock_is_heard_and_swept_like_any_other(
 ):
     def write():
         set_clock(offset * len(writes))  # and it jumps
-        meters.games.inc(10)
-        files.write_json(run.metrics / "selfplay.json", meters.snapshot())
+        metrics.games.inc(10)
+        files.write_json(run.metrics / "selfplay.json", metrics.snapshot())
         run.write_pace(Pace(5, False))
         writes.append(1)
         set_clock(0)
         return reader.read()
 
-    run, meters, writes = RunDirectory(tmp_path), SelfplayMeters(), [1]
-    reader = snapshots.SnapshotReader(run.metrics)
+    run, metrics, writes = RunDirectory(tmp_path), SelfplayMetrics(), [1]
+    reader = metric_files.SnapshotReader(run.metrics)
     rates = snapshots.rates(write(), write())
     assert rates.get("playmesh_processes") == 1 and rates.get("playmesh_selfplay_games_total") > 1
     monkeypatch.setenv(WORKER, "1")
@@ -235,7 +241,7 @@ def test_a_host_with_another_clock_is_heard_and_swept_like_any_other(
 
 def test_a_service_that_starts_while_the_run_is_renamed_finds_it(tmp_path):
     run = opened(tmp_path / "old name").run
-    options = Options(anchor.hold(run.path), assignments=["exporter.address=127.0.0.1:0"])
+    options = Options(held_path.hold(run.path), assignments=["exporter.address=127.0.0.1:0"])
     with Services(["exporter"], Launch(options)):
         address(run.path.rename(tmp_path / "new name"), "exporter")
     assert os.listdir(tmp_path) == ["new name"]

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from playmesh.backends.errors import ModelError
 from playmesh.backends.model import Model
+from playmesh.hardware.placement import Allocation
 from playmesh.inference import independence, triton_config
-from playmesh.runtime.placement import Post
 from playmesh.store.models import ModelRepository
 from playmesh_client import AsyncClient, RequestError
 from playmesh_client.v1 import inference_pb2 as pb
@@ -75,7 +75,7 @@ async def test_rows_that_affect_each_other_are_never_joined_split_or_padded(tmp_
 
 async def test_nor_are_they_on_a_gpu(tmp_path, adapter):
     ModelRepository(tmp_path).publish("m", 1, data := MIXING["transposed"])
-    async with serve(tmp_path, post=Post(2, adapter, GB), device="webgpu") as server:
+    async with serve(tmp_path, allocation=Allocation(2, adapter, GB), device="webgpu") as server:
         await check_each_gets_its_own(server, data, (1, 3, 20))
 
 

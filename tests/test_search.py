@@ -3,10 +3,14 @@ import math
 import numpy as np
 import pytest
 
-from playmesh.games.base import OVER, Game, Status
+from playmesh.evaluation import matches, opponents
+from playmesh.games.base import OVER, Status
 from playmesh.games.blob.game import Blob
-from playmesh.search import matches, policies
-from playmesh.search.search import Plan, Search
+from playmesh.games.moves import skip_forced
+from playmesh.games.notation import parse
+from playmesh.search import policies
+from playmesh.search.plan import Plan
+from playmesh.search.search import Search
 from support.toys import Gamble, Nim, StandInNetwork, random_positions
 
 
@@ -40,7 +44,7 @@ class PlainNode:
         elif (action := max(self.prior, key=score)) in self.children:
             value = self.children[action].simulate(exploration)
         else:
-            after, _ = Game.advance(self.game, self.state, np.array([action]))
+            after, _ = skip_forced(self.game, self.game.step(self.state, np.array([action])))
             self.children[action] = PlainNode(self.game, self.network, after)
             value = self.children[action].value
         self.visits += 1
@@ -53,7 +57,7 @@ async def test_the_compiled_search_visits_what_the_plain_one_does(game):
     states, network, plan = (
         random_positions(game, 25, np.random.default_rng(0)),
         StandInNetwork(game),
-        Plan(3 if game.hidden else 1, 40),
+        Plan(3, 40, root="try_all") if game.hidden else Plan(1, 40),
     )
     decisions = await Search(game, network, np.random.default_rng(1)).run(states, plan)
 
@@ -108,7 +112,7 @@ async def test_the_root_is_evaluated_once_and_each_simulation_is_one_batch():
 async def test_finished_games_and_forced_moves_never_reach_the_network():
     game = Blob()
     setup = {"dealer": 2, "trump": None, "hands": [None, None, ["AS", "2S"]]}
-    state = game.parse(setup, ["bid 0", "bid 0", "bid 1", "KS", "3S"])
+    state = parse(game, setup, ["bid 0", "bid 0", "bid 1", "KS", "3S"])
     network = StandInNetwork(game)
     decisions = await Search(game, network, np.random.default_rng(0)).run(state, Plan(4, 20))
     assert [len(rows) for rows in network.calls] == [1]
@@ -119,7 +123,7 @@ def test_the_policy_tilts_by_value_and_leaves_untried_actions_level():
     status = Status(np.array([1]), np.array([[True, True, True, False]]), np.array([2]))
     values = np.zeros((1, 4, 2))
     values[0, :2, 1] = math.log(2), -math.log(2)
-    found = policies.Findings(np.array([[5, 5, 0, 0]]), values, None)
+    found = policies.RootStats(np.array([[5, 5, 0, 0]]), values, None)
     policy = policies.from_values(np.array([[1, 1, 1, 0]]) / 3, found, status, weight=1)
     assert policy[0] == pytest.approx([4 / 7, 1 / 7, 2 / 7, 0])
 
@@ -127,17 +131,15 @@ def test_the_policy_tilts_by_value_and_leaves_untried_actions_level():
 @pytest.mark.parametrize("players", [3, 8])
 async def test_equal_players_have_no_margin_at_any_table(players):
     game, rng = Blob(players, 3), np.random.default_rng(0)
-    rule = matches.fixed_player(game.opponents()["rule"], rng)
-    outcome = await matches.play(game, game.deal_contests(20, players, 3, True, rng), rule, rule, rng)
+    rule = matches.fixed(game.opponents()["rule"], rng)
+    outcome = await matches.play(game, game.openings(20, rng, players, 3, match=True), rule, rule, rng)
     assert outcome.games == 20 * players * (players + 4)
-    assert outcome.margin == pytest.approx((0, 0), abs=1e-9)
-    assert (outcome.win_rate.mean, outcome.ahead.mean) == pytest.approx((1 / players, 0.5))
+    assert (outcome.margin, outcome.margin_ci95) == pytest.approx((0, 0), abs=1e-9)
+    assert (outcome.win_rate, outcome.ahead) == pytest.approx((1 / players, 0.5))
 
 
 async def test_the_interval_covers_the_truth_95_times_in_100():
     game, rng = Blob(), np.random.default_rng(0)
-    random = matches.fixed_player(game.random_actions, rng)
-    margins = [
-        (await matches.play(game, game.contests(50, rng), random, random, rng)).margin for _ in range(200)
-    ]
-    assert 0.9 <= np.mean([abs(mean) < ci95 for mean, ci95 in margins]) < 0.99
+    random = matches.fixed(opponents.find(game, "random"), rng)
+    played = [await matches.play(game, game.openings(50, rng), random, random, rng) for _ in range(200)]
+    assert 0.9 <= np.mean([abs(match.margin) < match.margin_ci95 for match in played]) < 0.99

@@ -9,22 +9,25 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from playmesh import games
+from playmesh.config.sources import Options
 from playmesh.errors import InputError
-from playmesh.games import solved
+from playmesh.evaluation import solved
+from playmesh.games import registry
 from playmesh.games.base import OVER
-from playmesh.runtime import config
-from playmesh.runtime.config import Options
+from playmesh.games.moves import random_actions
+from playmesh.games.notation import parse
+from playmesh.learning import examples, targets
 from playmesh.search import gumbel, tree
 from playmesh.search.cache import Cache
-from playmesh.search.search import Plan, Search
+from playmesh.search.plan import Plan
+from playmesh.search.search import Search
 from playmesh.selfplay.cohort import Cohort
-from playmesh.trainer import examples
+from playmesh.store import run_config
 from support import training
 from support.meshes import playmesh
 from support.toys import Gamble, Nim, StandInNetwork, random_positions
 
-CONNECT_FOUR, TIC_TAC_TOE = games.create("connect_four"), games.create("tic_tac_toe")
+CONNECT_FOUR, TIC_TAC_TOE = registry.create("connect_four"), registry.create("tic_tac_toe")
 
 
 def new_search(game, scale=1.0):
@@ -49,17 +52,17 @@ def test_sequential_halving(drawn, simulations, order):
 async def test_gumbel_halves_its_visits_and_with_one_simulation_draws_from_the_prior():
     search, network = new_search(CONNECT_FOUR)
     states = CONNECT_FOUR.start(4000, None)
-    halved = await search.run(states[:20], Plan(1, 21, gumbel=True))
+    halved = await search.run(states[:20], Plan(1, 21, root="gumbel"))
     assert (np.sort(halved.visits) == [1, 1, 1, 1, 3, 7, 7]).all()
     assert (halved.visits[np.arange(20), halved.drawn] == 7).all()
     prior = np.exp(network.predict(CONNECT_FOUR.encode(states[:1])).logits[0])
-    drawn = (await search.run(states, Plan(1, 1, gumbel=True))).drawn
+    drawn = (await search.run(states, Plan(1, 1, root="gumbel"))).drawn
     assert np.bincount(drawn) / 4000 == pytest.approx(prior / prior.sum(), abs=0.025)
 
 
 async def test_gumbel_finds_a_win_with_one_simulation_for_each_action():
-    state = CONNECT_FOUR.parse(None, list("121212")).repeat(50)
-    decisions = await new_search(CONNECT_FOUR)[0].run(state, Plan(1, 7, gumbel=True))
+    state = parse(CONNECT_FOUR, None, list("121212")).repeat(50)
+    decisions = await new_search(CONNECT_FOUR)[0].run(state, Plan(1, 7, root="gumbel"))
     assert (decisions.drawn == 0).all() and (decisions.policy[:, 0] > 0.99).all()
 
 
@@ -68,7 +71,7 @@ def near_wipe_outs(game):
     rng, found = np.random.default_rng(0), []
     states = game.start(20_000, rng)
     for _ in range(14):
-        states = game.step(states, game.random_actions(states, rng))
+        states = game.step(states, random_actions(game, states, rng))
         states = states[states["mover"] != OVER]
         found.append(states[game.scores(states).min(axis=1) <= 3])
     return np.unique(np.concatenate(found))
@@ -82,7 +85,7 @@ def wipe_outs(game, states):
 
 
 async def test_othello_sees_wipe_outs_that_the_network_gives_no_chance():
-    game = games.create("othello")
+    game = registry.create("othello")
     states = near_wipe_outs(game)
     wins = wipe_outs(game, states)
     assert (game.sudden_wins(states) == wins).all()
@@ -112,7 +115,7 @@ def exact(state):
     return (min if mover else max)(exact(TIC_TAC_TOE.step(state, a).tobytes()) for a in np.argwhere(legal))
 
 
-@pytest.mark.parametrize("options", [{}, {"leaves": 8}, {"gumbel": True}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"leaves": 8}, {"root": "gumbel"}], ids=str)
 async def test_every_proof_is_right_and_a_proven_root_plays_perfectly(options):
     states = random_positions(TIC_TAC_TOE, 200, np.random.default_rng(0))[:30]
     search, _ = new_search(TIC_TAC_TOE)
@@ -136,7 +139,7 @@ async def test_a_proven_root_ends_its_search_early():
 
 
 @pytest.mark.parametrize(
-    "options", [{"proofs": True}, {"leaves": 8}, {"gumbel": True, "value_weight": 100}], ids=str
+    "options", [{"proofs": True}, {"leaves": 8}, {"root": "gumbel", "value_weight": 100}], ids=str
 )
 async def test_dice_are_still_weighed_by_their_probabilities(options):
     game = Gamble(0.3)
@@ -201,7 +204,7 @@ async def test_fast_moves_get_a_short_search_and_are_not_trained_on():
         if records:
             break
     assert set(budgets) == {4, 16} and records.weight.tolist() == [budget == 16 for budget in budgets]
-    kept = examples.from_records(game, records, None, 0.5)
+    kept = examples.from_records(game, records, targets.search_returns, 0.5, None)
     assert sum(len(part.states) for part in kept) == budgets.count(16)
 
 
@@ -209,7 +212,7 @@ SOLVED = "121212 W L L L L L L\n12121 L L L L L L L\n111111 - D W W W W W\n"
 
 
 def test_eval_scores_solved_positions_however_the_file_was_saved(tmp_path):
-    training.new_trainer(config.join(Options(tmp_path, "connect_four")))
+    training.new_trainer(run_config.join(Options(tmp_path, "connect_four")))
     lines = "\ufeff121212  w l l l l l l \r\n\r\n1 2 1 2 1 2 L W W W W W W\r\n12121 L L L L L L L"
     (tmp_path / "solved.txt").write_text(lines)
     arguments = ["--run-dir", tmp_path, "--positions", tmp_path / "solved.txt", "--simulations=50", "--json"]

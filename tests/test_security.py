@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from playmesh.config.settings import SecuritySettings
 from playmesh.errors import InputError
 from playmesh.inference.service import SERVICE
-from playmesh.runtime import security
-from playmesh.runtime.settings import SecuritySettings
+from playmesh.mesh import security
 from playmesh.store.models import ModelRepository
 from playmesh_client import AgentClient, AsyncClient, Client, RequestError
 from playmesh_client._wire import CHANNEL_OPTIONS, INFERENCE_SERVICE

@@ -6,21 +6,24 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from playmesh.config import resolve, sources
+from playmesh.config.settings import KEYS, Settings
+from playmesh.config.sources import Options
 from playmesh.errors import InputError
-from playmesh.hardware import machine
-from playmesh.runtime import config, memory, placement
-from playmesh.runtime.config import Options
-from playmesh.runtime.settings import KEYS
+from playmesh.hardware import machine, memory
+from playmesh.learning import methods
+from playmesh.mesh import resources
+from playmesh.store import run_config
 from support.meshes import ROOT, playmesh
 
 
 def load(*assignments, **options):
-    return config.load(Options(assignments=assignments, **options))
+    return run_config.load(Options(assignments=assignments, **options))
 
 
 def test_later_sources_win(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    config.record_changes(config.join(Options(assignments=["search.worlds=11"])))
+    run_config.record_changes(run_config.join(Options(assignments=["search.worlds=11"])))
     assert load().run.path == Path("runs/blob")
     assert load().settings.search.worlds == 11
     Path("playmesh.toml").write_text("[search]\nworlds = 12")
@@ -39,7 +42,7 @@ def test_later_sources_win(tmp_path, monkeypatch):
         ("search.worlds=many", "search.worlds = 'many'"),
         ("search.worlds=true", "must be a number"),
         ("trainer.learning_rate=nan", "trainer.learning_rate"),
-        ("inference.device=gpu", "must be auto, cpu, cuda:N, webgpu or webgpu:N"),
+        ("inference.device=GPU 1", "must be auto, cpu, or a provider and a number"),
         ("trainer.device=webgpu", "WebGPU is for inference"),
         ("inference.address=8001", "inference.address"),
         ("exporter.address=127.0.0.1:99999", "must be HOST:PORT"),
@@ -81,14 +84,14 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
 
 
 def test_the_game_and_network_are_frozen_and_other_changes_are_recorded(tmp_path):
-    config.join(Options(tmp_path, assignments=["game.players=5", "search.worlds=2"]))
+    run_config.join(Options(tmp_path, assignments=["game.players=5", "search.worlds=2"]))
     assert load(run_dir=tmp_path).settings.search == load().settings.search  # only the trainer records these
-    config.record_changes(load("search.worlds=2", run_dir=tmp_path))
+    run_config.record_changes(load("search.worlds=2", run_dir=tmp_path))
     (tmp_path / "models" / "blob" / "1").mkdir(parents=True)
     for frozen in ("game.players=4", "game.mixed=true", "network.name=blobnet"):
         with pytest.raises(InputError, match=f"{frozen.partition('=')[0]} is .* cannot change"):
             load(frozen, run_dir=tmp_path)
-    config.record_changes(load("search.worlds=3", run_dir=tmp_path))
+    run_config.record_changes(load("search.worlds=3", run_dir=tmp_path))
     stored = tomllib.loads((tmp_path / "run.toml").read_text())
     assert [(c["key"], c["from"], c["to"]) for c in stored["changes"][1:]] == [("search.worlds", 2, 3)]
     assert "selfplay" not in stored  # its defaults come from the machine
@@ -122,7 +125,7 @@ def test_pinned_options_give_the_same_settings(tmp_path):
         "game.mixed=true",
     ]
     asked = load(*chosen, run_dir=tmp_path)
-    assert config.load(asked.pinned()).settings == asked.settings
+    assert run_config.load(asked.pinned()).settings == asked.settings
 
 
 @pytest.mark.parametrize(
@@ -131,7 +134,7 @@ def test_pinned_options_give_the_same_settings(tmp_path):
 def test_settings_that_cannot_fit_in_memory_are_refused_by_name(monkeypatch, assignment):
     def check(*assignments):
         settings = load("selfplay.processes=1", *assignments).settings
-        memory.check(settings, placement.plan(settings), ["trainer"], settings.game.create())
+        memory.check(settings, resources.plan(settings), ["trainer"], settings.game.create())
 
     monkeypatch.setattr(machine, "memory_bytes", lambda: 8e9)
     check()
@@ -152,7 +155,13 @@ def test_a_newer_format_is_refused(tmp_path):
 
 def test_simulations_follow_the_schedule():
     search = load("search.simulations=4", "search.schedule=[[500, 16], [100, 8]]").settings.search
-    assert [search.plan(games).simulations for games in (0, 99, 100, 499, 10**9)] == [4, 4, 8, 8, 16]
+    assert [search.plan(methods.PIMC, games).simulations for games in (0, 99, 100, 499, 10**9)] == [
+        4,
+        4,
+        8,
+        8,
+        16,
+    ]
 
 
 @given(
@@ -176,4 +185,5 @@ def test_the_presets_load(preset):
 def test_the_manual_lists_every_setting_with_its_default():
     rows = re.findall(r"^\| `(\w+\.\w+)` \| `(.*?)` \|", (ROOT / "docs" / "settings.md").read_text(), re.M)
     assert [key for key, _ in rows] == KEYS
-    assert load(*(f"{key}={default.strip(chr(34))}" for key, default in rows)).settings == load().settings
+    listed = sources.from_assignments([f"{key}={default.strip(chr(34))}" for key, default in rows])
+    assert resolve.validated(listed) == Settings()

@@ -7,17 +7,17 @@ import sys
 
 import pytest
 
+from playmesh.config.sources import Options
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.runtime import config
-from playmesh.runtime.config import Options
-from playmesh.tools import slurm
+from playmesh.mesh import slurm
+from playmesh.store import run_config
 from support.meshes import eventually
 
 AWKWARD = "a run's $(touch ran) {é}\n#SBATCH"
 
 
 def script(run_dir, *assignments, games=1000, workers=0):
-    return slurm.script(config.load(Options(run_dir, assignments=assignments)), games, workers)
+    return slurm.script(run_config.load(Options(run_dir, assignments=assignments)), games, workers)
 
 
 def test_requests_follow_the_tuned_figures_and_the_games_left(tmp_path):

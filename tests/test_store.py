@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 
+from playmesh.cli.stored_games import in_notation
 from playmesh.errors import InputError
 from playmesh.games.blob.game import Blob
 from playmesh.games.records import replay
-from playmesh.search.search import Plan
+from playmesh.search.plan import Plan
 from playmesh.selfplay.cohort import Cohort
 from playmesh.store import files, parquet
 from playmesh.store.chunks import Chunks
 from playmesh.store.models import ModelRepository, worth_keeping
-from playmesh.tools.games import in_notation
 from support.plain_blob import replays
 from support.toys import Gamble, StandInNetwork
 

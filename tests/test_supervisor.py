@@ -7,14 +7,15 @@ import time
 
 import pytest
 
+from playmesh.config.sources import Options
 from playmesh.errors import PlaymeshError
-from playmesh.runtime.config import Options
-from playmesh.runtime.snapshots import SnapshotReader
+from playmesh.hardware.machine import WORKER
+from playmesh.mesh import processes, supervisor
+from playmesh.mesh.processes import Launch, Services
+from playmesh.mesh.supervisor import Deaths, Supervisor
 from playmesh.store.chunks import Chunk
-from playmesh.store.run import WORKER, Pace, RunDirectory
-from playmesh.tools import processes, supervisor
-from playmesh.tools.processes import Launch, Services
-from playmesh.tools.supervisor import Deaths, Supervisor
+from playmesh.store.metric_files import SnapshotReader
+from playmesh.store.run import Pace, RunDirectory
 from support import meshes
 from support.meshes import eventually, started
 

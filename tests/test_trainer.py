@@ -1,8 +1,10 @@
 import copy
+import functools
 import json
 import shutil
 import sys
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -10,25 +12,27 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from playmesh import games, networks
 from playmesh.backends.model import Model
+from playmesh.config import resolve
+from playmesh.config.settings import TrainerSettings
+from playmesh.config.sources import Options
 from playmesh.errors import InputError, PlaymeshError
+from playmesh.games import registry
 from playmesh.games.blob.game import Blob
+from playmesh.hardware import placement
+from playmesh.learning import examples, losses, methods, targets
+from playmesh.learning.examples import Examples
+from playmesh.learning.learner import Learner, is_lack_of_memory
+from playmesh.learning.muon import Muon
+from playmesh.learning.window import ReplayWindow
+from playmesh.mesh import disk
+from playmesh.networks import build
 from playmesh.networks.export import OnnxExporter
-from playmesh.runtime import config, disk, placement
-from playmesh.runtime.config import Options
-from playmesh.runtime.settings import TrainerSettings
-from playmesh.search.search import Plan
-from playmesh.store import parquet
+from playmesh.store import parquet, run_config
 from playmesh.store.models import ModelRepository
-from playmesh.trainer import checkpoints, device, examples, service, threads
-from playmesh.trainer.examples import Examples
-from playmesh.trainer.learner import Learner, is_lack_of_memory, rate_factor
-from playmesh.trainer.losses import cross_entropy_share, policy_loss
-from playmesh.trainer.meters import TrainerMeters
-from playmesh.trainer.muon import Muon
+from playmesh.trainer import checkpoints, device, service, threads
+from playmesh.trainer.metrics import TrainerMetrics
 from playmesh.trainer.publisher import Publisher
-from playmesh.trainer.window import Window
 from support import meshes, training
 from support.cards import hardware
 from support.toys import random_positions
@@ -36,7 +40,7 @@ from support.training import catch_up, read_everything
 
 
 def new_trainer(run_dir, *assignments):
-    return training.new_trainer(config.join(Options(run_dir, assignments=assignments)))
+    return training.new_trainer(run_config.join(Options(run_dir, assignments=assignments)))
 
 
 @pytest.fixture
@@ -48,9 +52,11 @@ def run_with_games(finished_run, tmp_path):
 
 def test_selfplay_and_training_learn_blob_from_random_weights(tmp_path):
     new_trainer(tmp_path)
-    run = config.load(Options(tmp_path))
+    run = run_config.load(
+        Options(tmp_path, assignments=["search.worlds=2", "search.candidates=0", "search.value_weight=16"])
+    )
     assert training.margin_against(run, "rule") < -2
-    training.take_turns(run, Plan(2, 4, value_weight=16), rounds=25, games=256, moves=24)
+    training.take_turns(run, rounds=25, games=256, moves=24)
     assert training.margin_against(run, "rule", games=4000) > 0
 
 
@@ -69,10 +75,8 @@ def test_value_targets_blend_the_outcome_with_later_estimates(td_lambda, trust, 
         np.array([[2.0], [4.0], [0.0]]),
         np.array([[8.0], [-8.0]]),
     )
-    assert (
-        examples.value_targets(owner, estimates, np.array(trust), outcomes, td_lambda)[:, 0].tolist()
-        == expected
-    )
+    games = targets.Trajectories(owner, targets.TRUSTED_PROBABILITY * np.array(trust), None, None, outcomes)
+    assert targets.lambda_returns(games, estimates, td_lambda)[:, 0].tolist() == expected
 
 
 def test_an_example_is_valued_from_its_movers_seat_and_held_out_games_stay_apart(finished_run):
@@ -81,7 +85,9 @@ def test_an_example_is_valued_from_its_movers_seat_and_held_out_games_stay_apart
         max((finished_run / "games").iterdir(), key=lambda path: path.stat().st_size), game.shape
     )
     records = records._replace(policy=np.ones_like(records.policy))
-    trained, held_out = examples.from_records(game, records, lambda states: np.zeros((len(states), 4)), 1)
+    trained, held_out = examples.from_records(
+        game, records, targets.critic_returns, 1, lambda states: np.zeros((len(states), 4))
+    )
     assert len(trained.states) + len(held_out.states) == len(records.weight) > 10 * len(held_out.states) > 0
 
     def deals(states):
@@ -97,7 +103,7 @@ def test_an_example_is_valued_from_its_movers_seat_and_held_out_games_stay_apart
 
 
 def test_the_window_keeps_the_newest_and_draws_from_them():
-    window, rng = Window(5), np.random.default_rng(0)
+    window, rng = ReplayWindow(5), np.random.default_rng(0)
     for numbers in (np.arange(3), np.arange(3, 7)):
         window.add(Examples(*[numbers] * 4))
     assert set(window.draw(200, 99, rng).states) == {2, 3, 4, 5, 6}
@@ -107,7 +113,18 @@ def test_the_window_keeps_the_newest_and_draws_from_them():
 
 
 def test_the_schedule_warms_up_then_falls_to_a_floor():
-    assert [rate_factor(step) for step in (0, 99, 1000, 4000, 10**12)] == [0.01, 1, 1, 0.5, 0.05]
+    usual = TrainerSettings(learning_rate=1)
+    assert [usual.learning_rate_at(step) for step in (0, 99, 1000, 4000, 10**12)] == [0.01, 1, 1, 0.5, 0.05]
+    long = TrainerSettings(learning_rate=1, warmup_steps=0, decay_after_steps=10**6, learning_rate_floor=0.2)
+    assert [long.learning_rate_at(step) for step in (0, 10**6, 4 * 10**6, 10**12)] == [1, 1, 0.5, 0.2]
+
+
+def test_the_window_grows_with_the_run_up_to_its_limit(run_with_games):
+    settings = ["trainer.window=9000", "trainer.window_start=2000", "trainer.window_share=0.5"]
+    replay, sizes = new_trainer(run_with_games, *settings).replay, []
+    for replay.positions in (0, 10_000, 10**6):
+        sizes.append(replay.window_size)
+    assert sizes == [2000, 5000, 9000]
 
 
 def test_training_keeps_to_the_ratio_and_holds_selfplay_while_behind(run_with_games, monkeypatch):
@@ -122,7 +139,9 @@ def test_training_keeps_to_the_ratio_and_holds_selfplay_while_behind(run_with_ga
     catch_up(trainer)
     trainer.report()
     assert not run.read_pace().hold
-    assert trainer.learner.steps == 0.5 * min(run.chunks.listing().positions, trainer.feed.reach) // 1024
+    assert (
+        trainer.learner.steps == 0.5 * min(run.chunks.listing().positions, trainer.replay.window_size) // 1024
+    )
 
 
 def test_a_resumed_trainer_takes_the_step_that_the_old_one_would_have(run_with_games):
@@ -130,9 +149,12 @@ def test_a_resumed_trainer_takes_the_step_that_the_old_one_would_have(run_with_g
     catch_up(first)
     first.checkpoint()
     second = new_trainer(run_with_games)
-    assert (second.learner.steps, second.feed.owed) == (first.learner.steps, first.feed.owed)
-    assert second.feed.look() == 0
-    batch = first.learner.pack(first.feed.draw(np.random.default_rng(0)))
+    assert (second.learner.steps, second.replay.training_debt) == (
+        first.learner.steps,
+        first.replay.training_debt,
+    )
+    assert second.replay.look() == 0
+    batch = first.learner.pack(first.replay.draw(np.random.default_rng(0)))
     for trainer in (first, second):
         for _ in range(4):
             trainer.learner.train(batch)
@@ -143,12 +165,17 @@ def test_a_resumed_trainer_takes_the_step_that_the_old_one_would_have(run_with_g
 
 def test_a_loss_that_is_not_finite_changes_and_publishes_nothing(run_with_games, monkeypatch):
     trainer = new_trainer(run_with_games)
-    monkeypatch.setattr(examples, "value_targets", lambda _owner, estimates, *_: estimates * np.nan)
+    monkeypatch.setattr(targets, "lambda_returns", lambda _games, estimates, *_: estimates * np.nan)
     before = copy.deepcopy(trainer.learner.network.state_dict())
     with pytest.raises(PlaymeshError, match="not finite"):
         trainer.run(stopped=lambda: False)
     torch.testing.assert_close(trainer.learner.network.state_dict(), before, rtol=0, atol=0)
     assert trainer._run.models.versions("blob") == [1]
+
+
+def new_learner(game, network, device):
+    network = build.create(network, game, seed=0)
+    return Learner(game, network, methods.choose("auto", game), TrainerSettings(), torch.device(device))
 
 
 def made_up(game, count=32):
@@ -160,7 +187,7 @@ def made_up(game, count=32):
 def test_a_step_that_is_not_finite_leaves_no_trace_in_the_optimisers():
     good = made_up(Blob())
     bad = good._replace(value=good.value * np.inf)
-    plain, upset = (Learner(Blob(), "blob-towers", TrainerSettings(), torch.device("cpu")) for _ in range(2))
+    plain, upset = (new_learner(Blob(), "blob-towers", "cpu") for _ in range(2))
     for learner, batches in ((plain, [good, good]), (upset, [good, bad, good])):
         for batch in batches:
             learner.train(learner.pack(batch))
@@ -203,8 +230,8 @@ def test_steps_never_wait_for_the_device_and_reading_their_losses_waits_once(
     game, network, steps, monkeypatch
 ):
     monkeypatch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda _: None)
-    game = games.create(game)
-    learner = Learner(game, network, TrainerSettings(), torch.device("meta"))
+    game = registry.create(game)
+    learner = new_learner(game, network, "meta")
     batch = learner.pack(made_up(game))
     with DeviceTraffic() as traffic:
         for _ in range(steps):
@@ -238,13 +265,13 @@ def test_steps_go_on_while_a_version_is_being_published_and_a_stop_keeps_what_is
     trainer._publisher.publish = lambda *given: (publish if published.is_set() else held_up)(*given)
     trainer.run(published.is_set)
     saved = checkpoints.load_newest(trainer._run.checkpoints)[0]
-    assert saved["owed"] + 1024 * saved["steps"] == 1000 * min(saved["positions"], trainer.feed.reach)
+    assert saved["owed"] + 1024 * saved["steps"] == 1000 * min(saved["positions"], trainer.replay.window_size)
 
 
 def test_a_helper_that_hangs_stops_the_signs_of_life(monkeypatch):
     beats, release = [], threading.Event()
-    monkeypatch.setattr(threads.lifeline, "beat", lambda: beats.append(1))
-    with threads.Helpers({"stuck": (release.wait, disk.Outage("it"))}) as helpers:
+    monkeypatch.setattr(threads.heartbeat, "beat", lambda: beats.append(1))
+    with threads.BackgroundThreads({"stuck": (release.wait, disk.Outage("it"))}) as helpers:
         helpers.check()
         assert not beats
         release.set()
@@ -268,10 +295,12 @@ def test_out_of_memory_takes_the_same_step_in_parts(run_with_games, caplog):
     for network in (cramped.learner.network, cramped.learner.average):
         network.register_forward_pre_hook(small_card)
     read_everything(whole)
-    batch = whole.feed.draw(np.random.default_rng(0)).take(np.arange(1001))
+    batch = whole.replay.draw(np.random.default_rng(0)).take(np.arange(1001))
     for trainer in (cramped, whole):
         trainer.learner.train(trainer.learner.pack(batch))
-    assert cramped.learner.read_losses()[0] == pytest.approx(whole.learner.read_losses()[0], rel=1e-4)
+    assert cramped.learner.read_losses()[0].by_head == pytest.approx(
+        whole.learner.read_losses()[0].by_head, rel=1e-4
+    )
     for ours, theirs in zip(*(t.learner.network.parameters() for t in (cramped, whole)), strict=True):
         torch.testing.assert_close(ours.grad, theirs.grad)
     assert "the learning pool ran out of memory" in caplog.text and "parts of 250" in caplog.text
@@ -292,9 +321,10 @@ def test_the_trainers_auto_leaves_a_card_only_if_one_core_is_clearly_quicker(mon
     monkeypatch.setattr(device, "limit_memory", budgets.append)
     monkeypatch.setattr(device, "trial_step", lambda *a: None if a[-1] == device.GPU else real_step(*a))
     monkeypatch.setattr(device.speed, "rows_per_second", rate)
-    settings = config.without_run(Options())
-    post = placement.plan(settings, hardware(1)).trainer
-    assert device.choose(Blob(), "blob-towers", settings.trainer, post, TrainerMeters()).type == chosen
+    settings = resolve.without_run(Options())
+    allocation = placement.plan(settings, hardware(1)).trainer
+    network = functools.partial(build.create, "blob-towers", Blob())
+    assert device.choose(Blob(), network, settings.trainer, allocation, TrainerMetrics()).type == chosen
     assert budgets == [4 * 2**30]
 
 
@@ -319,14 +349,15 @@ def test_init_from_does_not_put_another_game_in_blobs_folder(tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     new_trainer(tmp_path / "old", "game.name=tic_tac_toe")
     with pytest.raises(InputError, match="old is a run of tic_tac_toe, so give the new run a --run-dir"):
-        config.load(Options(assignments=["trainer.init_from=old"]))
+        run_config.load(Options(assignments=["trainer.init_from=old"]))
 
 
 @pytest.mark.parametrize(("step", "drifts"), [(0, True), (10_000, False)])
 def test_later_on_noise_in_the_searchs_values_hardly_moves_the_policy(step, drifts):
     logits = torch.tensor([[3.0, 0.0]], requires_grad=True)
     lucky_and_unlucky = (logits.detach() + torch.tensor([[0, 3.0], [0, -3.0]])).softmax(dim=1)
-    policy_loss(logits.log_softmax(dim=1), lucky_and_unlucky, cross_entropy_share(step)).sum().backward()
+    batch = SimpleNamespace(policy=lucky_and_unlucky, policy_weight=1)
+    losses.annealed_reverse_kl(losses.Step(logits.log_softmax(dim=1), None, batch, step, None)).backward()
     assert logits.grad[0, 1] < -0.3 if drifts else abs(logits.grad[0, 1]) < 0.03
 
 
@@ -347,7 +378,7 @@ def test_muon_steps_as_torchs_own_does():
 @pytest.mark.parametrize("name", ["blob-towers", "blobnet-small"])
 def test_each_published_version_computes_what_torch_does(tmp_path, name):
     game, models = Blob(mixed=True), ModelRepository(tmp_path)
-    network = networks.create(name, game.shape).eval()
+    network = build.create(name, game).eval()
     publisher = Publisher(game, network, models)
     rows = game.encode(random_positions(game, 300, np.random.default_rng(0)))
     with torch.no_grad():
@@ -360,7 +391,7 @@ def test_each_published_version_computes_what_torch_does(tmp_path, name):
 
 
 def test_exports_leave_no_memory_behind():
-    network = networks.create("blobnet-small", Blob().shape)
+    network = build.create("blobnet-small", Blob())
     exporter, resident = OnnxExporter(network, Blob().shape, {}), []
     for _ in range(100):
         size = len(exporter.export(network))
@@ -382,6 +413,4 @@ def test_an_export_that_differs_from_torch_is_not_published(tmp_path):
 
 @pytest.mark.parametrize(("name", "size"), [("blobnet-small", 361_000), ("blobnet", 4_917_000)])
 def test_the_reference_networks_have_their_stated_size(name, size):
-    assert sum(p.numel() for p in networks.create(name, Blob().shape).parameters()) == pytest.approx(
-        size, rel=0.1
-    )
+    assert sum(p.numel() for p in build.create(name, Blob()).parameters()) == pytest.approx(size, rel=0.1)

@@ -6,35 +6,35 @@ import socket
 
 import pytest
 
+from playmesh.config import resolve
+from playmesh.config.sources import Options
 from playmesh.hardware import gpus
-from playmesh.runtime import config
-from playmesh.runtime.config import Options
-from playmesh.runtime.pulse import Pulse, bottleneck, quantile
-from playmesh.tools.doctor import device_checks
-from playmesh.tools.tune import model_alone, printing
-from playmesh.tools.tune.climb import Climb
-from playmesh.tools.views import results
+from playmesh.reports import results
+from playmesh.telemetry.activity import Activity, bottleneck, quantile
+from playmesh.tuning.doctor import device_checks
+from playmesh.tuning.tune import model_sweep, printing
+from playmesh.tuning.tune.hill_climb import HillClimb
 from support.cards import card, hardware, install_nvml
 from support.meshes import QUICK, playmesh
 
 
 def test_the_knee_and_the_crossing():
     cpu, gpu = {1: 10, 16: 80, 64: 95, 256: 100, 1024: 60}, {1: 12, 16: 50, 64: 90, 256: 300, 1024: 900}
-    assert model_alone.knee(cpu) == 64
-    assert model_alone.crossing(cpu, gpu) == 256
-    assert model_alone.crossing(cpu, {1024: 70}) is None  # the CPU would run it as four batches
-    assert [model_alone.verdict(256, rows)[-4:] for rows in (100, 300)] == ["CPU.", "GPU."]
+    assert model_sweep.knee(cpu) == 64
+    assert model_sweep.crossing(cpu, gpu) == 256
+    assert model_sweep.crossing(cpu, {1024: 70}) is None  # the CPU would run it as four batches
+    assert [model_sweep.verdict(256, rows)[-4:] for rows in (100, 300)] == ["CPU.", "GPU."]
 
 
 def test_scaling_stops_where_it_flattens_and_keeps_the_smaller_of_equals():
-    climb = Climb(lambda values: {1: 100, 2: 180, 4: 185}[values["n"]], {"n": 1})
+    climb = HillClimb(lambda values: {1: 100, 2: 180, 4: 185}[values["n"]], {"n": 1})
     steps = climb.scale(16, lambda count: {"n": count})
     assert [(s["count"], s["efficiency"]) for s in steps] == [(1, None), (2, 0.9), (4, 185 / 360)]
     assert climb.best == {"n": 2} and len(climb.trials) == 3
 
 
 def test_the_climb_ignores_noise_and_settings_that_fail():
-    climb = Climb(lambda values: {1: 100, 2: 103, 3: None, 4: 150}[values["n"]], {"n": 1})
+    climb = HillClimb(lambda values: {1: 100, 2: 103, 3: None, 4: 150}[values["n"]], {"n": 1})
     assert [trial["value"] for trial in climb.vary("n", [2, 3])] == [2] and climb.best == {"n": 1}
     climb.vary("n", [4])
     assert climb.best == {"n": 4}
@@ -44,7 +44,7 @@ def test_tune_mends_bad_settings_and_keeps_the_users_others(tmp_path, capsys):
     bad = ["--set=inference.max_wait_ms=200", "--set=selfplay.games=2", "--set=search.simulations=2"]
     result = json.loads(playmesh("tune", "--seconds=10", "--json", *bad, cwd=tmp_path).stdout)
     assert [path.name for path in tmp_path.iterdir()] == ["tuned.toml"]
-    settings = config.without_run(Options(config=tmp_path / "tuned.toml"))
+    settings = resolve.without_run(Options(config=tmp_path / "tuned.toml"))
     assert (settings.inference.max_wait_ms, settings.search.simulations) == (0, 2)
     assert settings.slurm.cores == result["request"]["cores"]
     assert result["comparison"]["tuned"] > result["comparison"]["yours"]
@@ -62,7 +62,7 @@ def test_tune_overwrites_no_file_but_its_own(tmp_path):
     assert "not from playmesh tune" in playmesh("tune", "--out", tmp_path / "mine.toml", expect=2).stderr
 
 
-IDLE = Pulse(*[0.0] * 15, None, {}, {}, {}, {"inference": 1, "selfplay": 2}, {})._replace(
+IDLE = Activity(*[0.0] * 15, None, {}, {}, {}, {"inference": 1, "selfplay": 2}, {})._replace(
     evaluations_per_second=1
 )
 
@@ -136,7 +136,7 @@ def test_doctor_knows_clashing_wheels():
     cpu = {"onnxruntime": "1", "onnxruntime-ep-webgpu": "1"}
     assert "fail ONNX Runtime: the CPU and GPU wheels" in findings([device_checks.wheels(both, survey)])
     assert "fail ONNX Runtime: this wheel cannot use CUDA" in findings([device_checks.wheels(cpu, survey)])
-    assert device_checks.wheels(cpu, survey, has_webgpu=True).status == "note"
+    assert device_checks.wheels(cpu, survey, has_other=True).status == "note"
 
 
 @pytest.mark.skipif(bool(gpus.survey().gpus), reason="needs a machine with no GPU")

@@ -10,16 +10,16 @@ from xml.etree import ElementTree
 
 import pytest
 
+from playmesh.config.sources import Options
 from playmesh.errors import InputError
-from playmesh.runtime import config, logs
-from playmesh.runtime.config import Options
-from playmesh.runtime.snapshots import SnapshotReader
-from playmesh.store import history
+from playmesh.reports import compare, report, status
+from playmesh.reports.run_summary import RunSummary
+from playmesh.store import history, run_config
 from playmesh.store.history import Point
+from playmesh.store.metric_files import SnapshotReader
 from playmesh.store.run import RunDirectory
 from playmesh.store.standings import Trial
-from playmesh.tools.views import compare, report, status
-from playmesh.tools.views.facts import Facts
+from playmesh.telemetry import logs
 from support.meshes import playmesh
 
 HOSTILE = '<img src=x onerror="alert(1)">$x^$ [bold]'
@@ -51,7 +51,10 @@ def logger():
 
 
 def test_each_event_is_one_line_and_the_log_keeps_to_its_size(tmp_path, logger):
-    logs.also_to_file("trainer", False, tmp_path / "logs" / "host.log", 2000)
+    logs.set_up(
+        logs.stderr_handler("trainer"),
+        logs.file_handler("trainer", False, str, tmp_path / "logs" / "host.log", 2000),
+    )
     for number in range(100):
         logger.warning("event %d of %s", number, "a\nb\x1b[2J")
     old, new = (tmp_path / "logs" / name for name in ("host.log.1", "host.log"))
@@ -94,12 +97,12 @@ def test_status_prints_once_when_piped_and_knows_a_stopped_run(finished_run):
 
 
 def test_status_shows_a_live_runs_rates(finished_run, monkeypatch):
-    monkeypatch.setattr("playmesh.runtime.snapshots.is_live", lambda _snapshot: True)
+    monkeypatch.setattr("playmesh.telemetry.snapshots.is_live", lambda _snapshot: True)
     after = SnapshotReader(finished_run / "metrics").read()
     before = {
         name: snapshot | {"clock": snapshot["clock"] - 60, "families": []} for name, snapshot in after.items()
     }
-    now = status.status(config.as_stored(finished_run), before, after)
+    now = status.status(run_config.as_stored(finished_run), before, after)
     assert now["games_per_minute"] == pytest.approx(now["games"])
     with (console := status.Console(width=200)).capture() as captured:
         console.print(status.view(now))
@@ -116,7 +119,7 @@ def test_a_report_stands_alone_and_a_runs_name_stays_text(finished_run, tmp_path
 
 
 def test_a_run_that_has_only_just_begun_has_a_report(tmp_path):
-    config.join(Options(tmp_path))
+    run_config.join(Options(tmp_path))
     report.main(Options(tmp_path), tmp_path / "r.html", ())
     assert "too early to say" in Page(tmp_path / "r.html").text
 
@@ -127,7 +130,7 @@ def test_a_run_that_has_only_just_begun_has_a_report(tmp_path):
 )
 def test_the_report_says_whether_it_is_learning(finished_run, ratings, answer):
     trials = [Trial(version=n, time=n, rating=r, rating_ci95=10, matches={}) for n, r in enumerate(ratings)]
-    assert report.is_it_learning(Facts.read(finished_run)._replace(trials=trials)).startswith(answer)
+    assert report.is_it_learning(RunSummary.read(finished_run)._replace(trials=trials)).startswith(answer)
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"kind": "tune"}', '{"kind": []}'])
@@ -141,8 +144,8 @@ def test_a_report_refuses_other_files_and_overwrites_none(tmp_path, text):
 
 def test_compare_shows_what_differs_and_plays_those_that_can(finished_run, tmp_path, capsys):
     twin, other = shutil.copytree(finished_run, tmp_path / HOSTILE), tmp_path / "five"
-    config.record_changes(config.load(Options(twin, assignments=["search.worlds=9"])))
-    config.join(Options(other, assignments=["game.players=5"]))
+    run_config.record_changes(run_config.load(Options(twin, assignments=["search.worlds=9"])))
+    run_config.join(Options(other, assignments=["game.players=5"]))
     runs = [finished_run, twin, other]
     result = json.loads(playmesh("compare", *runs, "--games=40", "--json", cwd=tmp_path).stdout)
     assert result["differing_settings"]["search.worlds"] == [2, 9, 4]

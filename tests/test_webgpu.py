@@ -10,28 +10,29 @@ import onnx
 import pytest
 import torch
 
-from playmesh import games, networks
 from playmesh.backends import checked, graphs
 from playmesh.backends.device import Device, backend_for
 from playmesh.backends.errors import OutOfMemory
 from playmesh.backends.mode import Mode
 from playmesh.backends.model import Model
 from playmesh.backends.webgpu import WebGpu
+from playmesh.config.settings import InferenceSettings
+from playmesh.games import registry
 from playmesh.hardware import adapters, gpus
+from playmesh.hardware.placement import Allocation
 from playmesh.inference import catalog
 from playmesh.inference.loader import Loader
-from playmesh.inference.meters import InferenceMeters
+from playmesh.inference.metrics import InferenceMetrics
+from playmesh.networks import build
 from playmesh.networks.export import OnnxExporter
-from playmesh.runtime import snapshots
-from playmesh.runtime.placement import Post
-from playmesh.runtime.settings import InferenceSettings
+from playmesh.store import metric_files
 from playmesh.store.models import ModelRepository
 from playmesh.store.run import RunDirectory
 from playmesh_client import AsyncClient, Client, RequestError
 from support import meshes, models
 from support.cards import GB, hardware
 from support.plain_blob import replays
-from support.toys import random_positions
+from support.toys import NETWORKS, random_positions
 
 PADDED = Mode(16, GB, padding=True)
 ONES = {"x": np.ones((3, 2), np.float32)}
@@ -61,16 +62,18 @@ def opened(monkeypatch):
 
 
 def serve(folder, adapter, **settings):
-    return models.serve(folder, "m", post=Post(2, adapter, GB), device="webgpu", max_batch=16, **settings)
+    return models.serve(
+        folder, "m", allocation=Allocation(2, adapter, GB), device="webgpu", max_batch=16, **settings
+    )
 
 
-@pytest.mark.parametrize("name", networks.NETWORKS)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_every_shipped_network_runs_wholly_on_the_device_and_its_next_version_builds_nothing(
     name, load, opened
 ):
     torch.manual_seed(0)
-    game = games.create("blob" if name.startswith("blob") else "tic_tac_toe")
-    network, loaded = networks.create(name, game.shape).eval().requires_grad_(False), None
+    game = registry.create("blob" if name.startswith("blob") else "tic_tac_toe")
+    network, loaded = build.create(name, game).eval().requires_grad_(False), None
     exporter = OnnxExporter(network, game.shape, {})
     rows = game.encode(random_positions(game, 8, np.random.default_rng(0)))[:3]
     for _ in range(2):  # the first has the fresh weights' zeros
@@ -211,7 +214,7 @@ async def test_a_version_that_the_device_gets_wrong_is_refused_and_the_last_goes
 def test_where_the_real_cuda_fails_auto_goes_to_the_same_cards_adapter(adapter, caplog):
     card = hardware(1).survey.gpus[0]._replace(uuid=adapter.uuid)
     with caplog.at_level(logging.INFO):
-        loader = Loader(InferenceSettings(), Post(2, card, GB), InferenceMeters())
+        loader = Loader(InferenceSettings(), Allocation(2, card, GB), InferenceMetrics())
     assert loader.choice.device == "webgpu:0" and "trying webgpu:0, since cuda:0 cannot work" in caplog.text
 
 
@@ -240,12 +243,12 @@ def test_the_whole_mesh_plays_trains_and_swaps_on_the_adapter(adapter, tmp_path)
         "--set=arena.share=0",
         *(f"--set={key}={value}" for key, value in small.items()),
     ]
-    reader = snapshots.SnapshotReader(run.metrics)
+    reader = metric_files.SnapshotReader(run.metrics)
     with meshes.started("playmesh", "up", "--run-dir", run.path, *settings, log=tmp_path / "log") as up:
         meshes.eventually(has_swapped_and_played_on)
         totals = meshes.scrape(meshes.address(run.path, "exporter"))
-        rows = games.create("blob").encode(
-            random_positions(games.create("blob"), 9, np.random.default_rng(0))
+        rows = registry.create("blob").encode(
+            random_positions(registry.create("blob"), 9, np.random.default_rng(0))
         )
         with Client(meshes.address(run.path, "inference")) as client:
             answer = client.infer("blob", {"rows": rows}, version=1, timeout=100)

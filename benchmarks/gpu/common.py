@@ -6,11 +6,16 @@ import sys
 
 import torch
 
-from playmesh import games, networks
+from playmesh.config import resolve, sources
 from playmesh.errors import PlaymeshError
+from playmesh.evaluation.local import model_metadata
+from playmesh.games import registry
+from playmesh.mesh import resources
+from playmesh.networks import build
 from playmesh.networks.export import OnnxExporter
-from playmesh.runtime import config, placement
-from playmesh.runtime.evaluators import model_metadata
+from playmesh.networks.registry import PRESETS
+
+NETWORKS = [*PRESETS, *registry.create("blob").__declaration__.networks]
 
 
 def arguments(doc, **defaults):
@@ -24,15 +29,15 @@ def arguments(doc, **defaults):
 
 
 def placed(assignments):
-    settings = config.without_run(config.Options(assignments=assignments))
-    return settings, placement.plan(settings)
+    settings = resolve.without_run(sources.Options(assignments=assignments))
+    return settings, resources.plan(settings)
 
 
 def two_versions(name):
     """The network's game, and two models of it whose weights all differ, as after some training."""
     torch.manual_seed(0)
-    game = games.create("blob" if name.startswith("blob") else "othello")
-    network, versions = networks.create(name, game.shape).eval().requires_grad_(False), []
+    game = registry.create("blob" if name.startswith("blob") else "othello")
+    network, versions = build.create(name, game).eval().requires_grad_(False), []
     exporter = OnnxExporter(network, game.shape, model_metadata(game))
     for _ in range(2):
         for parameter in network.parameters():

@@ -10,9 +10,10 @@ import tempfile
 from pathlib import Path
 
 from common import arguments, finish
+from playmesh.config import sources
+from playmesh.config.settings import FREE_PORTS
 from playmesh.errors import PlaymeshError
-from playmesh.runtime import config, snapshots
-from playmesh.runtime.settings import FREE_PORTS
+from playmesh.store import metric_files, run_config
 
 
 def playmesh(*words):
@@ -29,8 +30,8 @@ def main():
     settings = [f"--set={one}" for one in (*map("=".join, FREE_PORTS.items()), *asked.set)]
     with tempfile.TemporaryDirectory(prefix="playmesh-") as folder:
         log = playmesh("up", "--run-dir", folder, "--duration", asked.seconds, *settings).stderr.splitlines()
-        run = config.existing(config.Options(Path(folder))).run
-        totals, games = snapshots.SnapshotReader(run.metrics).totals(), run.chunks.listing().games
+        run = run_config.existing(sources.Options(Path(folder))).run
+        totals, games = metric_files.SnapshotReader(run.metrics).totals(), run.chunks.listing().games
         match = json.loads(playmesh("eval", "--run-dir", folder, "--opponent=1", "--json").stdout)
     stepping, stalled = (totals.get(f"playmesh_trainer_{kind}_seconds_total") for kind in ("step", "stall"))
     loads = totals.by_label("playmesh_model_loads_total", "result")

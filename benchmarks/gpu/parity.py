@@ -8,15 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from common import arguments, finish, placed, two_versions
-from playmesh import networks
+from common import NETWORKS, arguments, finish, placed, two_versions
 from playmesh.backends import checked
 from playmesh.backends.device import Device, backend_for
 from playmesh.backends.errors import ModelError, OutOfMemory
 from playmesh.backends.mode import Mode
 from playmesh.backends.model import Model
 from playmesh.errors import PlaymeshError
-from playmesh.tools.measuring.workload import real_positions
+from playmesh.tuning.workload import real_positions
 
 SMALL_BUDGET = 2**26
 
@@ -52,14 +51,14 @@ def keeps_to_its_budget(file, device):
 
 
 def main():
-    asked = arguments(__doc__, networks=list(networks.NETWORKS), batch=64)
-    post = placed(asked.set)[1].inference[0]
-    if not post.gpu:
-        raise PlaymeshError(f"there is no GPU: {post.no_gpu or 'inference.device is cpu'}")
-    device = Device(backend_for(post.gpu))
+    asked = arguments(__doc__, networks=list(NETWORKS), batch=64)
+    allocation = placed(asked.set)[1].inference[0]
+    if not allocation.gpu:
+        raise PlaymeshError(f"there is no GPU: {allocation.no_gpu or 'inference.device is cpu'}")
+    device = Device(backend_for(allocation.gpu))
     if fault := device.fault():
         raise PlaymeshError(fault)
-    plain = Mode(asked.batch, post.gpu_bytes // 2)
+    plain = Mode(asked.batch, allocation.gpu_bytes // 2)
     modes = [plain, plain._replace(padding=True), plain._replace(padding=True, precision="fp16")]
     modes += [modes[-1]._replace(cuda_graphs=True)] * device.backend.has_graphs
     found, faults = [], []
@@ -88,10 +87,10 @@ def main():
                     f"lost an option: {result['why']}": {*mode.options()} <= {"fp16", *result["ran"]},
                 }
                 faults += [f"{what} {fault}" for fault, passed in checks.items() if not passed]
-            is_limited = post.gpu.provider == "cuda" and name == "resnet-large"
+            is_limited = allocation.gpu.provider == "cuda" and name == "resnet-large"
             if is_limited and not keeps_to_its_budget(files[0], device):
                 faults.append(f"{name} took more memory than its budget")
-    return {"device": post.gpu.name, "results": found, "faults": faults}
+    return {"device": allocation.gpu.name, "results": found, "faults": faults}
 
 
 if __name__ == "__main__":

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from common import arguments, finish, placed
 from playmesh.hardware import machine
-from playmesh.tools.measuring import mesh as meshes
-from playmesh.tools.measuring.workload import Workload, fresh_model
+from playmesh.tuning import trial_mesh
+from playmesh.tuning.workload import Workload, fresh_model
 
 
 def main():
@@ -18,15 +18,17 @@ def main():
     with tempfile.TemporaryDirectory(prefix="playmesh-") as folder:
         model = fresh_model(settings.game.create(), settings.network.name, 0, Path(folder))
     for count in sorted({1, *(max(cores * eighths // 8, 2) for eighths in (2, 4, 7))}):
-        with meshes.started(Workload(settings.flat(), model).changed({"selfplay.processes": count})) as mesh:
+        with trial_mesh.started(
+            Workload(settings.flat(), model).changed({"selfplay.processes": count})
+        ) as mesh:
             mesh.warm_up(asked.seconds / 2)
-            pulse = mesh.measure(asked.seconds)
+            activity = mesh.measure(asked.seconds)
         found.append(
             {
                 "selfplay_processes": count,
-                "evaluations_per_second": round(pulse.evaluations_per_second),
-                "gpu_utilization": pulse.gpu_utilization,
-                "cores_used": pulse.service_cores,
+                "evaluations_per_second": round(activity.evaluations_per_second),
+                "gpu_utilization": activity.gpu_utilization,
+                "cores_used": activity.service_cores,
             }
         )
     return {"steps": found}

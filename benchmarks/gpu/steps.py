@@ -4,6 +4,7 @@ python benchmarks/gpu/steps.py --set game.name=othello --set network.name=resnet
 """
 
 import asyncio
+import copy
 import tempfile
 import time
 from pathlib import Path
@@ -12,14 +13,15 @@ import numpy as np
 import torch
 
 from common import arguments, finish
-from playmesh.runtime import config, placement
+from playmesh.config import sources
+from playmesh.learning.learner import Learner
+from playmesh.mesh import resources
 from playmesh.search.evaluator import Prediction
-from playmesh.search.search import Plan
+from playmesh.search.plan import Plan
 from playmesh.selfplay.cohort import Cohort
-from playmesh.store import parquet
+from playmesh.store import parquet, run_config
 from playmesh.trainer import device
-from playmesh.trainer.learner import Learner
-from playmesh.trainer.meters import TrainerMeters
+from playmesh.trainer.metrics import TrainerMetrics
 from playmesh.trainer.service import Trainer
 
 GAMES, WARM_UP_STEPS = 512, 3
@@ -39,13 +41,14 @@ async def store_games(run):
 
 def faults_in_steps(run, trainer):
     """Against a learner on the CPU, in float32."""
-    learner, examples = trainer.learner, trainer.feed.draw(np.random.default_rng(0))
+    learner, examples = trainer.learner, trainer.replay.draw(np.random.default_rng(0))
     exact = run.settings.trainer.model_copy(update={"precision": "fp32"})
-    twin = Learner(run.game(), run.settings.network.name, exact, device.CPU)
-    twin.network.load_state_dict(learner.network.state_dict())
+    twin = Learner(run.game(), copy.deepcopy(learner.network), learner.method, exact, device.CPU)
     few, batch = examples.take(np.arange(min(64, len(examples.weight)))), learner.pack(examples)
     ours, theirs = (one.validate(one.pack(few)) for one in (learner, twin))
-    if not np.allclose(ours, theirs, rtol=0.05, atol=0.02):
+    if not np.allclose(
+        *([*one.by_head.values(), one.entropy] for one in (ours, theirs)), rtol=0.05, atol=0.02
+    ):
         yield f"the losses are {ours}, and on the CPU {theirs}"
     if learner.device.type != "cuda":
         return
@@ -76,21 +79,21 @@ def main():
 
     def mark():
         trainer.learner.validate(probe)  # which waits for the steps that the device still has queued
-        stepping = meters.registry.get_sample_value("playmesh_trainer_step_seconds_total")
+        stepping = metrics.registry.get_sample_value("playmesh_trainer_step_seconds_total")
         return time.monotonic(), trainer.learner.steps, stepping
 
-    asked, marks, meters = arguments(__doc__, seconds=5.0), [], TrainerMeters()
+    asked, marks, metrics = arguments(__doc__, seconds=5.0), [], TrainerMetrics()
     with tempfile.TemporaryDirectory(prefix="playmesh-") as folder:
-        run = config.join(config.Options(Path(folder), assignments=asked.set))
+        run = run_config.join(sources.Options(Path(folder), assignments=asked.set))
         asyncio.run(store_games(run))
-        post = placement.plan(run.settings).trainer
-        torch.set_num_threads(post.threads)
+        allocation = resources.plan(run.settings).trainer
+        torch.set_num_threads(allocation.threads)
         torch.set_flush_denormal(True)
-        trainer = Trainer(run, meters, post)
+        trainer = Trainer(run, metrics, allocation)
         trainer.look()
-        trainer.feed.read_next()
-        trainer.feed.owed = 1e12
-        probe = trainer.learner.pack(trainer.feed.draw(np.random.default_rng(0)).take(np.arange(2)))
+        trainer.replay.read_next()
+        trainer.replay.training_debt = 1e12
+        probe = trainer.learner.pack(trainer.replay.draw(np.random.default_rng(0)).take(np.arange(2)))
         trainer.run(stopped)
         seconds, steps, stepping = np.subtract(*marks[::-1])
         return {

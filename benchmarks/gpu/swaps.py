@@ -18,20 +18,19 @@ from statistics import median
 
 import numpy as np
 
-from common import arguments, finish, placed, two_versions
-from playmesh import networks
+from common import NETWORKS, arguments, finish, placed, two_versions
 from playmesh.inference.batcher import Batcher, Job, Limits
 from playmesh.inference.catalog import Catalog
 from playmesh.inference.loader import Loader
-from playmesh.inference.meters import InferenceMeters
+from playmesh.inference.metrics import InferenceMetrics
 from playmesh.store.models import ModelRepository
-from playmesh.tools.measuring.workload import real_positions
+from playmesh.tuning.workload import real_positions
 
 OFFERED_EVERY = 2.0
 CALLS_IN_A_TURN = 5  # at least, for each caller
 
 
-async def measure(name, settings, post, folder, asked):
+async def measure(name, settings, allocation, folder, asked):
     async def call(answered):
         while True:
             answered.append(time.monotonic())
@@ -53,17 +52,17 @@ async def measure(name, settings, post, folder, asked):
         return sum(np.diff(np.interp([began, ended], times, range(len(times))))[0] for times in callers)
 
     game, versions = two_versions(name)
-    repository, meters, numbers = ModelRepository(folder), InferenceMeters(), itertools.count(2)
+    repository, metrics, numbers = ModelRepository(folder), InferenceMetrics(), itertools.count(2)
     for number, data in enumerate(versions):
         repository.publish("source", number, data)
     repository.publish("m", 1, versions[1])
     repository.names = lambda: ["m"]
-    catalog = Catalog(repository, Loader(settings.inference, post, meters), meters, own_model="m")
+    catalog = Catalog(repository, Loader(settings.inference, allocation, metrics), metrics, own_model="m")
     await catalog.poll()
     batch, callers = catalog.current["m"].max_batch, [[] for _ in range(catalog.loader.workers)]
     inputs = {"rows": np.resize(game.encode(real_positions(game, 8)), (batch, game.shape.features))}
     turns = []
-    with Batcher(Limits(2**30), meters).running() as batcher:
+    with Batcher(Limits(2**30), metrics).running() as batcher:
         tasks = [asyncio.create_task(work) for work in (batcher.work(len(callers)), *map(call, callers))]
 
         async def all_answered():
@@ -103,7 +102,7 @@ async def measure(name, settings, post, folder, asked):
 
 
 def main():
-    asked = arguments(__doc__, networks=list(networks.NETWORKS), seconds=2.0, rounds=3)
+    asked = arguments(__doc__, networks=list(NETWORKS), seconds=2.0, rounds=3)
     settings, plan = placed(asked.set)
     found = {}
     for name in asked.networks:

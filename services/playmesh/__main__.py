@@ -17,13 +17,14 @@ def main() -> None:
             "playmesh does not run on native Windows. Install it in WSL2, which can use your NVIDIA GPU: "
             "https://learn.microsoft.com/windows/wsl/install"
         )
-    from playmesh.runtime import lifeline, logs
+    from playmesh.mesh import heartbeat
+    from playmesh.telemetry import logs
 
     # These are read at import. playmesh divides the cores itself, and says for itself what went wrong.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
-        from playmesh.cli import app
+        from playmesh.cli.commands import app
 
         app(prog_name="playmesh")
     except KeyboardInterrupt:
@@ -33,13 +34,13 @@ def main() -> None:
             log.error("%s", error)
         else:
             print(f"playmesh: {error}", file=sys.stderr)
-        lifeline.last_words(str(error))
+        heartbeat.report_failure(str(error))
         sys.exit(getattr(error, "exit_code", 1))
     except Exception as error:
         if not logs.are_set_up():
             raise
         log.exception("stopped by an unexpected error")  # so that the run's log has it
-        lifeline.last_words(plugins.describe(error))
+        heartbeat.report_failure(plugins.describe(error))
         sys.exit(1)
 
 

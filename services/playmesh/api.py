@@ -1,6 +1,76 @@
-"""The names for writing your own game or network. Every other module of this package is private."""
+"""The Python API: the one list of public names. docs/python.md and docs/games.md describe them.
 
-from playmesh.games.base import CHANCE, ONE, OVER, Game, Shape, Status
-from playmesh.games.plain import PlainGame
+Those that are slow to import are fetched at their first use, so that a game's module stays light.
+"""
 
-__all__ = ["CHANCE", "ONE", "OVER", "Game", "PlainGame", "Shape", "Status"]
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from playmesh.errors import InputError, PlaymeshError
+from playmesh.games.base import CHANCE, ONE, OVER, Array, Game, Shape, States, Status, Strategy
+from playmesh.games.extensions import (
+    Answer,
+    ObservedActions,
+    WithAdvance,
+    WithEvidence,
+    WithOpenings,
+    WithParser,
+    WithSuddenWins,
+    WithTerminal,
+)
+from playmesh.games.plain import PlainGame, WithPlainEvidence
+
+if TYPE_CHECKING:
+    from playmesh.evaluation.evaluate import Result, evaluate
+    from playmesh.evaluation.player import Player
+    from playmesh.jit import count_bits, highest_bit, kernel
+    from playmesh.mesh.train import Summary, train
+
+__all__ = [
+    "CHANCE",
+    "ONE",
+    "OVER",
+    "Answer",
+    "Array",
+    "Game",
+    "InputError",
+    "ObservedActions",
+    "PlainGame",
+    "Player",
+    "PlaymeshError",
+    "Result",
+    "Shape",
+    "States",
+    "Status",
+    "Strategy",
+    "Summary",
+    "WithAdvance",
+    "WithEvidence",
+    "WithOpenings",
+    "WithParser",
+    "WithPlainEvidence",
+    "WithSuddenWins",
+    "WithTerminal",
+    "count_bits",
+    "evaluate",
+    "highest_bit",
+    "kernel",
+    "train",
+]
+
+if not TYPE_CHECKING:  # a type checker would take any name for one of these
+    _HOMES = {
+        "playmesh.evaluation.evaluate": ("Result", "evaluate"),
+        "playmesh.evaluation.player": ("Player",),
+        "playmesh.jit": ("count_bits", "highest_bit", "kernel"),
+        "playmesh.mesh.train": ("Summary", "train"),
+    }
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(module), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -16,9 +16,11 @@ class InputError(PlaymeshError):
     exit_code = 2
 
 
-def unknown(kind: str, name: object, choices: Iterable[str], *, always_guess: bool = False) -> InputError:
-    """The error for a name that is not one of `choices`."""
-    choices = list(choices)
-    nearest = difflib.get_close_matches(str(name), choices, n=1, cutoff=0 if always_guess else 0.6)
-    hint = f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(choices)}"
+def unknown(
+    kind: str, name: object, choices: Iterable[str], *, always_guess: bool = False, prefix: str = ""
+) -> InputError:
+    """The error for a name that is not one of `choices`. Their common `prefix` is no likeness."""
+    ends = {choice.removeprefix(prefix): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(name).removeprefix(prefix), ends, 1, 0 if always_guess else 0.6)
+    hint = f"did you mean {ends[nearest[0]]}?" if nearest else f"choose from {', '.join(ends.values())}"
     return InputError(f"unknown {kind} {name!r}; {hint}")

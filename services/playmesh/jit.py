@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_COMPILED_INTO_ALL = (Path(__file__), Path(__file__).with_name("games") / "base.py")
+_COMPILED_INTO_ALL = (Path(__file__), *sorted(Path(__file__).with_name("games").glob("*.py")))
 
 
 @functools.cache
@@ -41,7 +41,8 @@ def _cache_folder(package: Path) -> str:
 def kernel(function: Function) -> Function:
     """Compile `function` at its first call. Kernels check no bounds: validate outside input first."""
     default = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent)
+    source = Path(function.__code__.co_filename)
+    numba.config.CACHE_DIR = _cache_folder(source.parent) if source.is_file() else ""
     try:
         return cast(
             Function,

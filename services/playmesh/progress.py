@@ -8,8 +8,12 @@ Item = TypeVar("Item")
 listeners: list[Callable[[], object]] = []
 
 
+def note() -> None:
+    for listener in listeners:
+        listener()
+
+
 def noting(items: Iterable[Item]) -> Iterator[Item]:
     for item in items:
         yield item
-        for listener in listeners:
-            listener()
+        note()

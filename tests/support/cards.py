@@ -11,12 +11,11 @@ from unittest import mock
 
 import pynvml
 
-from playmesh.backends import device
 from playmesh.backends.cpu import Cpu
 from playmesh.backends.cuda import Cuda
 from playmesh.hardware import adapters, gpus, vulkan
 from playmesh.hardware.gpus import Gpu, Survey
-from playmesh.runtime.placement import Hardware
+from playmesh.hardware.placement import Hardware
 
 GB = 2**30
 ARENA_FULL = "Available memory of 0 is smaller than requested bytes of 1048576"
@@ -101,7 +100,7 @@ class StandInCuda(Cuda):
     def __init__(self, monkeypatch, fault=lambda options, rows: None):
         self.fault, self.opened, self.calls, self.threads = fault, [], [], set()
         self.alive = weakref.WeakSet()  # sessions
-        monkeypatch.setitem(device.GPU_BACKENDS, "cuda", lambda _gpu: self)
+        monkeypatch.setattr("playmesh.backends.cuda.Cuda", lambda _gpu: self)
 
     def open(self, source, options):
         self.opened.append(options)

@@ -14,8 +14,8 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from playmesh.runtime.snapshots import Totals
 from playmesh.store.run import RunDirectory
+from playmesh.telemetry.snapshots import Totals
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent

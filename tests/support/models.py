@@ -6,13 +6,13 @@ from types import SimpleNamespace
 
 import onnx.parser
 
+from playmesh.config import resolve
+from playmesh.config.sources import Options
+from playmesh.hardware.placement import Allocation
 from playmesh.inference import service
 from playmesh.inference.catalog import Catalog
 from playmesh.inference.loader import Loader
-from playmesh.inference.meters import InferenceMeters
-from playmesh.runtime import config
-from playmesh.runtime.config import Options
-from playmesh.runtime.placement import Post
+from playmesh.inference.metrics import InferenceMetrics
 from playmesh.store.models import ModelRepository
 
 
@@ -34,7 +34,7 @@ def weighted(factor, operator="Mul"):
     return model(f"(float[n, 2] x) => (float[n, 2] y) {weights}", f"y = {operator}(x, w)")
 
 
-TWO_CORES = Post(threads=2)
+TWO_CORES = Allocation(threads=2)
 # Raises for an index past 2.
 LOOKUP = model(
     "(int64[n] x) => (float[n] y)", "t = Constant<value = float[3] {10, 20, 30}>() y = Gather(t, x)"
@@ -42,26 +42,26 @@ LOOKUP = model(
 
 
 @contextlib.asynccontextmanager
-async def serve(folder, own_model=None, security=None, post=TWO_CORES, **inference):
-    meters = InferenceMeters()
+async def serve(folder, own_model=None, security=None, allocation=TWO_CORES, **inference):
+    metrics = InferenceMetrics()
     chosen = {
         f"inference.{key}": value
         for key, value in {"address": "127.0.0.1:0", "device": "cpu", **inference}.items()
     }
     chosen |= {f"security.{key}": value for key, value in (security or {}).items()}
-    settings = config.without_run(Options(assignments=[f"{key}={value}" for key, value in chosen.items()]))
+    settings = resolve.without_run(Options(assignments=[f"{key}={value}" for key, value in chosen.items()]))
     catalog = Catalog(
-        ModelRepository(folder), Loader(settings.inference, post, meters), meters, own_model=own_model
+        ModelRepository(folder), Loader(settings.inference, allocation, metrics), metrics, own_model=own_model
     )
     catalog.refresh()
-    async with service.serving(settings, catalog, meters) as (listening, batcher):
+    async with service.serving(settings, catalog, metrics) as (listening, batcher):
         follower = asyncio.create_task(service.follow(catalog, listening, batcher))
         try:
             yield SimpleNamespace(
                 address=listening.address,
                 follower=follower,
                 catalog=catalog,
-                metric=meters.registry.get_sample_value,
+                metric=metrics.registry.get_sample_value,
             )
         finally:
             follower.cancel()

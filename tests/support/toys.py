@@ -3,7 +3,12 @@
 import numpy as np
 
 from playmesh.games.base import CHANCE, OVER, Game, Shape, Status
+from playmesh.games.blob.game import Blob
+from playmesh.games.moves import advance, random_actions
+from playmesh.networks.registry import PRESETS
 from playmesh.search.evaluator import Prediction
+
+NETWORKS = [*PRESETS, *Blob.__declaration__.networks]
 
 
 class Toy(Game):
@@ -94,6 +99,6 @@ def random_positions(game, count, rng, starts=None):
     states, found = game.start(count, rng) if starts is None else starts, []
     while len(states):
         found.append(states[game.status(states).legal.sum(axis=1) > 1])
-        states, status = game.advance(states, game.random_actions(states, rng))
+        states, status = advance(game, states, random_actions(game, states, rng))
         states = states[status.mover != OVER]
     return rng.permutation(np.concatenate(found))[:count]

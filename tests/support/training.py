@@ -5,21 +5,20 @@ import asyncio
 import numpy as np
 import torch
 
-from playmesh.games import opponents
-from playmesh.runtime.evaluators import LocalEvaluator
-from playmesh.runtime.placement import Post
-from playmesh.search import matches
-from playmesh.search.search import Plan
+from playmesh.evaluation import matches, openings, opponents
+from playmesh.evaluation.local import LocalEvaluator
+from playmesh.evaluation.player import AsyncPlayer
+from playmesh.hardware.placement import Allocation
 from playmesh.selfplay.cohort import Cohort
 from playmesh.store import parquet
-from playmesh.trainer.meters import TrainerMeters
+from playmesh.trainer.metrics import TrainerMetrics
 from playmesh.trainer.service import Trainer
 
 torch.set_num_threads(1)
 
 
 def new_trainer(run):
-    return Trainer(run, TrainerMeters(), Post(1))
+    return Trainer(run, TrainerMetrics(), Allocation(1))
 
 
 def catch_up(trainer):
@@ -30,20 +29,21 @@ def catch_up(trainer):
 
 def read_everything(trainer):
     trainer.look()
-    while trainer.feed.unread:
-        trainer.feed.read_next()
+    while trainer.replay.unread:
+        trainer.replay.read_next()
 
 
 def latest(run):
     game = run.settings.game.create()
-    return LocalEvaluator.load(game, run.run, run.run.models.versions(game.name)[-1])
+    return LocalEvaluator.load(game, run.run.models, run.run.models.versions(game.name)[-1])
 
 
-def take_turns(run, plan, rounds, games, moves):
+def take_turns(run, rounds, games, moves):
     async def play():
         return [records for _ in range(moves) if (records := await cohort.move(plan))]
 
     trainer, rng = new_trainer(run), np.random.default_rng(0)
+    plan = run.settings.search.plan(trainer.learner.method)
     cohort = Cohort(run.game(), lambda rows: evaluator(rows), games, rng, run.settings.selfplay.random_moves)
     cohort._id_prefix = "seeded"  # ids decide which games are held out
     for _ in range(rounds):
@@ -58,8 +58,6 @@ def take_turns(run, plan, rounds, games, moves):
 
 def margin_against(run, opponent, games=1000):
     game, rng = run.game(), np.random.default_rng(0)
-    network = matches.network_player(game, latest(run), Plan(1, 0), rng)
-    other = matches.fixed_player(opponents.find(game, opponent), rng)
-    return asyncio.run(
-        matches.play(game, matches.starts_for(game, games, rng), network, other, rng)
-    ).margin.mean
+    network = AsyncPlayer(game, latest(run), rng).chooser(0)
+    other = matches.fixed(opponents.find(game, opponent), rng)
+    return asyncio.run(matches.play(game, openings.for_games(game, games, rng), network, other, rng)).margin

@@ -11,16 +11,18 @@ from google.protobuf import struct_pb2
 from grpc import StatusCode
 from prometheus_client import Histogram
 
-from playmesh.agent.desk import Desk
+from playmesh.agent.request_queue import RequestQueue
+from playmesh.config.settings import AgentSettings
 from playmesh.errors import InputError
 from playmesh.games.base import Game, States
-from playmesh.games.positions import read_position
-from playmesh.runtime import disk, lifetime, placement, server
-from playmesh.runtime.config import Config
-from playmesh.runtime.metrics import SECONDS_BUCKETS, Meters
-from playmesh.runtime.remote import RemoteEvaluator
-from playmesh.runtime.settings import USUAL_SIMULATIONS, AgentSettings
+from playmesh.games.notation import fill_unknown, read_position
+from playmesh.mesh import disk, lifetime, resources, server
+from playmesh.mesh.remote import RemoteEvaluator
+from playmesh.mesh.service_metrics import published
+from playmesh.search.plan import USUAL_SIMULATIONS
 from playmesh.search.warm_up import compile_kernels
+from playmesh.store.run_config import Config
+from playmesh.telemetry.metrics import SECONDS_BUCKETS, Metrics
 from playmesh_client import RequestError
 from playmesh_client.v1 import agent_pb2 as pb
 
@@ -32,7 +34,7 @@ MAX_WORLDS = 1024
 WATCH_SECONDS = 0.5
 
 
-class AgentMeters(Meters):
+class AgentMetrics(Metrics):
     def __init__(self) -> None:
         super().__init__("agent")
         registry = self.registry
@@ -63,8 +65,10 @@ def _plain(value: struct_pb2.Value) -> Any:
 
 
 class AgentCalls:
-    def __init__(self, game: Game, settings: AgentSettings, desk: Desk, meters: AgentMeters) -> None:
-        self._game, self._settings, self._desk, self._meters = game, settings, desk, meters
+    def __init__(
+        self, game: Game, settings: AgentSettings, queue: RequestQueue, metrics: AgentMetrics
+    ) -> None:
+        self._game, self._settings, self._queue, self._metrics = game, settings, queue, metrics
         self._rng = np.random.default_rng()
         self.has_model = False
 
@@ -84,7 +88,7 @@ class AgentCalls:
                 raise InputError(
                     f"seconds must be above 0, within the limit of {limits.max_seconds:g} (agent.max_seconds)"
                 )
-            advice, simulations = await self._desk.ask_for_time(
+            answer, simulations = await self._queue.ask_for_time(
                 state, request.seconds, limits.max_simulations, deadline
             )
         else:
@@ -95,15 +99,21 @@ class AgentCalls:
                     f"{simulations} simulations is over the limit of {limits.max_simulations} "
                     "(agent.max_simulations)"
                 )
-            advice = await self._desk.ask(state, simulations, deadline)
-        self._meters.move_seconds.observe(time.monotonic() - began)
-        return pb.MoveResponse(**advice.as_json(), simulations=simulations, model_version=advice.version)
+            answer = await self._queue.ask(state, simulations, deadline)
+        self._metrics.move_seconds.observe(time.monotonic() - began)
+        return pb.MoveResponse(
+            action=answer.action,
+            policy=answer.policy,
+            value=answer.value,
+            simulations=simulations,
+            model_version=answer.version,
+        )
 
     async def Encode(self, request: pb.EncodeRequest, _deadline: float) -> pb.EncodeResponse:
         if request.worlds > MAX_WORLDS:
             raise InputError(f"{request.worlds} worlds is over the limit of {MAX_WORLDS}")
         game, state = self._game, self._state(request.position)
-        rows = game.encode(game.fill_unknown(state, request.worlds or 1, self._rng))
+        rows = game.encode(fill_unknown(game, state, request.worlds or 1, self._rng))
         (mover,), (legal,), (players,) = (column.tolist() for column in game.status(state))
         (names,) = game.action_names(state)
         return pb.EncodeResponse(
@@ -116,17 +126,17 @@ class AgentCalls:
         )
 
 
-async def _serve(config: Config, game: Game, meters: AgentMeters) -> None:
+async def _serve(config: Config, game: Game, metrics: AgentMetrics) -> None:
     settings = config.settings
     async with RemoteEvaluator(game, config).connected() as evaluator:
-        desk = Desk(
+        queue = RequestQueue(
             game,
             lambda deadline: functools.partial(evaluator, deadline=deadline),
-            meters.search_size.observe,
+            metrics.search_size.observe,
             settings.agent.leaves,
         )
-        calls = AgentCalls(game, settings.agent, desk, meters)
-        api = server.Api(SERVICE, [calls], meters.errors, MAX_REQUEST_BYTES)
+        calls = AgentCalls(game, settings.agent, queue, metrics)
+        api = server.Api(SERVICE, [calls], metrics.errors, MAX_REQUEST_BYTES)
         async with server.listen(
             api, "agent.address", settings.agent.address, settings.security
         ) as listening:
@@ -139,8 +149,8 @@ async def _serve(config: Config, game: Game, meters: AgentMeters) -> None:
 
 
 def main(config: Config) -> None:
-    placement.enter("agent", config.settings)
-    game, meters = config.game(), AgentMeters()
-    with meters.published(config.run.metrics):
+    resources.enter("agent", config.settings)
+    game, metrics = config.game(), AgentMetrics()
+    with published(metrics, config.run.metrics):
         asyncio.run(compile_kernels(game))
-        lifetime.run_until_stopped(_serve(config, game, meters))
+        lifetime.run_until_stopped(_serve(config, game, metrics))

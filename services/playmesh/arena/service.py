@@ -9,19 +9,18 @@ import numpy as np
 from prometheus_client import Counter, Gauge
 
 from playmesh import plugins
-from playmesh.arena import ratings
 from playmesh.errors import PlaymeshError
-from playmesh.games import opponents
+from playmesh.evaluation import matches, openings, opponents, ratings
+from playmesh.evaluation.local import LocalEvaluator, NotFinite
+from playmesh.evaluation.player import AsyncPlayer
 from playmesh.games.base import Array, States
 from playmesh.hardware import machine
-from playmesh.runtime import disk, lifeline, lifetime, placement, snapshots
-from playmesh.runtime.config import Config
-from playmesh.runtime.evaluators import LocalEvaluator, NotFinite
-from playmesh.runtime.metrics import Meters
-from playmesh.search import matches
-from playmesh.search.search import BARE
-from playmesh.store import standings
+from playmesh.mesh import disk, heartbeat, lifetime, resources
+from playmesh.mesh.service_metrics import published
+from playmesh.store import metric_files, standings
+from playmesh.store.run_config import Config
 from playmesh.store.standings import Match, Trial
+from playmesh.telemetry.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +31,7 @@ SLOW_SECONDS = 120  # for a match, after which the log says so
 MAX_TRIALS = 500  # beyond which the history is thinned
 
 
-class ArenaMeters(Meters):
+class ArenaMetrics(Metrics):
     def __init__(self) -> None:
         super().__init__("arena", only_stage="arena")
 
@@ -65,21 +64,19 @@ class ArenaMeters(Meters):
 
 
 class Arena:
-    def __init__(self, config: Config, meters: ArenaMeters) -> None:
-        self._run, self._settings, self._meters = config.run, config.settings, meters
+    def __init__(self, config: Config, metrics: ArenaMetrics) -> None:
+        self._run, self._settings, self._metrics = config.run, config.settings, metrics
         self._game = config.game()
         self._rng = np.random.default_rng()
         chosen = config.settings.arena.opponents
         names = opponents.named(self._game) if chosen == "auto" else [ratings.ZERO, *chosen]
-        self._fixed = {
-            name: matches.fixed_player(opponents.find(self._game, name), self._rng) for name in names
-        }
+        self._fixed = {name: matches.fixed(opponents.find(self._game, name), self._rng) for name in names}
         self.standings = standings.read(self._run)
         self._unusable: set[int] = set()
         self._slow: set[str] = set()  # opponents that the log has said so of
         self._outage = disk.Outage("the arena")
         if self.standings.trials:
-            meters.show(self.standings.trials[-1], self.standings.best)
+            metrics.show(self.standings.trials[-1], self.standings.best)
 
     def next_version(self) -> int | None:
         """The newest that has not been measured; but the first version first, as the run's starting point."""
@@ -107,7 +104,7 @@ class Arena:
         trial = Trial(
             version=version,
             time=time.time(),
-            seconds=snapshots.SnapshotReader(self._run.metrics).totals().get("playmesh_run_seconds_total"),
+            seconds=metric_files.SnapshotReader(self._run.metrics).totals().get("playmesh_run_seconds_total"),
             rating=rating.mean,
             rating_ci95=rating.ci95,
             matches=results,
@@ -120,7 +117,7 @@ class Arena:
         table.trials = _thinned([*table.trials, trial], table.versions_in_use())
         table.on_trial = None
         self._outage.insist(lambda: standings.write(self._run, table))
-        self._meters.show(trial, table.best)
+        self._metrics.show(trial, table.best)
         fixed = [
             f"{m.margin:+.2f} ±{m.margin_ci95:.2f} against {name}"
             for name, m in results.items()
@@ -140,15 +137,14 @@ class Arena:
                 log.warning("doing without version %d as an opponent: %s", earlier, error)
         results = {}
         for name, opponent in rivals.items():
-            starts = matches.starts_for(self._game, self._settings.arena.games, self._rng)
+            starts = openings.for_games(self._game, self._settings.arena.games, self._rng)
             try:
-                outcome = await matches.play(
+                results[name] = await matches.play(
                     self._game, starts, player, self._watched(name, opponent), self._rng
                 )
-                results[name] = Match(**outcome.figures())
             except opponents.Misplayed as error:
                 log.error("%s. Until a restart, the arena does without it", error)
-                self._meters.failures.inc()
+                self._metrics.failures.inc()
                 del self._fixed[name]
             except NotFinite as error:
                 if error.version == version:
@@ -156,7 +152,7 @@ class Arena:
                 log.warning("doing without version %s as an opponent: %s", name, error)
         return results
 
-    def _watched(self, name: str, opponent: matches.Player) -> matches.Player:
+    def _watched(self, name: str, opponent: matches.Chooser) -> matches.Chooser:
         began, moves = time.monotonic(), 0
 
         async def choose(states: States) -> Array:
@@ -173,16 +169,16 @@ class Arena:
 
         return choose
 
-    def _network(self, version: int) -> matches.Player:
-        evaluator = LocalEvaluator.load(self._game, self._run, version)
-        return matches.network_player(self._game, evaluator, BARE, self._rng)
+    def _network(self, version: int) -> matches.Chooser:
+        evaluator = LocalEvaluator.load(self._game, self._run.models, version)
+        return AsyncPlayer(self._game, evaluator, self._rng).chooser(0)
 
     async def run(self, machine_cores: int) -> None:
         """Rest after each trial for long enough to keep to the arena's share of the machine."""
         cores = self._settings.arena.share * machine_cores
         rested = 0.0
         while True:
-            lifeline.beat()
+            heartbeat.beat()
             ready = cores and time.monotonic() > rested and self._run.chunks.folder.exists()
             if ready and (version := self.next_version()):
                 began = time.process_time()
@@ -190,7 +186,7 @@ class Arena:
                     await self.measure(version)
                 except Exception as error:  # under a Procfile runner, the arena's end would end training
                     log.error("the trial of version %d failed: %s", version, plugins.describe(error))
-                    self._meters.failures.inc()
+                    self._metrics.failures.inc()
                     rested = time.monotonic() + FAILED_SECONDS
                     continue
                 used = time.process_time() - began
@@ -208,10 +204,10 @@ def _thinned(trials: list[Trial], spare: set[int]) -> list[Trial]:
 
 def main(config: Config) -> None:
     cores = machine.cores()
-    placement.enter("arena", config.settings)
-    meters = ArenaMeters()
+    resources.enter("arena", config.settings)
+    metrics = ArenaMetrics()
     with config.run.sole("arena"), contextlib.ExitStack() as stack:
-        stack.enter_context(meters.published(config.run.metrics))
+        stack.enter_context(published(metrics, config.run.metrics))
         # Every result is on disk as soon as it is known, so a stop signal may end the arena at once.
         lifetime.end_on_stop(stack.close)
-        asyncio.run(Arena(config, meters).run(cores))
+        asyncio.run(Arena(config, metrics).run(cores))

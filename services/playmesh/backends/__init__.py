@@ -1,4 +1,4 @@
-"""ONNX Runtime. All that differs between its providers is in `cpu`, `cuda` and `webgpu`: see `base`."""
+"""ONNX Runtime. All that differs between its providers is in a module for each: see `providers`."""
 
 import os
 

@@ -13,14 +13,12 @@ import numpy as np
 
 from playmesh.backends.base import Backend, Session, SessionOptions
 from playmesh.backends.cpu import Cpu
-from playmesh.backends.cuda import Cuda
 from playmesh.backends.errors import DeviceLost, ModelError, OutOfMemory, classified
-from playmesh.backends.webgpu import WebGpu
+from playmesh.backends.providers import PROVIDERS
 from playmesh.hardware.gpus import Gpu
 
 Result = TypeVar("Result")
 
-GPU_BACKENDS: dict[str, Callable[[Gpu], Backend]] = {"cuda": Cuda, "webgpu": WebGpu}
 TRIAL_BYTES = 2**28
 # With CUDA, the convolution is cuDNN's, the product cuBLAS's, and the rest ONNX Runtime's own kernels.
 # Each can be missing alone.
@@ -34,7 +32,7 @@ TRIAL_INPUT, TRIAL_ANSWER = {"bytes": np.full((1, 1, 3, 3), 2, np.uint8)}, 36 * 
 
 
 def backend_for(gpu: Gpu | None) -> Backend:
-    return GPU_BACKENDS[gpu.provider](gpu) if gpu else Cpu()
+    return PROVIDERS[gpu.provider].open(gpu) if gpu else Cpu()
 
 
 @functools.cache

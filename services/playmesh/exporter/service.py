@@ -10,12 +10,14 @@ from prometheus_client import Counter, Gauge
 
 from playmesh.errors import PlaymeshError
 from playmesh.exporter.summary import point_of, summarise
-from playmesh.runtime import disk, lifetime, metrics, scrape, snapshots
-from playmesh.runtime.config import Config
-from playmesh.runtime.gpu_meters import GpuCollector
-from playmesh.runtime.placement import POOLS
-from playmesh.runtime.pulse import Pulse
-from playmesh.store import files, history
+from playmesh.hardware.placement import POOLS
+from playmesh.mesh import disk, lifetime, scrape, service_metrics
+from playmesh.mesh.service_metrics import published
+from playmesh.store import files, history, metric_files
+from playmesh.store.run_config import Config
+from playmesh.telemetry import metrics, snapshots
+from playmesh.telemetry.activity import Activity
+from playmesh.telemetry.gpu_metrics import GpuCollector
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +30,8 @@ LINGER_SECONDS = 1.5
 class Exporter:
     def __init__(self, config: Config) -> None:
         self._config, self._run = config, config.run
-        self.meters = metrics.Meters("exporter")
-        registry = self.meters.registry
+        self.metrics = metrics.Metrics("exporter")
+        registry = self.metrics.registry
         self._devices: list[str] = []
         registry.register(GpuCollector(lambda: self._devices))
         self._seconds = Counter(
@@ -37,7 +39,7 @@ class Exporter:
         )
         free = Gauge("playmesh_disk_free_bytes", "On the run directory's disk.", registry=registry)
         free.set_function(lambda: shutil.disk_usage(self._run.path).free)
-        self._reader = snapshots.SnapshotReader(self._run.metrics)
+        self._reader = metric_files.SnapshotReader(self._run.metrics)
         self._outage = disk.Outage("saving the history")
         self._before = self._reader.read()
         self._history = history.Recorder(self._run)
@@ -67,8 +69,10 @@ class Exporter:
         rates = snapshots.rates(before, self._before)
         self._devices = list(snapshots.add_up(self._before.values()).by_label("playmesh_device", "device"))
         if rates.get("playmesh_cpu_seconds_total"):  # or no process has reported twice yet
-            pulse = Pulse.of(rates)
-            self._history.add(point_of(pulse, snapshots.add_up(self._before.values()), span), pulse.memory_mb)
+            activity = Activity.of(rates)
+            self._history.add(
+                point_of(activity, snapshots.add_up(self._before.values()), span), activity.memory_mb
+            )
 
     def save(self) -> None:
         def write() -> None:
@@ -83,7 +87,7 @@ class Exporter:
     async def keep_time(self) -> None:
         saved = noted = last = time.monotonic()
         while True:
-            await asyncio.sleep(metrics.PERIOD_SECONDS / 4)
+            await asyncio.sleep(service_metrics.PERIOD_SECONDS / 4)
             now = time.monotonic()
             self._seconds.inc(now - last)
             last = now
@@ -108,7 +112,7 @@ def main(config: Config) -> None:
 def _serve(config: Config, exporter: Exporter) -> None:
     with (
         scrape.endpoint(config.settings.exporter.address, exporter.scraped) as address,
-        exporter.meters.published(config.run.metrics),
+        published(exporter.metrics, config.run.metrics),
     ):
         disk.Outage("the start").insist(lambda: config.run.record_address("exporter", address))
         lifetime.run_until_stopped(exporter.keep_time())

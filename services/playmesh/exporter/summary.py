@@ -3,19 +3,20 @@
 import time
 from typing import Any
 
+from playmesh.config import released, sources
 from playmesh.hardware import machine
-from playmesh.runtime.config import Config
-from playmesh.runtime.pulse import Pulse, cpu_by_stage, throughput
-from playmesh.runtime.snapshots import Totals
 from playmesh.store import standings
 from playmesh.store.history import Point
+from playmesh.store.run_config import Config
+from playmesh.telemetry.activity import Activity, cpu_by_stage, throughput
+from playmesh.telemetry.snapshots import Totals
 
 
 def summarise(config: Config, totals: Totals) -> dict[str, Any]:
     run, arena = config.run, standings.read(config.run)
     listing, versions = run.chunks.listing(), run.models.usable_versions(config.settings.game.short_name)
     return {
-        "settings": config.settings.model_dump(mode="json"),
+        "settings": sources.nested(released.as_released(config.settings.flat())),
         "hardware": machine.describe(),
         "software": machine.software(),
         "versions": {"latest": max(versions, default=None), "best": arena.best, "anchors": arena.anchors},
@@ -29,12 +30,12 @@ def summarise(config: Config, totals: Totals) -> dict[str, Any]:
     }
 
 
-def point_of(pulse: Pulse, totals: Totals, span: float) -> Point:
-    means = {name: value for name, value in pulse._asdict().items() if isinstance(value, int | float)}
-    means |= {f"{service}_memory_mb": size for service, size in pulse.memory_mb.items()}
+def point_of(activity: Activity, totals: Totals, span: float) -> Point:
+    means = {name: value for name, value in activity._asdict().items() if isinstance(value, int | float)}
+    means |= {f"{service}_memory_mb": size for service, size in activity.memory_mb.items()}
     return Point(
         time=time.time(),
         seconds=totals.get("playmesh_run_seconds_total"),
         span=span,
-        means={**means, **pulse.losses, "memory_mb": sum(pulse.memory_mb.values())},
+        means={**means, **activity.losses, "memory_mb": sum(activity.memory_mb.values())},
     )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from playmesh.games.base import OVER, Game, States
+from playmesh.games.moves import random_actions
 
 GAMES = 8
 MOVES = 100
@@ -26,7 +27,7 @@ def take(game: Game) -> dict[str, Any]:
         state, moves = game.start(1, rng), list[tuple[int, int]]()
         games.append({"setup": game.setups(state)[0], "moves": moves})
         while len(moves) < MOVES and game.status(state).mover[0] != OVER:
-            action = game.random_actions(state, rng)
+            action = random_actions(game, state, rng)
             moves.append((_checksum(game, state), int(action[0])))
             state = game.step(state, action)
     return {**_declared(game), "games": games}

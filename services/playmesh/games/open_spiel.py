@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.random import Generator
 from playmesh.errors import InputError, unknown
 from playmesh.games.base import CHANCE, MAX_LONGEST, OVER, Array
 from playmesh.games.plain import PlainGame
+from playmesh.options import Option
 
 TRIAL_GAMES, TRIAL_MOVES = 8, 200  # played to find out what a game's description does not say
 
@@ -141,13 +142,31 @@ def _quietly() -> Iterator[None]:
         os.close(saved)
 
 
-def load(name: str) -> Callable[[], PlainGame]:
-    """`name` may have parameters, as in `breakthrough(rows=6,columns=6)`."""
+def _pyspiel(name: str) -> Any:
     try:
         import pyspiel
     except ImportError:
         raise InputError("OpenSpiel is not installed: install playmesh's `open-spiel` extra") from None
     if (short := name.partition("(")[0]) not in pyspiel.registered_names():
         raise unknown("OpenSpiel game", short, pyspiel.registered_names(), always_guess=True)
+    return pyspiel
+
+
+def options_of(name: str) -> dict[str, Option]:
+    """Its parameters, but for those that the name gives, as `breakthrough(rows=6)` does."""
+    pyspiel = _pyspiel(name)
     with _quietly():
-        return functools.partial(_State, _Rules(pyspiel.load_game(name), pyspiel))
+        named = pyspiel.game_parameters_from_string(name)
+    kind = next(kind for kind in pyspiel.registered_games() if kind.short_name == named["name"])
+    return {
+        key: Option.like(value) for key, value in kind.parameter_specification.items() if key not in named
+    }
+
+
+def load(name: str, options: Mapping[str, Any]) -> Callable[[], PlainGame]:
+    pyspiel = _pyspiel(name)
+    with _quietly():
+        parameters = {**pyspiel.game_parameters_from_string(name), **options}
+        return functools.partial(
+            _State, _Rules(pyspiel.load_game(parameters.pop("name"), parameters), pyspiel)
+        )

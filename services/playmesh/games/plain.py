@@ -12,12 +12,25 @@ from numpy.typing import ArrayLike
 
 from playmesh import progress
 from playmesh.errors import InputError
-from playmesh.games.base import CHANCE, ONE, OVER, Array, Game, Shape, States, Status, Strategy, ranks
+from playmesh.games.base import (
+    CHANCE,
+    ONE,
+    OVER,
+    Array,
+    Declaring,
+    Game,
+    Shape,
+    States,
+    Status,
+    Strategy,
+    ranks,
+)
+from playmesh.games.extensions import ObservedActions, WithEvidence
 
 OPENING_STEPS = 10_000  # of chance, in the search for a state in which a seat moves
 
 
-class PlainGame(ABC):
+class PlainGame(Declaring, ABC):
     """An instance is one state, and the constructor makes the first. Only chance moves may be random."""
 
     players: int
@@ -80,6 +93,14 @@ class PlainGame(ABC):
         return copy.deepcopy(self)
 
 
+class WithPlainEvidence(ABC):
+    """For a `PlainGame`: the search prefers the worlds in which the opponents' earlier choices make sense."""
+
+    @abstractmethod
+    def observed_actions(self) -> Iterable[tuple[PlainGame, int]]:
+        """Each earlier choice that the mover saw an opponent make, and the state in which it was made."""
+
+
 def as_states(items: Iterable[PlainGame]) -> States:
     return np.fromiter(items, object)
 
@@ -95,7 +116,7 @@ class Batched(Game):
                     f"{type(first).__name__}.{name} must be a whole number from 1, not {value!r:.40}"
                 )
         self.longest, self.hidden, self.encoding = first.longest, first.hidden, first.encoding
-        self.symmetries = first.symmetries
+        self.symmetries, self.__declaration__ = first.symmetries, first.__declaration__
         state, rng = first.copy(), random.Random(0)
         for _ in range(OPENING_STEPS):
             if state.mover() >= 0:
@@ -190,5 +211,16 @@ class Batched(Game):
     def pictures(self, states: States) -> list[str]:
         return [state.copy().picture() for state in states]
 
-    def strategy(self, function: Callable[..., Any]) -> Strategy:
-        return lambda states, rng: np.array([function(state.copy(), rng) for state in states])
+
+class BatchedWithEvidence(Batched, WithEvidence):
+    def observed_actions(self, worlds: States) -> ObservedActions:
+        seen = [list(world.observed_actions()) for world in progress.noting(worlds)]
+        return ObservedActions(
+            np.arange(len(worlds)).repeat([len(choices) for choices in seen]),
+            as_states(state for choices in seen for state, _ in choices),
+            np.array([action for choices in seen for _, action in choices], np.int64),
+        )
+
+
+def batched_strategy(function: Callable[[PlainGame, Generator], int]) -> Strategy:
+    return lambda states, rng: np.array([function(state.copy(), rng) for state in states])

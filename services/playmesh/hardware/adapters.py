@@ -55,12 +55,6 @@ def vulkan_devices() -> list[dict[str, Any]]:
     return list(json.loads(done.stdout.splitlines()[-1]))  # a driver may print too
 
 
-def best(found: Survey) -> list[Gpu]:
-    """The working adapters of the best kind, for `auto`. A software adapter is never one."""
-    real = [gpu for gpu in found.gpus if not gpu.fault and gpu.kind != "software"]
-    return [gpu for gpu in real if gpu.kind == real[0].kind]
-
-
 def on_card(gpu: Gpu) -> list[Gpu]:
     """The working adapter that is the same card as a CUDA device, if there is one."""
     found = survey().gpus if gpu.provider == "cuda" else ()

@@ -18,7 +18,7 @@ OLDEST_CAPABILITY = (7, 5)
 class Gpu(NamedTuple):
     """A card as one provider sees it. The same card can be both cuda:0 and webgpu:0."""
 
-    name: str  # cuda:N or webgpu:N, counting the visible ones
+    name: str  # the provider and a number, such as cuda:0, counting the visible ones
     selector: str  # what CUDA_VISIBLE_DEVICES, or Vulkan's loader, calls it
     uuid: str
     model: str
@@ -117,6 +117,12 @@ def _selected(cards: list[list[Gpu]], asked: str) -> Iterator[Gpu]:
             return
         # The entry is passed on as it is, so that CUDA never gets a card that the user has hidden.
         yield matches[0]._replace(selector=entry)
+
+
+def best(found: Survey) -> list[Gpu]:
+    """The working devices of the best kind, for `auto`. A software adapter is never one."""
+    real = [gpu for gpu in found.gpus if not gpu.fault and gpu.kind != "software"]
+    return [gpu for gpu in real if gpu.kind == real[0].kind]
 
 
 def narrow_to(gpu: Gpu | None) -> None:

@@ -1,10 +1,11 @@
-"""Facts about this machine. They are read at each start and never stored as settings."""
+"""RunSummary about this machine. They are read at each start and never stored as settings."""
 
 import contextlib
 import importlib.metadata
 import math
 import os
 import platform
+import socket
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,6 +16,14 @@ from playmesh.hardware import gpus
 
 PACKAGES = ("torch", "onnxruntime-gpu", "onnxruntime", "onnxruntime-ep-webgpu", "numba", "numpy", "grpcio")
 ROOT = Path("/")
+# Set by `up --worker`, whose services keep apart from any others of the run on their host.
+WORKER = "PLAYMESH_WORKER"
+
+
+def node() -> str:
+    """The name of this process's group of services, which share ports, cores and GPUs."""
+    worker = os.environ.get(WORKER)
+    return f"{socket.gethostname()}+{worker}" if worker else socket.gethostname()
 
 
 def _read(path: Path) -> str:

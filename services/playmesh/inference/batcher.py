@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from playmesh.backends.base import Inputs, Tensors
 from playmesh.backends.errors import DeviceLost, ModelError, OutOfMemory
 from playmesh.errors import PlaymeshError
-from playmesh.inference.meters import InferenceMeters
+from playmesh.inference.metrics import InferenceMetrics
 from playmesh.inference.scheduling import Seat, cpu_seconds
 from playmesh.inference.served import ALONE, rows_of
 from playmesh_client import RequestError
@@ -73,8 +73,8 @@ class _Queue:
 class Batcher:
     """A free worker takes whatever is queued, oldest first, without a trip through the event loop."""
 
-    def __init__(self, limits: Limits, meters: InferenceMeters) -> None:
-        self.limits, self._meters = limits, meters
+    def __init__(self, limits: Limits, metrics: InferenceMetrics) -> None:
+        self.limits, self._metrics = limits, metrics
         self._loop = asyncio.get_running_loop()
         self._normal, self._low = _Queue(), _Queue()
         self._changed = threading.Condition(threading.Lock())
@@ -102,7 +102,7 @@ class Batcher:
         ]
         for worker in self._workers:
             worker.start()
-        self._meters.workers.set(workers)
+        self._metrics.workers.set(workers)
         raise await self._failure.get()
 
     def submit(self, job: Job, low_priority: bool = False) -> None:
@@ -175,7 +175,7 @@ class Batcher:
                     continue
                 if not job.taken:
                     job.queued = now - job.arrived
-                    self._meters.queue_seconds.observe(job.queued)
+                    self._metrics.queue_seconds.observe(job.queued)
                 room = room if batch else job.model.max_batch or rows
                 rows = min(rows, room)
                 batch.append(_Slice(job, job.taken, job.taken + rows))
@@ -219,11 +219,11 @@ class Batcher:
         if is_batched:
             inputs = {name: _join([job.inputs[name][a:b] for job, a, b in batch]) for name in inputs}
         began, cpu = time.perf_counter(), cpu_seconds()
-        with self._meters.computing():
+        with self._metrics.computing():
             outputs = first.model.run(inputs)
-        self._meters.model_cpu.inc(cpu_seconds() - cpu)
-        self._meters.compute_seconds.observe(time.perf_counter() - began)
-        self._meters.batch_size.observe(rows)
+        self._metrics.model_cpu.inc(cpu_seconds() - cpu)
+        self._metrics.compute_seconds.observe(time.perf_counter() - began)
+        self._metrics.batch_size.observe(rows)
         if is_batched and any(output.shape[:1] != (rows,) for output in outputs):
             raise ModelError("an output does not have one row for each input row")
         return outputs

@@ -14,7 +14,7 @@ from playmesh.backends.errors import ModelError
 from playmesh.backends.model import Model
 from playmesh.errors import PlaymeshError
 from playmesh.inference.loader import Loader
-from playmesh.inference.meters import InferenceMeters
+from playmesh.inference.metrics import InferenceMetrics
 from playmesh.inference.served import Served
 from playmesh.inference.versions import Opener, stamp
 from playmesh.store import files
@@ -38,7 +38,7 @@ class Catalog:
         self,
         repository: ModelRepository,
         loader: Loader,
-        meters: InferenceMeters,
+        metrics: InferenceMetrics,
         *,
         own_model: str | None = None,
         newest_allowed: Callable[[], int | None] = lambda: None,
@@ -47,7 +47,7 @@ class Catalog:
 
         It must keep the tensors of its first version, and give finite outputs.
         """
-        self.repository, self.loader, self._meters = repository, loader, meters
+        self.repository, self.loader, self._metrics = repository, loader, metrics
         self._own_model, self._newest_allowed = own_model, newest_allowed
         self.current: dict[str, Served] = {}
         self._references: dict[str, Model] = {}  # whose tensors a new version must have
@@ -171,7 +171,7 @@ class Catalog:
             any(self._take_as_reference(name, version) for version in usable)
         if usable and served and self.repository.is_withdrawn(name, served.version):
             log.warning("%s version %d %s", name, served.version, WITHDRAWN)
-            self._meters.loads.labels("refused").inc()
+            self._metrics.loads.labels("refused").inc()
             self._drop(name)
         if usable and (allowed := self._newest_allowed()) is not None:
             newest = max(allowed, usable[0], served.version if served else 0)
@@ -209,7 +209,7 @@ class Catalog:
         if not any(self._serve(name, version) for version in newest_first):
             return  # a refusal is remembered, and costs nothing the next time
         cost = self.loader.serving_seconds_taken() - taken
-        self._meters.swap_seconds.inc(cost)
+        self._metrics.swap_seconds.inc(cost)
         if name == self._own_model:
             self.next_swap = began + min(cost / SWAP_SHARE, LONGEST_SWAP_WAIT)
 
@@ -228,14 +228,14 @@ class Catalog:
             self._logged = time.monotonic()
             log.info("serving %s version %d", name, version)
         self._references[name] = served.model
-        self._meters.loads.labels("loaded").inc()
+        self._metrics.loads.labels("loaded").inc()
         self.current = {**self.current, name: served}
         if name == (self._own_model or name):
-            self._meters.version.set(version)
+            self._metrics.version.set(version)
             with contextlib.suppress(OSError):
                 file = self.repository.file(name, version)
                 written = time.monotonic() - max(time.time() - file.stat().st_mtime, 0) * (not is_routine)
-                self._meters.age.set_function(lambda: time.monotonic() - written)
+                self._metrics.age.set_function(lambda: time.monotonic() - written)
         return True
 
     def _load(self, name: str, version: int, like_reference: bool) -> Served:
@@ -252,7 +252,7 @@ class Catalog:
             if len(self._refusals) >= MAX_REFUSALS:
                 self._refusals.clear()
             self._refusals[name, version] = (found, str(error))
-            self._meters.loads.labels("refused").inc()
+            self._metrics.loads.labels("refused").inc()
             log.warning("refused %s version %d: %s", name, version, error)
             raise
         self._refusals.pop((name, version), None)

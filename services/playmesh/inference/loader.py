@@ -15,14 +15,14 @@ from playmesh.backends.device import Device, backend_for
 from playmesh.backends.errors import DeviceLost, ModelError
 from playmesh.backends.mode import Mode
 from playmesh.backends.model import LOADS_HOLD_THE_GIL, Model
+from playmesh.config.settings import InferenceSettings
 from playmesh.errors import PlaymeshError
 from playmesh.hardware import adapters, gpus
+from playmesh.hardware.placement import CPU_BATCH, Allocation
 from playmesh.inference import independence
-from playmesh.inference.meters import InferenceMeters
+from playmesh.inference.metrics import InferenceMetrics
 from playmesh.inference.served import ALONE, Served, warn_of_memory
-from playmesh.runtime import devices
-from playmesh.runtime.placement import CPU_BATCH, Post
-from playmesh.runtime.settings import InferenceSettings
+from playmesh.mesh import devices
 
 log = logging.getLogger(__name__)
 
@@ -60,9 +60,9 @@ def mode_for(settings: InferenceSettings, gpu_bytes: int, own_model: bool = True
     )
 
 
-def workers_for(settings: InferenceSettings, post: Post, on_gpu: bool) -> int:
+def workers_for(settings: InferenceSettings, allocation: Allocation, on_gpu: bool) -> int:
     # On a CPU, single-threaded calls side by side beat one call on every core.
-    return (GPU_WORKERS if on_gpu else post.threads) if settings.threads == "auto" else settings.threads
+    return (GPU_WORKERS if on_gpu else allocation.threads) if settings.threads == "auto" else settings.threads
 
 
 def fitted(mode: Mode, file: Path, reference: Model, device: Device) -> Mode:
@@ -82,18 +82,25 @@ class Loader:
     def __init__(
         self,
         settings: InferenceSettings,
-        post: Post,
-        meters: InferenceMeters,
+        allocation: Allocation,
+        metrics: InferenceMetrics,
         expected_batch: int = CPU_BATCH,
     ) -> None:
-        self._settings, self._post, self._meters, self._expected = settings, post, meters, expected_batch
+        self._settings, self._allocation, self._metrics, self._expected = (
+            settings,
+            allocation,
+            metrics,
+            expected_batch,
+        )
         self.precision = settings.precision
         gpus.narrow_to(None)
-        self.choice = self._choose(post)
-        if self.choice.reason == "gpu_failed" and post.gpu:
-            for adapter in adapters.on_card(post.gpu):  # the same card, so that the placement still holds
+        self.choice = self._choose(allocation)
+        if self.choice.reason == "gpu_failed" and allocation.gpu:
+            for adapter in adapters.on_card(
+                allocation.gpu
+            ):  # the same card, so that the placement still holds
                 log.warning("trying %s, since %s", adapter.name, self.choice.why)
-                self.choice = self._choose(post._replace(gpu=adapter))
+                self.choice = self._choose(allocation._replace(gpu=adapter))
         self._settled = False
         if self.choice.reason != "untimed":
             self._settle_on(self.choice)
@@ -101,26 +108,26 @@ class Loader:
         self._built: dict[str, Built | None] = {}  # by model, for its next version
         self._one_at_a_time = threading.Lock()
 
-    def _choose(self, post: Post) -> devices.Choice:
+    def _choose(self, allocation: Allocation) -> devices.Choice:
         def find_fault() -> str | None:
-            self._device = Device(backend_for(post.gpu), self._meters.model_cpu.inc)
+            self._device = Device(backend_for(allocation.gpu), self._metrics.model_cpu.inc)
             return self._device.fault()
 
-        return devices.choose("inference.device", self._settings.device, post, find_fault)
+        return devices.choose("inference.device", self._settings.device, allocation, find_fault)
 
     def _settle_on(self, choice: devices.Choice) -> None:
         self.choice, self._settled = choice, True
         if not choice.on_gpu:
-            self._device = Device(backend_for(None), self._meters.model_cpu.inc)
-        devices.announce(choice, self._meters)
+            self._device = Device(backend_for(None), self._metrics.model_cpu.inc)
+        devices.announce(choice, self._metrics)
 
     @property
     def workers(self) -> int:
-        return workers_for(self._settings, self._post, self.choice.on_gpu)
+        return workers_for(self._settings, self._allocation, self.choice.on_gpu)
 
     def serving_seconds_taken(self) -> float:
         """By the calling thread so far: its time on the device, and its share of the cores."""
-        cores = 1 if LOADS_HOLD_THE_GIL else self._post.threads
+        cores = 1 if LOADS_HOLD_THE_GIL else self._allocation.threads
         return self._device.seconds_used() + time.thread_time() / cores
 
     def settle(self, file: Path, own_model: bool) -> None:
@@ -145,7 +152,7 @@ class Loader:
 
     def _race(self, on_gpu: Loaded, reference: Model) -> devices.Choice:
         """Between whole meshes, since on the CPU the model takes cores from its callers."""
-        rows, cores = checked.sample(reference)[0], self._post.threads
+        rows, cores = checked.sample(reference)[0], self._allocation.threads
         gpu_batch = min(self._expected, on_gpu.mode.max_batch)
         most = min(self._expected, mode_for(self._settings, 0).max_batch)
         cpu_batch = speed.largest_batch_within(devices.RACE_SECONDS, reference.run, rows, most)
@@ -161,13 +168,13 @@ class Loader:
 
     def _first_mode(self, file: Path, reference: Model, rules: Rules) -> Mode:
         if rules.alone:
-            mode = mode_for(self._settings, self._post.gpu_bytes * self.choice.on_gpu, rules.own_model)
+            mode = mode_for(self._settings, self._allocation.gpu_bytes * self.choice.on_gpu, rules.own_model)
             return mode._replace(alone=True, padding=False, cuda_graphs=False)
         mode = self._batched_mode(file, reference, rules.own_model)
         return mode._replace(max_batch=min(mode.max_batch, rules.max_batch or mode.max_batch))
 
     def _batched_mode(self, file: Path, reference: Model, own_model: bool) -> Mode:
-        mode = mode_for(self._settings, self._post.gpu_bytes * self.choice.on_gpu, own_model)
+        mode = mode_for(self._settings, self._allocation.gpu_bytes * self.choice.on_gpu, own_model)
         if self._settings.max_batch != "auto":
             return mode
         if self.choice.on_gpu:
@@ -211,7 +218,7 @@ class Loader:
             )
         self._report(name, version, asked, loaded)
         max_batch = ALONE if mode.alone else mode.max_batch
-        return Served(name, version, reference, loaded.run, max_batch, self._meters.out_of_memory.inc)
+        return Served(name, version, reference, loaded.run, max_batch, self._metrics.out_of_memory.inc)
 
     def forget(self, name: str) -> None:
         """The model is no longer in the repository."""
@@ -223,7 +230,7 @@ class Loader:
         mode = loaded.mode
         if mode.max_batch < asked.max_batch:
             warn_of_memory(name, mode.max_batch)
-            self._meters.out_of_memory.inc()
+            self._metrics.out_of_memory.inc()
         if loaded.fault and (lost := [option for option in asked.options() if option not in mode.options()]):
             log.warning(
                 "turning off %s for %s from version %d on: %s",
@@ -233,5 +240,5 @@ class Loader:
                 loaded.fault,
             )
         for option in OPTIONS:
-            self._meters.options.labels(option).set(option in mode.options())
-        self._meters.cpu_nodes.set(sum(loaded.on_cpu.values()))
+            self._metrics.options.labels(option).set(option in mode.options())
+        self._metrics.cpu_nodes.set(sum(loaded.on_cpu.values()))

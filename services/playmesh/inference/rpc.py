@@ -11,9 +11,9 @@ import grpc
 from playmesh.inference import tensors
 from playmesh.inference.batcher import JOB_OVERHEAD_BYTES, Batcher, Job
 from playmesh.inference.catalog import Catalog
-from playmesh.inference.meters import InferenceMeters
+from playmesh.inference.metrics import InferenceMetrics
 from playmesh.inference.served import ALONE, Served
-from playmesh.runtime import lifetime, server
+from playmesh.mesh import lifetime, server
 from playmesh_client import RequestError, _raw
 from playmesh_client._wire import LOW_PRIORITY, MAX_MESSAGE_BYTES, MERGED, NOT_MERGEABLE
 from playmesh_client.v1.inference_pb2 import ModelInferRequest, ModelInferResponse, ModelStreamInferResponse
@@ -48,8 +48,8 @@ class _Window:
 
 
 class InferCalls:
-    def __init__(self, catalog: Catalog, batcher: Batcher, meters: InferenceMeters) -> None:
-        self._catalog, self._batcher, self._meters = catalog, batcher, meters
+    def __init__(self, catalog: Catalog, batcher: Batcher, metrics: InferenceMetrics) -> None:
+        self._catalog, self._batcher, self._metrics = catalog, batcher, metrics
         self._streams = 0
 
     async def ModelInfer(self, request: ModelInferRequest, deadline: float) -> ModelInferResponse:
@@ -110,7 +110,7 @@ class InferCalls:
             except RequestError as error:
                 # Until there is a model, self-play is only waiting; and a client mends a merge by itself.
                 if self._catalog.current and error.message != NOT_MERGEABLE:
-                    self._meters.errors.labels(error.code.name).inc()
+                    self._metrics.errors.labels(error.code.name).inc()
                 # tritonclient drops the id of a failed request, so the text repeats it.
                 response.error_message = f"{error} (request {entry.id})" if entry.id else str(error)
             await context.write(response)
@@ -150,4 +150,4 @@ class InferCalls:
         seconds = time.monotonic() - job.arrived
         served.success.add(seconds)
         served.queue.add(job.queued)
-        self._meters.request_seconds.observe(seconds)
+        self._metrics.request_seconds.observe(seconds)

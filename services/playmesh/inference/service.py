@@ -9,20 +9,22 @@ from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 from playmesh.backends.errors import ModelError
+from playmesh.config.settings import PlacementSettings, Settings
 from playmesh.errors import InputError
 from playmesh.inference.batcher import Batcher, Limits
 from playmesh.inference.catalog import POLL_SECONDS, Catalog
 from playmesh.inference.describe import DescribeCalls
 from playmesh.inference.loader import Loader
-from playmesh.inference.meters import InferenceMeters
+from playmesh.inference.metrics import InferenceMetrics
 from playmesh.inference.rpc import InferCalls
 from playmesh.inference.served import Served
-from playmesh.runtime import disk, lifetime, placement, scrape, server, snapshots
-from playmesh.runtime.config import Config
-from playmesh.runtime.gpu_meters import GpuCollector
-from playmesh.runtime.settings import PlacementSettings, Settings
+from playmesh.mesh import disk, lifetime, resources, scrape, server
+from playmesh.mesh.service_metrics import published
 from playmesh.store import standings
 from playmesh.store.models import ModelRepository
+from playmesh.store.run_config import Config
+from playmesh.telemetry import snapshots
+from playmesh.telemetry.gpu_metrics import GpuCollector
 from playmesh_client._wire import INFERENCE_SERVICE
 from playmesh_client.v1 import inference_pb2
 
@@ -34,12 +36,12 @@ LONG_CALL_SECONDS = 10
 
 @contextlib.asynccontextmanager
 async def serving(
-    settings: Settings, catalog: Catalog, meters: InferenceMeters
+    settings: Settings, catalog: Catalog, metrics: InferenceMetrics
 ) -> AsyncIterator[tuple[server.Listening, Batcher]]:
     limits = Limits(int(settings.inference.queue_mb * 1e6), settings.inference.max_wait_ms / 1000)
-    with Batcher(limits, meters).running() as batcher:
-        servicers = [InferCalls(catalog, batcher, meters), DescribeCalls(catalog, limits)]
-        api = server.Api(SERVICE, servicers, meters.errors, alias=INFERENCE_SERVICE)
+    with Batcher(limits, metrics).running() as batcher:
+        servicers = [InferCalls(catalog, batcher, metrics), DescribeCalls(catalog, limits)]
+        api = server.Api(SERVICE, servicers, metrics.errors, alias=INFERENCE_SERVICE)
         async with server.listen(
             api, "inference.address", settings.inference.address, settings.security
         ) as listening:
@@ -66,10 +68,10 @@ async def _keep_polling(catalog: Catalog, listening: server.Listening) -> None:
 async def _serve(
     settings: Settings,
     catalog: Catalog,
-    meters: InferenceMeters,
+    metrics: InferenceMetrics,
     announce: Callable[[server.Listening], None],
 ) -> None:
-    async with serving(settings, catalog, meters) as (listening, batcher):
+    async with serving(settings, catalog, metrics) as (listening, batcher):
         await disk.awaiting_room(lambda: announce(listening))
         log.info("listening on %s", listening.address)
         await follow(catalog, listening, batcher)
@@ -83,7 +85,7 @@ def _is_stuck() -> bool:
 def main(config: Config) -> None:
     """Of a host's inference processes, the first to start takes the first GPU and the public address."""
     settings, run = config.settings, config.run
-    plan, meters = placement.enter("inference", settings), InferenceMeters()
+    plan, metrics = resources.enter("inference", settings), InferenceMetrics()
 
     def newest_allowed() -> int | None:
         return (standings.read(run).best or 0) if settings.arena.gate else None
@@ -93,21 +95,21 @@ def main(config: Config) -> None:
             run.record_address("inference", listening.address)
         run.record_address(f"inference-{number}", listening.local_address)
 
-    with run.replica("inference") as number, meters.published(run.metrics):
+    with run.replica("inference") as number, published(metrics, run.metrics):
         if number:
             private = settings.inference.model_copy(update={"address": "127.0.0.1:0"})
             settings = settings.model_copy(update={"inference": private})
-        post = plan.inference[number % len(plan.inference)]
-        loader = Loader(settings.inference, post, meters, plan.rows_per_request(settings))
+        allocation = plan.inference[number % len(plan.inference)]
+        loader = Loader(settings.inference, allocation, metrics, plan.rows_per_request(settings))
         catalog = Catalog(
-            run.models, loader, meters, own_model=settings.game.short_name, newest_allowed=newest_allowed
+            run.models, loader, metrics, own_model=settings.game.short_name, newest_allowed=newest_allowed
         )
-        lifetime.run_until_stopped(_serve(settings, catalog, meters, announce), _is_stuck)
+        lifetime.run_until_stopped(_serve(settings, catalog, metrics, announce), _is_stuck)
 
 
 def stand_alone(settings: Settings, folder: Path) -> None:
     """One process on one device. Writes no file, and serves its own metrics."""
-    repository, meters = ModelRepository(folder), InferenceMeters()
+    repository, metrics = ModelRepository(folder), InferenceMetrics()
     if not repository.names():
         raise InputError(f"there is no model in {folder}; each goes in {folder}/<name>/<version>/model.onnx")
     alone = {
@@ -116,18 +118,18 @@ def stand_alone(settings: Settings, folder: Path) -> None:
         "placement": PlacementSettings(),
     }
     loader = Loader(
-        settings.inference, placement.plan(settings.model_copy(update=alone)).inference[0], meters
+        settings.inference, resources.plan(settings.model_copy(update=alone)).inference[0], metrics
     )
     newest = [repository.file(name, repository.versions(name)[-1]) for name in repository.names()]
     with contextlib.suppress(ModelError, OSError):
         loader.settle(max(newest, key=lambda file: file.stat().st_size), own_model=False)
-    catalog = Catalog(repository, loader, meters)
+    catalog = Catalog(repository, loader, metrics)
     catalog.refresh()
     if not catalog.current:
         raise InputError(f"none of the models in {folder} can be served")
-    meters.registry.register(GpuCollector(lambda: [loader.choice.device]))
+    metrics.registry.register(GpuCollector(lambda: [loader.choice.device]))
     with scrape.endpoint(
         settings.exporter.address,
-        lambda: snapshots.add_up([meters.snapshot()]).labelled(run="model repository"),
+        lambda: snapshots.add_up([metrics.snapshot()]).labelled(run="model repository"),
     ):
-        lifetime.run_until_stopped(_serve(settings, catalog, meters, lambda _listening: None))
+        lifetime.run_until_stopped(_serve(settings, catalog, metrics, lambda _listening: None))

@@ -16,7 +16,7 @@ from playmesh.backends.model import Model
 from playmesh.inference import independence, triton_config
 from playmesh.inference.loader import Loader, Rules
 from playmesh.inference.served import Served
-from playmesh.store import anchor
+from playmesh.store import held_path
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ def _steady(file: Path) -> Iterator[Path]:
         try:
             yield copy / file.name
         except ModelError as error:
-            raise ModelError(anchor.shown(str(error).replace(str(copy), str(file.parent)))) from None
+            raise ModelError(held_path.shown(str(error).replace(str(copy), str(file.parent)))) from None
 
 
 def _check_same_tensors(new: Model, old: Model) -> None:

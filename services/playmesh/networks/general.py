@@ -2,11 +2,16 @@
 
 import math
 from collections.abc import Callable
+from typing import Annotated
 
+from pydantic import Field
 from torch import Tensor, nn
 
 from playmesh.errors import InputError
 from playmesh.games.base import ONE, Shape
+
+Width = Annotated[int, Field(ge=1, le=16_384)]
+Depth = Annotated[int, Field(ge=0, le=256)]
 
 
 class _Residual(nn.Module):
@@ -21,8 +26,8 @@ class _Residual(nn.Module):
         return result.relu()
 
 
-def _dense_trunk(features: int, width: int, blocks: int) -> nn.Module:
-    stack = (_Residual(lambda: nn.Linear(width, width)) for _ in range(blocks))
+def _dense_trunk(features: int, width: int, depth: int) -> nn.Module:
+    stack = (_Residual(lambda: nn.Linear(width, width)) for _ in range(depth))
     return nn.Sequential(nn.Linear(features, width), nn.ReLU(), *stack)
 
 
@@ -41,21 +46,20 @@ class _Heads(nn.Module):
         return self.policy(seen), self.value(seen if self.critic is None else self.critic(numbers)).tanh()
 
 
-def mlp(shape: Shape, width: int, blocks: int) -> nn.Module:
-    return _Heads(shape, _dense_trunk(shape.view, width, blocks), width)
+class Mlp(_Heads):
+    def __init__(self, shape: Shape, width: Width = 128, depth: Depth = 2) -> None:
+        super().__init__(shape, _dense_trunk(shape.view, width, depth), width)
 
 
 class _BoardTrunk(nn.Module):
-    def __init__(
-        self, board: tuple[int, int, int], view: int, channels: int, blocks: int, width: int
-    ) -> None:
+    def __init__(self, board: tuple[int, int, int], view: int, channels: int, depth: int, width: int) -> None:
         super().__init__()
         self.board, self.cells = board, math.prod(board)
         self.stem = nn.Conv2d(board[0], channels, 3, padding=1)
         # Features that are not on the board shift whole channels.
         self.extras = nn.Linear(view - self.cells, channels) if view > self.cells else None
         self.blocks = nn.Sequential(
-            *(_Residual(lambda: nn.Conv2d(channels, channels, 3, padding=1)) for _ in range(blocks)),
+            *(_Residual(lambda: nn.Conv2d(channels, channels, 3, padding=1)) for _ in range(depth)),
             nn.Conv2d(channels, channels // 4, 1),
             nn.ReLU(),
             nn.Flatten(),
@@ -71,9 +75,16 @@ class _BoardTrunk(nn.Module):
         return result
 
 
-def resnet(shape: Shape, channels: int, blocks: int, width: int) -> nn.Module:
-    if shape.board is None:
-        raise InputError(
-            "a convolutional network needs a game that declares its board's shape; try network.name=mlp"
-        )
-    return _Heads(shape, _BoardTrunk(shape.board, shape.view, channels, blocks, width), width)
+class Resnet(_Heads):
+    def __init__(
+        self,
+        shape: Shape,
+        width: Annotated[Width, Field(ge=4)] = 32,
+        depth: Depth = 3,
+        head_width: Width = 128,
+    ) -> None:
+        if shape.board is None:
+            raise InputError(
+                "a convolutional network needs a game that declares its board's shape; try network.name=mlp"
+            )
+        super().__init__(shape, _BoardTrunk(shape.board, shape.view, width, depth, head_width), head_width)

@@ -5,18 +5,24 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from playmesh.errors import InputError
 from playmesh.games.base import ONE, Shape
+from playmesh.networks.general import Depth, Width
 
 
 class OneTokenTransformer(nn.Module):
-    def __init__(self, shape: Shape, width: int, layers: int, heads: int, feed_forward: int) -> None:
+    def __init__(
+        self, shape: Shape, width: Width = 128, depth: Depth = 2, heads: Width = 4, feed_forward: Width = 256
+    ) -> None:
         super().__init__()
+        if width % heads:
+            raise InputError(f"network.options.width, {width}, must be a multiple of its heads, {heads}")
         self.view = shape.view
         self.embed = nn.Linear(shape.view, width)
         self.encoder = nn.Sequential(
             *(
                 nn.TransformerEncoderLayer(width, heads, feed_forward, dropout=0.0, batch_first=True)
-                for _ in range(layers)
+                for _ in range(depth)
             )
         )
         self.policy = nn.Sequential(nn.Linear(width, 256), nn.ReLU(), nn.Linear(256, shape.actions))

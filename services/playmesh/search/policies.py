@@ -12,7 +12,7 @@ from playmesh.search.tree import SURE
 PRIOR_WEIGHT = 0.9
 
 
-class Findings(NamedTuple):
+class RootStats(NamedTuple):
     """By position and root action."""
 
     visits: Array  # int [n, actions]: summed over worlds
@@ -34,12 +34,12 @@ def log(probabilities: Array) -> Array:
     return np.asarray(np.log(np.maximum(probabilities, 1e-12)))
 
 
-def from_visits(found: Findings) -> Array:
+def from_visits(found: RootStats) -> Array:
     shares: Array = found.visits / found.visits.sum(axis=1, keepdims=True)
     return shares
 
 
-def from_values(prior: Array, found: Findings, status: Status, weight: float) -> Array:
+def from_values(prior: Array, found: RootStats, status: Status, weight: float) -> Array:
     """Tilt the prior towards actions that do well.
 
     Over several worlds, summed visits would favour an action that is best in most, however badly it does
@@ -50,7 +50,7 @@ def from_values(prior: Array, found: Findings, status: Status, weight: float) ->
     return softmax(PRIOR_WEIGHT * log(prior) + weight * gain, status.legal)
 
 
-def within_proofs(policy: Array, found: Findings, status: Status) -> Array:
+def within_proofs(policy: Array, found: RootStats, status: Status) -> Array:
     """Without the actions for which another is proven better."""
     own = found.for_mover(status)
     at_least = np.where(found.proven, own, -1).max(axis=1, keepdims=True)

@@ -9,41 +9,21 @@ import numpy as np
 from numpy.random import Generator
 
 from playmesh.errors import InputError
-from playmesh.games.base import CHANCE, OVER, Array, Game, States, Status, rotate, sample
+from playmesh.games.base import CHANCE, OVER, Array, Game, States, Status, rotate
+from playmesh.games.extensions import WithEvidence, WithSuddenWins
+from playmesh.games.moves import advance, sample
+from playmesh.games.notation import fill_unknown
 from playmesh.search import gumbel, policies, tree
 from playmesh.search.evaluator import Evaluator, Prediction, softmax
+from playmesh.search.plan import Plan
 
 # The chance allowed for an opponent's choice that the network would never make.
 SURPRISE = 0.03
 NOISE_CONCENTRATION = 0.5
 FULL_BATCH = 128  # rows; a search with fewer trees takes several leaves from each
-NODES_AT_ONCE, EDGES_AT_ONCE = 200_000, 8_000_000  # about 60 MB each
 
 
-class Plan(NamedTuple):
-    """How to search. docs/settings.md says more of most fields."""
-
-    worlds: int
-    simulations: int  # per world; 0 is the bare network
-    candidates: int = 0  # worlds to weigh by the opponents' choices; 0 draws worlds uniformly
-    exploration: float = 1.5
-    value_weight: float = 20.0
-    noise: float = 0.0
-    # These apply only where nothing is hidden.
-    gumbel: bool = False
-    proofs: bool = False
-    leaves: int = 1  # the most that a tree adds to a batch
-
-    def positions_at_once(self, game: Game) -> int:
-        """How many to search together, so that memory stays bounded."""
-        nodes = min(NODES_AT_ONCE, EDGES_AT_ONCE // game.shape.actions)
-        return max(1, nodes // (self.worlds * (self.simulations + 1) + 16 * self.candidates))
-
-
-BARE = Plan(worlds=1, simulations=0)
-
-
-class Decisions(NamedTuple):
+class SearchResult(NamedTuple):
     policy: Array  # [n, actions]: the improved policy, 0 for illegal actions
     value: Array  # [n, seats]: by seat, under that policy
     visits: Array  # int [n, actions]: summed over worlds
@@ -72,34 +52,28 @@ class Search:
         self._size = 0
         self._resumed = 0.0
 
-    async def run(self, states: States, plan: Plan) -> Decisions:
+    async def run(self, states: States, plan: Plan) -> SearchResult:
         """Search states in which a seat is to move, using only what that seat can see.
 
         With no simulations, the value alone also uses whatever else the state holds.
         """
-        if self._game.hidden:
-            # Without clues, drawing from candidates would only repeat worlds.
-            candidates = 0 if type(self._game).clues is Game.clues else plan.candidates
-            plan = plan._replace(gumbel=False, proofs=False, leaves=1, candidates=candidates)
-        else:
-            leaves = 1 if plan.gumbel else min(plan.leaves, math.ceil(FULL_BATCH / len(states)))
-            plan = plan._replace(worlds=1, candidates=0, leaves=leaves)
-        size = plan.positions_at_once(self._game)
+        leaves = 1 if plan.root == "gumbel" else min(plan.leaves, math.ceil(FULL_BATCH / len(states)))
+        plan, size = plan._replace(leaves=leaves), plan.positions_at_once(self._game.shape.actions)
         *columns, versions = zip(
             *[await self._run(states[at : at + size], plan) for at in range(0, len(states), size)],
             strict=True,
         )
         policy, value, visits, drawn = map(np.concatenate, columns)
-        return Decisions(policy, value, visits, drawn, versions[0])
+        return SearchResult(policy, value, visits, drawn, versions[0])
 
-    async def _run(self, states: States, plan: Plan) -> Decisions:
+    async def _run(self, states: States, plan: Plan) -> SearchResult:
         self._resumed = thread_time()
         status = self._game.status(states)
         if plan.simulations:
             decisions = await self._grow_trees(await self._draw_worlds(states, plan), status, plan)
         else:
             decisions = await self._ask_network(
-                self._game.fill_unknown(states, plan.worlds, self._rng), status
+                fill_unknown(self._game, states, plan.worlds, self._rng), status
             )
         self.cost.search += thread_time() - self._resumed
         return decisions
@@ -117,79 +91,80 @@ class Search:
 
     async def _draw_worlds(self, states: States, plan: Plan) -> States:
         game = self._game
-        if not plan.candidates:
+        if not (plan.candidates and isinstance(game, WithEvidence)):
             return game.sample_worlds(states, plan.worlds, self._rng)
         candidates = game.sample_worlds(states, plan.candidates, self._rng)
         evidence = np.zeros((len(candidates), game.shape.seats))
-        clues = game.clues(candidates)
-        if len(clues.world):
-            past = game.status(clues.states)
-            policy = softmax((await self._evaluate(clues.states)).logits, past.legal)
-            likelihood = SURPRISE + (1 - SURPRISE) * policy[np.arange(len(policy)), clues.actions]
-            np.add.at(evidence, (clues.world, past.mover), np.log(likelihood))
+        observed = game.observed_actions(candidates)
+        if len(observed.world):
+            past = game.status(observed.states)
+            policy = softmax((await self._evaluate(observed.states)).logits, past.legal)
+            likelihood = SURPRISE + (1 - SURPRISE) * policy[np.arange(len(policy)), observed.actions]
+            np.add.at(evidence, (observed.world, past.mover), np.log(likelihood))
         by_state = evidence.reshape(len(states), plan.candidates, -1)
         return game.pick_worlds(candidates, by_state, plan.worlds, self._rng)
 
-    async def _ask_network(self, worlds: States, status: Status) -> Decisions:
+    async def _ask_network(self, worlds: States, status: Status) -> SearchResult:
         count = len(status.mover)
         logits, values, version = await self._evaluate(worlds)
         value = values.reshape(count, -1, values.shape[1]).mean(axis=1)
         policy = softmax(logits[:: len(worlds) // count], status.legal)
         visits = np.zeros(policy.shape, np.int64)
         value = rotate(value, -status.mover, status.players)
-        return Decisions(policy, value, visits, sample(policy, self._rng), version)
+        return SearchResult(policy, value, visits, sample(policy, self._rng), version)
 
-    async def _grow_trees(self, worlds: States, status: Status, plan: Plan) -> Decisions:
+    async def _grow_trees(self, worlds: States, status: Status, plan: Plan) -> SearchResult:
         _require(len(worlds) == len(status.mover) * plan.worlds, self._game, "sample of worlds")
         # The policy sees only the mover's view, so one evaluation serves the root of every world.
         logits, values, version = await self._evaluate(worlds[:: plan.worlds].copy())
         considered = status.legal
-        if plan.proofs and (wins := self._game.sudden_wins(worlds)) is not None:
+        if plan.proofs and isinstance(self._game, WithSuddenWins):
+            wins = self._game.sudden_wins(worlds)
             considered = np.where(wins.any(axis=1, keepdims=True), wins, considered)
         prior = softmax(logits, considered)
         self._size = 0
         self._reserve(len(worlds) * (plan.simulations + 1), worlds)
         none = np.full(len(worlds), tree.NONE)
         roots = self._add(worlds, self._game.status(worlds), none, none)
-        noisy = self._with_noise(prior, status.legal, 0 if plan.gumbel else plan.noise)
+        noisy = self._with_noise(prior, status.legal, 0 if plan.root == "gumbel" else plan.noise)
         root_logits = policies.log(noisy).astype(np.float32)
         tree.absorb(*self._trees, roots, root_logits.repeat(plan.worlds, 0), values.repeat(plan.worlds, 0))
 
-        rules, left = self._rules(prior, status, plan), np.full(len(roots), plan.simulations)
+        selection, left = self._selection(prior, status, plan), np.full(len(roots), plan.simulations)
         while left.any():
-            if len(leaves := self._expand(roots, left, rules)):
+            if len(leaves := self._expand(roots, left, selection)):
                 prediction = await self._evaluate(self._states.take(leaves))
                 tree.absorb(*self._trees, leaves, prediction.logits, prediction.values)
         self.cost.simulations += int(self._trees.nodes["visits"][roots].sum()) - len(roots)
 
-        found = policies.Findings(*tree.tally(*self._trees, len(prior), plan.worlds))
-        policy, drawn = self._conclude(prior, found, status, plan, rules.scores)
+        found = policies.RootStats(*tree.tally(*self._trees, len(prior), plan.worlds))
+        policy, drawn = self._conclude(prior, found, status, plan, selection.scores)
         # The policy can lie wholly on untried actions, if every one that was tried is proven lost.
         tried = (policy * (found.visits > 0)).any(axis=1, keepdims=True)
         value = np.where(tried, found.mean_under(policy), rotate(values, -status.mover, status.players))
-        return Decisions(policy, value, found.visits, drawn, version)
+        return SearchResult(policy, value, found.visits, drawn, version)
 
-    def _rules(self, prior: Array, status: Status, plan: Plan) -> tree.Rules:
+    def _selection(self, prior: Array, status: Status, plan: Plan) -> tree.Selection:
         scores, schedules = np.empty((0, 0)), np.empty((0, 0), np.int32)
-        if plan.gumbel:
+        if plan.root == "gumbel":
             scores = policies.log(prior) + self._rng.gumbel(size=prior.shape)
             schedules = gumbel.schedules(status.legal, plan.simulations)
-        seed, try_all = int(self._rng.integers(2**62)), bool(self._game.hidden)
+        seed, try_all = int(self._rng.integers(2**62)), plan.root == "try_all"
         exploration, weight = float(plan.exploration), float(plan.value_weight)
-        return tree.Rules(exploration, try_all, plan.proofs, plan.leaves, seed, weight, scores, schedules)
+        return tree.Selection(exploration, try_all, plan.proofs, plan.leaves, seed, weight, scores, schedules)
 
     def _conclude(
-        self, prior: Array, found: policies.Findings, status: Status, plan: Plan, scores: Array
+        self, prior: Array, found: policies.RootStats, status: Status, plan: Plan, scores: Array
     ) -> tuple[Array, Array]:
         """The policy, and an action drawn from it."""
-        if self._game.hidden or plan.gumbel:
-            policy = policies.from_values(prior, found, status, plan.value_weight)
-        else:
+        if plan.root == "puct":
             policy = policies.from_visits(found)
+        else:
+            policy = policies.from_values(prior, found, status, plan.value_weight)
         if plan.proofs:
             policy = policies.within_proofs(policy + 1e-6 * prior, found, status)
         drawn = sample(policy, self._rng)
-        if plan.gumbel:
+        if plan.root == "gumbel":
             winners = gumbel.winners(scores, found.visits, found.for_mover(status), plan.value_weight)
             drawn = np.where(policy[np.arange(len(policy)), winners] > 0, winners, drawn)
         return policy, drawn
@@ -201,18 +176,22 @@ class Search:
         mixed: Array = (1 - share) * prior + share * noise / noise.sum(axis=1, keepdims=True)
         return mixed
 
-    def _expand(self, starts: Array, left: Array, rules: tree.Rules) -> Array:
+    def _expand(self, starts: Array, left: Array, selection: tree.Selection) -> Array:
         """One round of walks down from each start. Returns the new nodes that need the network."""
         game, before = self._game, left.sum()
-        parents, actions = tree.select(*self._trees, starts, left, rules)
+        parents, actions = tree.select(*self._trees, starts, left, selection)
         if not len(parents):
             if left.sum() == before:
                 raise InputError(f"{game.name} has no legal action in a live state; run playmesh check-game")
             return parents
-        if rules.leaves > 1:
+        if selection.leaves > 1:
             tree.count_walks(self._trees.nodes, parents, -1)
-        children, status = game.advance(self._states.take(parents), actions)
-        if rules.proofs and (wins := game.sudden_wins(children)) is not None and wins.any():
+        children, status = advance(game, self._states.take(parents), actions)
+        if (
+            selection.proofs
+            and isinstance(game, WithSuddenWins)
+            and (wins := game.sudden_wins(children)).any()
+        ):
             won = np.flatnonzero(wins.any(axis=1))
             children.put(won, game.step(children.take(won), wins[won].argmax(axis=1)))
             status = game.status(children)
@@ -224,10 +203,10 @@ class Search:
                 raise InputError(
                     f"{game.name} has values outside -1 to 1: define values() to scale its scores"
                 )
-            tree.finish(*self._trees, over, values, rules.proofs)
+            tree.finish(*self._trees, over, values, selection.proofs)
         if len(rolling := new[status.mover == CHANCE]):
             self._trees.edges["prior"][rolling] = game.chances(self._states.take(rolling))
-            return np.concatenate([leaves, self._expand(rolling, np.ones(len(rolling), np.int64), rules)])
+            return np.concatenate([leaves, self._expand(rolling, np.ones(len(rolling), np.int64), selection)])
         return leaves
 
     def _add(self, states: States, status: Status, parents: Array, actions: Array) -> Array:

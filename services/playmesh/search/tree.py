@@ -34,7 +34,7 @@ class Trees(NamedTuple):
     totals: Array  # float64 [capacity, seats]: the sum of the values backed up, by seat
 
 
-class Rules(NamedTuple):
+class Selection(NamedTuple):
     """How to walk."""
 
     exploration: float
@@ -81,13 +81,13 @@ def attach(
 
 @kernel
 def select(
-    nodes: Array, edges: Array, totals: Array, starts: Array, left: Array, rules: Rules
+    nodes: Array, edges: Array, totals: Array, starts: Array, left: Array, selection: Selection
 ) -> tuple[Array, Array]:
     """Walk down from each start to edges with no child. Returns those edges' nodes and actions.
 
     `left` counts down each start's walks. One that meets a proven node backs its value up at once.
     """
-    exploration, try_all, proofs, leaves, seed, value_weight, scores, schedules = rules
+    exploration, try_all, proofs, leaves, seed, value_weight, scores, schedules = selection
     parents, actions = np.empty(len(starts) * leaves, np.int64), np.empty(len(starts) * leaves, np.int64)
     found = 0
     for index, start in enumerate(starts):
@@ -286,7 +286,7 @@ def absorb(nodes: Array, edges: Array, totals: Array, leaves: Array, logits: Arr
 
 @kernel
 def tally(nodes: Array, edges: Array, totals: Array, states: int, worlds: int) -> tuple[Array, Array, Array]:
-    """The columns of `policies.Findings`."""
+    """The columns of `policies.RootStats`."""
     proven = np.zeros((states, edges.shape[1]), np.bool_)
     visits = np.zeros((states, edges.shape[1]), np.int64)
     values = np.zeros((states, edges.shape[1], totals.shape[1]))

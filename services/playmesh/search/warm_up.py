@@ -3,9 +3,12 @@
 import numpy as np
 
 from playmesh.games.base import OVER, Array, Game
+from playmesh.games.moves import random_actions
+from playmesh.games.notation import parse
 from playmesh.search.cache import Cache
 from playmesh.search.evaluator import Prediction
-from playmesh.search.search import Plan, Search
+from playmesh.search.plan import Plan
+from playmesh.search.search import Search
 
 MOVES = 64
 
@@ -22,7 +25,7 @@ async def compile_kernels(game: Game) -> None:
     (setup,), actions = game.setups(states), list[str]()
     while len(actions) < MOVES and (mover := game.status(states).mover[0]) != OVER:
         if mover >= 0:
-            await search.run(game.parse(setup, actions), Plan(2, 2, candidates=2, proofs=True, leaves=2))
-        action = game.random_actions(states, rng)
+            await search.run(parse(game, setup, actions), Plan(1, 2, candidates=2, proofs=True, leaves=2))
+        action = random_actions(game, states, rng)
         actions.append(game.action_names(states)[0][action[0]])
         states = game.step(states, action)

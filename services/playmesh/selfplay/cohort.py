@@ -7,11 +7,13 @@ import secrets
 import numpy as np
 from numpy.random import Generator
 
-from playmesh.games.base import CHANCE, OVER, Array, Game, sample
+from playmesh.games.base import CHANCE, OVER, Array, Game
+from playmesh.games.moves import random_actions, sample, too_long
 from playmesh.games.records import NO_ACTION, Records
-from playmesh.runtime.memory import FIRST_TURNS
+from playmesh.hardware.memory import FIRST_TURNS
 from playmesh.search.evaluator import Evaluator
-from playmesh.search.search import Plan, Search
+from playmesh.search.plan import Plan
+from playmesh.search.search import Search
 
 FAST_DIVISOR = 4
 
@@ -76,7 +78,7 @@ class Cohort:
         self._policy[now], self._value[now] = decisions.policy, decisions.value
         # A few random moves show the critic what follows from the actions that the policy has given up.
         if (wild := self._rng.random(len(games)) < self._random_moves).any():
-            actions[wild] = self._game.random_actions(states.compress(wild), self._rng)
+            actions[wild] = random_actions(self._game, states.compress(wild), self._rng)
         self._play(games, actions)
 
     def _play(self, games: Array, actions: Array) -> None:
@@ -84,7 +86,7 @@ class Cohort:
         self._turn[games] += 1
         self._states.put(games, self._game.step(self._states.take(games), actions))
         if (turn := self._turn.max()) > self._game.longest:
-            raise self._game.too_long()
+            raise too_long(self._game)
         if turn == self._actions.shape[1]:
             self._actions = _doubled(self._actions, NO_ACTION)
             self._searched, self._policy, self._value, self._weight, self._version = map(
@@ -136,7 +138,7 @@ def usual_length(game: Game, rng: Generator) -> int:
         if (status := game.status(state)).mover[0] == OVER:
             break
         choices += int(status.mover[0] != CHANCE and status.legal.sum() > 1)
-        state = game.step(state, game.random_actions(state, rng))
+        state = game.step(state, random_actions(game, state, rng))
     return choices
 
 

@@ -12,17 +12,20 @@ from prometheus_client import Counter, Gauge
 from playmesh.errors import PlaymeshError
 from playmesh.games.base import Game
 from playmesh.games.records import Records
-from playmesh.runtime import disk, lifetime, memory, placement
-from playmesh.runtime.config import Config
-from playmesh.runtime.metrics import Meters
-from playmesh.runtime.remote import RemoteEvaluator
+from playmesh.hardware import memory, placement
+from playmesh.mesh import disk, lifetime, resources
+from playmesh.mesh.remote import RemoteEvaluator
+from playmesh.mesh.service_metrics import published
 from playmesh.search.cache import Cache
 from playmesh.search.evaluator import Evaluator
-from playmesh.search.search import Cost, Plan
+from playmesh.search.plan import Plan
+from playmesh.search.search import Cost
 from playmesh.search.warm_up import compile_kernels
 from playmesh.selfplay.cohort import Cohort, usual_length
 from playmesh.store import parquet
 from playmesh.store.files import DiskFull
+from playmesh.store.run_config import Config
+from playmesh.telemetry.metrics import Metrics
 from playmesh_client._wire import LOW_PRIORITY
 
 log = logging.getLogger(__name__)
@@ -33,7 +36,7 @@ NICENESS = 3  # outside callers and the trainer go first, and the model's worker
 RATE_SECONDS = 20  # the span of the games-per-minute gauge
 
 
-class SelfplayMeters(Meters):
+class SelfplayMetrics(Metrics):
     def __init__(self) -> None:
         super().__init__("selfplay")
         registry = self.registry
@@ -56,8 +59,8 @@ class SelfplayMeters(Meters):
 
 
 class Selfplay:
-    def __init__(self, config: Config, game: Game, meters: SelfplayMeters) -> None:
-        self._settings, self._run, self._game, self._meters = config.settings, config.run, game, meters
+    def __init__(self, config: Config, game: Game, metrics: SelfplayMetrics) -> None:
+        self._settings, self._run, self._game, self._metrics = config.settings, config.run, game, metrics
         self._config = config
         self._outage = disk.Outage("self-play")
         self._unsaved: list[Records] = []  # two seconds of games at most, since play waits for a full disk
@@ -68,7 +71,9 @@ class Selfplay:
         self._cache: Cache | None = None
 
     def _plan_after(self, games: int) -> Plan:
-        plan = self._settings.search.plan(max(games, self._games_at_start))
+        plan = self._settings.search.plan(
+            self._settings.method_for(self._game), max(games, self._games_at_start)
+        )
         return plan._replace(noise=self._settings.selfplay.noise)
 
     async def play(self, games: int, replica: int) -> None:
@@ -76,7 +81,7 @@ class Selfplay:
         if megabytes := self._settings.selfplay.cache_mb:
             self._cache = Cache(evaluator, self._game.shape, megabytes * 1e6)
         sizes = [len(part) for part in np.array_split(np.arange(games), min(placement.COHORTS, games))]
-        worlds = f"{self._plan.worlds} worlds x " * self._game.hidden
+        worlds = f"{self._plan.worlds} worlds x " * (self._plan.worlds > 1)
         log.info("playing %d games at once, at %s%d simulations", games, worlds, self._plan.simulations)
         async with evaluator.connected():
             try:
@@ -104,16 +109,16 @@ class Selfplay:
             if records := await cohort.move(self._plan):
                 self._unsaved.append(records)
                 self._finished += len(records.ids)
-                self._meters.games.inc(len(records.ids))
-            self._meters.moves.inc(cohort.playing())
+                self._metrics.games.inc(len(records.ids))
+            self._metrics.moves.inc(cohort.playing())
             to_go = 0 if self._finished else cohort.moves_before(self._length)
-            self._meters.first_games.set(to_go * (time.monotonic() - began) / cohort.playing())
+            self._metrics.first_games.set(to_go * (time.monotonic() - began) / cohort.playing())
             cost, cohort.search.cost = cohort.search.cost, Cost()
-            self._meters.stage_seconds.labels("search").inc(cost.search)
-            self._meters.stage_seconds.labels("encode").inc(cost.encode)
-            self._meters.simulations.inc(cost.simulations)
+            self._metrics.stage_seconds.labels("search").inc(cost.search)
+            self._metrics.stage_seconds.labels("encode").inc(cost.encode)
+            self._metrics.simulations.inc(cost.simulations)
             if self._cache:
-                self._meters.cached.inc(self._cache.hits)
+                self._metrics.cached.inc(self._cache.hits)
                 self._cache.hits = 0
 
     async def _keep_pace(self) -> None:
@@ -126,9 +131,9 @@ class Selfplay:
                 history.clear()  # start-up is not part of the rate
             history.append((time.monotonic(), self._finished))
             await asyncio.sleep(PACE_SECONDS)
-            self._meters.held.inc(PACE_SECONDS * pace.hold)
+            self._metrics.held.inc(PACE_SECONDS * pace.hold)
             since, finished = history[0]
-            self._meters.rate.set(60 * (self._finished - finished) / (time.monotonic() - since))
+            self._metrics.rate.set(60 * (self._finished - finished) / (time.monotonic() - since))
 
     async def _keep_saving(self) -> None:
         def save() -> None:
@@ -148,17 +153,17 @@ class Selfplay:
             sum(len(batch.ids) for batch in batches),
             sum(int(np.count_nonzero(batch.weight)) for batch in batches),
         )
-        self._run.chunks.add(self._meters.id, games, positions, data)
+        self._run.chunks.add(self._metrics.id, games, positions, data)
         self._unsaved = []
-        self._meters.stored.inc(len(data))
-        self._meters.stage_seconds.labels("store").inc(time.thread_time() - began)
+        self._metrics.stored.inc(len(data))
+        self._metrics.stage_seconds.labels("store").inc(time.thread_time() - began)
 
 
 def main(config: Config) -> None:
-    plan = placement.enter("selfplay", config.settings)
-    game, meters = config.game(), SelfplayMeters()
+    plan = resources.enter("selfplay", config.settings)
+    game, metrics = config.game(), SelfplayMetrics()
     memory.check(config.settings, plan, ["selfplay"], game)
-    with config.run.replica("selfplay") as number, meters.published(config.run.metrics):
+    with config.run.replica("selfplay") as number, published(metrics, config.run.metrics):
         asyncio.run(compile_kernels(game))
         os.nice(NICENESS)
-        lifetime.run_until_stopped(Selfplay(config, game, meters).play(plan.games, number))
+        lifetime.run_until_stopped(Selfplay(config, game, metrics).play(plan.games, number))

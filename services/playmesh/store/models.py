@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from playmesh.store import files
@@ -47,11 +47,12 @@ class ModelRepository:
             folder = folder.with_name(min(padded, default=folder.name))
         return folder / "model.onnx"
 
-    def publish(self, name: str, version: int, model: bytes) -> None:
+    def publish(self, name: str, version: int, model: bytes, beside: Mapping[str, bytes] = {}) -> None:
         folder = self.file(name, version).parent
         scratch = files.scratch_name(folder)
         try:
-            files.write(scratch / "model.onnx", model)
+            for file, data in {"model.onnx": model, **beside}.items():
+                files.write(scratch / file, data)
             with files.writing_errors(folder):
                 scratch.rename(folder)
         finally:

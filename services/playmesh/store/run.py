@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from playmesh.errors import PlaymeshError
+from playmesh.hardware.machine import WORKER, node
 from playmesh.store import files
 from playmesh.store.chunks import Chunks
 from playmesh.store.models import ModelRepository
@@ -20,14 +21,6 @@ from playmesh.store.models import ModelRepository
 FORMAT_VERSION = 1
 PACE_LIFETIME_SECONDS = 10
 WORKER_PATIENCE_SECONDS = 60
-# Set by `up --worker`, whose services keep apart from any others of the run on their host.
-WORKER = "PLAYMESH_WORKER"
-
-
-def node() -> str:
-    """The name of this process's group of services, which share ports, cores and GPUs."""
-    worker = os.environ.get(WORKER)
-    return f"{socket.gethostname()}+{worker}" if worker else socket.gethostname()
 
 
 class Pace(NamedTuple):
@@ -44,6 +37,7 @@ class RunDirectory:
         self.name = path.resolve().name
         self.log_file = path / "logs" / f"{socket.gethostname()}.log"
         self.fingerprint_file = path / "encoding.json"
+        self.defaults_file = path / "defaults.json"
         self.numbering_file = path / "versions.json"
         self.history_file = path / "history.json"
         self.summary_file = path / "summary.json"

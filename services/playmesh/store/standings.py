@@ -1,12 +1,15 @@
 """What the arena has found: arena/standings.json."""
 
+from dataclasses import dataclass
+
 from pydantic import BaseModel
 
 from playmesh.store import files
 from playmesh.store.run import RunDirectory
 
 
-class Match(BaseModel):
+@dataclass(frozen=True)
+class Match:
     """One player against a table of one opponent. Intervals are half-widths at 95%."""
 
     games: int

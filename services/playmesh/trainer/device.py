@@ -4,17 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from torch import nn
 
-from playmesh import networks
 from playmesh.backends import speed
 from playmesh.backends.base import Inputs
+from playmesh.config.settings import TrainerSettings
 from playmesh.games.base import ROWS, Game
 from playmesh.hardware import gpus
-from playmesh.runtime import devices
-from playmesh.runtime.metrics import Meters
-from playmesh.runtime.placement import Post
-from playmesh.runtime.settings import TrainerSettings
-from playmesh.trainer.learner import is_lack_of_memory
+from playmesh.hardware.placement import Allocation
+from playmesh.learning.learner import is_lack_of_memory
+from playmesh.mesh import devices
+from playmesh.telemetry.metrics import Metrics
 
 CPU = torch.device("cpu")
 GPU = torch.device("cuda:0")  # the only one that the process sees
@@ -38,9 +38,9 @@ def limit_memory(budget: int) -> None:
     torch.cuda.set_per_process_memory_fraction(min(budget / total, 1.0), GPU)
 
 
-def trial_step(game: Game, network: str, device: torch.device) -> Callable[[Inputs], None]:
+def trial_step(network: Callable[[], nn.Module], device: torch.device) -> Callable[[Inputs], None]:
     """Forwards and backwards, with no optimiser."""
-    module = networks.create(network, game.shape).to(device)
+    module = network().to(device)
 
     def step(inputs: Inputs) -> None:
         logits, values = module(torch.from_numpy(inputs[ROWS]).to(device))
@@ -50,8 +50,8 @@ def trial_step(game: Game, network: str, device: torch.device) -> Callable[[Inpu
     return step
 
 
-def _race(choice: devices.Choice, game: Game, network: str, batch: int) -> devices.Choice:
-    on_gpu, on_cpu = (trial_step(game, network, device) for device in (GPU, CPU))
+def _race(choice: devices.Choice, game: Game, network: Callable[[], nn.Module], batch: int) -> devices.Choice:
+    on_gpu, on_cpu = (trial_step(network, device) for device in (GPU, CPU))
     rows = {ROWS: np.ones((1, game.shape.features), np.uint8)}
     cpu_batch = speed.largest_batch_within(devices.RACE_SECONDS, on_cpu, rows, batch)
     return devices.race(
@@ -62,16 +62,22 @@ def _race(choice: devices.Choice, game: Game, network: str, batch: int) -> devic
     )
 
 
-def choose(game: Game, network: str, settings: TrainerSettings, post: Post, meters: Meters) -> torch.device:
+def choose(
+    game: Game,
+    network: Callable[[], nn.Module],
+    settings: TrainerSettings,
+    allocation: Allocation,
+    metrics: Metrics,
+) -> torch.device:
     def find_fault() -> str | None:
         fault = cuda_fault()
-        remedy = fault and post.gpu and gpus.exclusive_remedy(post.gpu, fault)
+        remedy = fault and allocation.gpu and gpus.exclusive_remedy(allocation.gpu, fault)
         return f"{fault}; {remedy}" if remedy else fault
 
-    gpus.narrow_to(post.gpu)
-    choice = devices.choose("trainer.device", settings.device, post, find_fault)
+    gpus.narrow_to(allocation.gpu)
+    choice = devices.choose("trainer.device", settings.device, allocation, find_fault)
     if choice.on_gpu:
-        limit_memory(post.gpu_bytes)
+        limit_memory(allocation.gpu_bytes)
     if choice.reason == "untimed":
         threads = torch.get_num_threads()
         torch.set_num_threads(1)  # as many as a GPU needs: any more would be taken from self-play
@@ -82,5 +88,5 @@ def choose(game: Game, network: str, settings: TrainerSettings, post: Post, mete
                 raise
         finally:
             torch.set_num_threads(threads)
-    devices.announce(choice, meters)
+    devices.announce(choice, metrics)
     return GPU if choice.on_gpu else CPU

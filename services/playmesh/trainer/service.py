@@ -13,19 +13,21 @@ import torch
 
 from playmesh.errors import PlaymeshError
 from playmesh.games import fingerprint
-from playmesh.runtime import disk, lifetime, memory, placement
-from playmesh.runtime.config import Config, record_changes
+from playmesh.hardware import memory, placement
+from playmesh.learning.batches import Packed
+from playmesh.learning.learner import Learner, Losses, is_lack_of_memory
+from playmesh.mesh import disk, heartbeat, lifetime, resources
+from playmesh.mesh.service_metrics import published
+from playmesh.networks import build
 from playmesh.store import files
 from playmesh.store.run import PACE_LIFETIME_SECONDS, Pace
-from playmesh.trainer import checkpoints, device, recovery, tidying
-from playmesh.trainer.batches import Packed
-from playmesh.trainer.feed import Feed
-from playmesh.trainer.learner import Learner, is_lack_of_memory
-from playmesh.trainer.losses import Losses
-from playmesh.trainer.meters import TrainerMeters
+from playmesh.store.run_config import Config, record_changes
+from playmesh.trainer import checkpoints, device, recovery, retention
+from playmesh.trainer.metrics import TrainerMetrics
 from playmesh.trainer.publisher import Publisher
+from playmesh.trainer.replay import Replay
 from playmesh.trainer.starting import Start
-from playmesh.trainer.threads import IDLE_SECONDS, Chore, Helpers
+from playmesh.trainer.threads import IDLE_SECONDS, BackgroundThreads, PeriodicTask
 
 log = logging.getLogger(__name__)
 
@@ -42,18 +44,20 @@ AHEAD_SECONDS, AHEAD_BATCHES, AHEAD_BYTES = 0.1, 32, 256e6
 
 
 class Trainer:
-    def __init__(self, config: Config, meters: TrainerMeters, post: placement.Post) -> None:
-        self._config, self._run, self._meters = config, config.run, meters
+    def __init__(self, config: Config, metrics: TrainerMetrics, allocation: placement.Allocation) -> None:
+        self._config, self._run, self._metrics = config, config.run, metrics
         self._settings = settings = config.settings.trainer
         self._game = game = config.game()
-        network = config.settings.network.name
-        self.learner = Learner(game, network, settings, device.choose(game, network, settings, post, meters))
-        self.learner.on_out_of_memory = meters.out_of_memory.inc
-        self.feed = Feed(game, self._run, settings, self.learner)
+        name, options = config.settings.network.name, config.settings.network.options
+        where = device.choose(game, lambda: build.create(name, game, options), settings, allocation, metrics)
+        network = build.create(name, game, options, settings.seed)
+        self.learner = Learner(game, network, config.settings.method_for(game), settings, where)
+        self.learner.on_out_of_memory = metrics.out_of_memory.inc
+        self.replay = Replay(game, self._run, settings, self.learner)
         # First, since a network that cannot be exported must not begin a run, which would freeze its name.
         self._publisher = Publisher(game, self.learner.average, self._run.models)
         self._outage = disk.Outage("training")
-        start = Start(config, game, self.learner, self.feed, self._publisher)
+        start = Start(config, game, self.learner, self.replay, self._publisher)
         self._is_new = not start.resume(self._outage)
         self._built_for, self._version = start.built_for, start.version
         self._rng = np.random.default_rng([settings.seed, self.learner.steps])
@@ -63,9 +67,9 @@ class Trainer:
         self._unpublished: deque[Losses] = deque(maxlen=1000)
         self._step_seconds: deque[float] = deque(maxlen=200)
         self._skipped, self._all_read = 0, time.monotonic()
-        self._owed_at = 0.0  # when games last added to it
+        self._debt_rose_at = 0.0  # when games last added to it
         self._saved_steps = self.learner.steps
-        self._merger = tidying.Merger(self._run)
+        self._merger = retention.Merger(self._run)
         self._outage.insist(self._begin)
 
     def _begin(self) -> None:
@@ -85,15 +89,15 @@ class Trainer:
         recovery.note_version(self._run, self._version)
 
     def run(self, stopped: Callable[[], bool]) -> None:
-        looking = Chore(LOOK_SECONDS, self.look, longest=PACE_LIFETIME_SECONDS / 2)
+        looking = PeriodicTask(LOOK_SECONDS, self.look, longest=PACE_LIFETIME_SECONDS / 2)
         chores = [
             # First, since it can make the room that the others are waiting for.
-            Chore(TIDY_SECONDS, self._tidy),
-            Chore(LOOK_SECONDS, self.report, longest=PACE_LIFETIME_SECONDS / 2),
-            Chore(self._settings.publish_seconds, self.publish),
-            Chore(self._settings.checkpoint_seconds, self.checkpoint),
-            Chore(TIDY_SECONDS, self._merger.begin_if_due),
-            Chore(MERGE_SECONDS, self._merge, longest=MERGE_SECONDS),
+            PeriodicTask(TIDY_SECONDS, self._enforce_retention),
+            PeriodicTask(LOOK_SECONDS, self.report, longest=PACE_LIFETIME_SECONDS / 2),
+            PeriodicTask(self._settings.publish_seconds, self.publish),
+            PeriodicTask(self._settings.checkpoint_seconds, self.checkpoint),
+            PeriodicTask(TIDY_SECONDS, self._merger.begin_if_due),
+            PeriodicTask(MERGE_SECONDS, self._merge, longest=MERGE_SECONDS),
         ]
 
         def feed() -> None:
@@ -109,19 +113,19 @@ class Trainer:
                 chore.do_if_due()
             time.sleep(IDLE_SECONDS)
 
-        self._meters.begin_training()
-        with Helpers(
+        self._metrics.begin_training()
+        with BackgroundThreads(
             {"feed": (feed, disk.Outage("reading")), "chores": (do_chores, self._outage)}
         ) as helpers:
             self._step_until(stopped, helpers)
         self._merger.abandon()
         self.checkpoint()
         self.publish()
-        self._run.write_pace(Pace(self.feed.games, hold=False))
+        self._run.write_pace(Pace(self.replay.games, hold=False))
 
-    def _step_until(self, stopped: Callable[[], bool], helpers: Helpers) -> None:
+    def _step_until(self, stopped: Callable[[], bool], helpers: BackgroundThreads) -> None:
         while not stopped():
-            began, was_owed, seconds = time.monotonic(), self.owed >= self._settings.batch, 0.0
+            began, was_owed, seconds = time.monotonic(), self.training_debt >= self._settings.batch, 0.0
             helpers.check()
             if self._outage.ongoing:
                 time.sleep(IDLE_SECONDS)
@@ -129,15 +133,17 @@ class Trainer:
                 seconds = self.step(patience=IDLE_SECONDS)
             outside = time.monotonic() - began - seconds
             idle = (
-                0 if was_owed else min(self._owed_at - began if self._owed_at > began else outside, outside)
+                0
+                if was_owed
+                else min(self._debt_rose_at - began if self._debt_rose_at > began else outside, outside)
             )
-            self._meters.waited.inc(idle)
-            self._meters.stalled.inc(outside - idle)
+            self._metrics.waited.inc(idle)
+            self._metrics.stalled.inc(outside - idle)
 
     @property
-    def owed(self) -> float:
+    def training_debt(self) -> float:
         """Positions, counting those in the batches that are ready."""
-        return self.feed.owed + self._ahead.qsize() * self._settings.batch
+        return self.replay.training_debt + self._ahead.qsize() * self._settings.batch
 
     # The stepping thread's
 
@@ -153,44 +159,44 @@ class Trainer:
         self.learner.train(batch)
         seconds = time.monotonic() - began
         self._step_seconds.append(seconds)
-        self._meters.stepping.inc(seconds)
+        self._metrics.stepping.inc(seconds)
         return seconds
 
     # The feed's
 
     def look(self) -> None:
-        if not self.feed.unread:
+        if not self.replay.unread:
             self._all_read = time.monotonic()
-        with self._meters.stage("replay"):
-            if fresh := self.feed.look():
-                self._owed_at = time.monotonic()
-        self._meters.fresh.inc(fresh)
+        with self._metrics.stage("replay"):
+            if fresh := self.replay.look():
+                self._debt_rose_at = time.monotonic()
+        self._metrics.fresh.inc(fresh)
 
     def prepare(self) -> bool:
         """Top up the batches, and read a file while they are trained on. False if there is nothing to do."""
-        count = self._most_ahead - self._ahead.qsize() if self.feed.ready else 0
-        if not (count > 0 or self.feed.unread):
+        count = self._most_ahead - self._ahead.qsize() if self.replay.ready else 0
+        if not (count > 0 or self.replay.unread):
             return False
-        with self._meters.stage("replay"):
-            for _ in range(count if len(self.feed.unread) <= MAX_UNREAD else 0):
-                if self.feed.ready:
-                    batch = self.learner.pack(self.feed.draw(self._rng))
+        with self._metrics.stage("replay"):
+            for _ in range(count if len(self.replay.unread) <= MAX_UNREAD else 0):
+                if self.replay.ready:
+                    batch = self.learner.pack(self.replay.draw(self._rng))
                     self._batch_bytes = batch.bytes
                     self._ahead.put(batch)
-            if self.feed.unread:
-                self.feed.read_next()
-            if not self._held_out and (examples := self.feed.draw_held_out(VALIDATION_BATCH, self._rng)):
+            if self.replay.unread:
+                self.replay.read_next()
+            if not self._held_out and (examples := self.replay.draw_held_out(VALIDATION_BATCH, self._rng)):
                 self._held_out = self.learner.pack(examples)
         return True
 
     # The chores
 
-    def _tidy(self) -> None:
-        with self._meters.stage("store"), self.feed.ledger_lock:
-            tidying.tidy(self._config, self.feed.reach)
+    def _enforce_retention(self) -> None:
+        with self._metrics.stage("store"), self.replay.ledger_lock:
+            retention.enforce(self._config, self.replay.window_size)
 
     def _merge(self) -> None:
-        with self._meters.stage("store"), self.feed.ledger_lock:
+        with self._metrics.stage("store"), self.replay.ledger_lock:
             self._merger.work()
 
     def _read_losses(self) -> None:
@@ -198,9 +204,9 @@ class Trainer:
             self._skipped = 0 if losses else self._skipped + 1
             if losses:
                 self._unpublished.append(losses)
-                self._meters.trained.inc(self._settings.batch)
+                self._metrics.trained.inc(self._settings.batch)
                 continue
-            self._meters.skipped.inc()
+            self._metrics.skipped.inc()
             if self._skipped == MAX_SKIPPED_STEPS:
                 raise PlaymeshError(
                     f"the loss was not finite for {MAX_SKIPPED_STEPS} steps in a row, and nothing was "
@@ -211,18 +217,18 @@ class Trainer:
     def report(self) -> None:
         """Tell self-play whether to wait, and bring the metrics up to date."""
         self._read_losses()
-        steps = self.owed // self._settings.batch if self.feed.size else 0
+        steps = self.training_debt // self._settings.batch if self.replay.size else 0
         step_seconds = float(np.median(self._step_seconds.copy() or [0]))
         if step_seconds:
             limits = (AHEAD_SECONDS / step_seconds, AHEAD_BATCHES, AHEAD_BYTES / self._batch_bytes)
             self._most_ahead = max(int(min(limits)), 2)
         behind = steps * step_seconds > MAX_BACKLOG_SECONDS
-        behind |= time.monotonic() > self._all_read + MAX_BACKLOG_SECONDS and bool(self.feed.unread)
-        self._run.write_pace(Pace(self.feed.games, hold=behind))
-        self._meters.behind.set(behind)
-        self._meters.window.set(self.feed.size)
-        self._meters.learning_rate.set(self.learner.learning_rate)
-        self._meters.count_training()
+        behind |= time.monotonic() > self._all_read + MAX_BACKLOG_SECONDS and bool(self.replay.unread)
+        self._run.write_pace(Pace(self.replay.games, hold=behind))
+        self._metrics.behind.set(behind)
+        self._metrics.window.set(self.replay.size)
+        self._metrics.learning_rate.set(self.learner.learning_rate)
+        self._metrics.count_training()
 
     def publish(self) -> None:
         self._read_losses()
@@ -231,37 +237,39 @@ class Trainer:
             if not self._run.models.versions(self._game.name):
                 self._publish_version()
             return
-        with self._meters.stage("publish"):
+        with self._metrics.stage("publish"):
             self._publish_version()
-            self._meters.record_losses("training", self._unpublished)
+            self._metrics.record_losses("training", self._unpublished)
             self._unpublished.clear()
             if self._held_out:
-                self._meters.record_losses("validation", [self.learner.validate(self._held_out)])
+                self._metrics.record_losses("validation", [self.learner.validate(self._held_out)])
                 self._held_out = None
 
     def checkpoint(self) -> None:
         self._read_losses()
         if (steps := self.learner.steps) != self._saved_steps and not self._skipped:
-            with self._meters.stage("store"):
+            with self._metrics.stage("store"):
                 self._save()
             self._saved_steps = steps
 
     def _save(self) -> None:
-        counters = {"positions": self.feed.positions, "owed": self.owed}
+        counters = {"positions": self.replay.positions, "owed": self.training_debt}
         checkpoints.save(
             self._run.checkpoints, {**self.learner.state(), **counters, "built_for": self._built_for}
         )
 
 
 def main(config: Config) -> None:
-    plan = placement.enter("trainer", config.settings)
-    memory.check(config.settings, plan, ["trainer"], config.game())
+    plan = resources.enter("trainer", config.settings)
+    memory.check(config.settings, plan, ["trainer"], game := config.game())
+    if not heartbeat.is_supervised():  # or `up` has done it
+        lifetime.announce_method(config, game)
     torch.set_num_threads(plan.trainer.threads)
     torch.set_flush_denormal(True)  # the moments of dead units decay into them, and they are slow
-    meters, signals = TrainerMeters(), list[None]()
-    with config.run.sole("trainer"), meters.published(config.run.metrics):
+    metrics, signals = TrainerMetrics(), list[None]()
+    with config.run.sole("trainer"), published(metrics, config.run.metrics):
         try:
-            trainer = Trainer(config, meters, plan.trainer)
+            trainer = Trainer(config, metrics, plan.trainer)
             lifetime.on_stop(lambda: signals.append(None))
             trainer.run(lambda: bool(signals))
         except (MemoryError, RuntimeError) as error:

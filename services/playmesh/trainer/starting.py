@@ -7,26 +7,26 @@ from typing import Any
 
 from playmesh import plugins
 from playmesh.errors import InputError
+from playmesh.evaluation.local import model_metadata
 from playmesh.games.base import Game
-from playmesh.runtime import disk
-from playmesh.runtime.config import Config
-from playmesh.runtime.evaluators import model_metadata
+from playmesh.learning.learner import Learner
+from playmesh.mesh import disk
 from playmesh.store import damage
 from playmesh.store.run import RunDirectory
+from playmesh.store.run_config import Config
 from playmesh.trainer import checkpoints, recovery
-from playmesh.trainer.feed import Feed
-from playmesh.trainer.learner import Learner
 from playmesh.trainer.publisher import Publisher
+from playmesh.trainer.replay import Replay
 
 log = logging.getLogger(__name__)
 
 
 class Start:
     def __init__(
-        self, config: Config, game: Game, learner: Learner, feed: Feed, publisher: Publisher
+        self, config: Config, game: Game, learner: Learner, replay: Replay, publisher: Publisher
     ) -> None:
         self._run, self._settings, self._game = config.run, config.settings.trainer, game
-        self._learner, self._feed, self._publisher = learner, feed, publisher
+        self._learner, self._replay, self._publisher = learner, replay, publisher
         self.built_for = {**model_metadata(game), "network.name": config.settings.network.name}
         self.version = recovery.last_version(config.run, game)  # the last that was published
 
@@ -38,7 +38,7 @@ class Start:
             self.version = max(self.version, recovery.last_version_played(run, game))
         if state:
             self._restore(state, run.path)
-            self._feed.positions, self._feed.owed = state["positions"], state["owed"]
+            self._replay.positions, self._replay.training_debt = state["positions"], state["owed"]
             if (lost := state["positions"] - run.chunks.listing().positions) > 0:
                 log.warning(
                     "%s lacks %s positions that it had; training goes on without them",
@@ -74,7 +74,7 @@ class Start:
             return False  # it is where the run began
         self._learner.restore({"network": weights, "average": weights, "optimiser": None, "steps": steps})
         if steps:
-            self._feed.positions, self._feed.owed = positions, 0
+            self._replay.positions, self._replay.training_debt = positions, 0
             log.warning(
                 "the newest checkpoint is lost, so training goes on from the weights of version %d",
                 model.version,

@@ -5,14 +5,14 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Self
 
-from playmesh.runtime import disk, lifeline
+from playmesh.mesh import disk, heartbeat
 
 IDLE_SECONDS = 0.05
-CHORE_SHARE = 0.03  # of the time, for each chore
+TASK_SHARE = 0.03  # of the time, for each chore
 
 
-class Chore:
-    """Work that comes round every so often, or less often if it would take over CHORE_SHARE of the time."""
+class PeriodicTask:
+    """Work that comes round every so often, or less often if it would take over TASK_SHARE of the time."""
 
     def __init__(self, seconds: float, work: Callable[[], None], longest: float = 120) -> None:
         self._seconds, self._work, self._longest = seconds, work, longest
@@ -23,11 +23,11 @@ class Chore:
             cpu = time.thread_time()  # waiting for the disk or the device takes nothing from training
             self._work()
             self._due = began + max(
-                self._seconds, min((time.thread_time() - cpu) / CHORE_SHARE, self._longest)
+                self._seconds, min((time.thread_time() - cpu) / TASK_SHARE, self._longest)
             )
 
 
-class Helpers:
+class BackgroundThreads:
     """A thread for each named turn, which takes it again and again, and rides out a full disk."""
 
     def __init__(self, turns: Mapping[str, tuple[Callable[[], None], disk.Outage]]) -> None:
@@ -53,7 +53,7 @@ class Helpers:
             raise self._failures[0]
         if len(self._turned) == len(self._threads):
             self._turned.clear()
-            lifeline.beat()
+            heartbeat.beat()
 
     def __enter__(self) -> Self:
         for thread in self._threads:

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from playmesh.games.base import ONE, Array, Shape, States
-from playmesh.games.blob.rules import (
+from playmesh.api import ONE, Array, Shape, States, count_bits, kernel
+
+from .rules import (
     ALL_CARDS,
     NO_BID,
     NO_TRUMP,
@@ -25,7 +26,6 @@ from playmesh.games.blob.rules import (
     suit_cards,
     winning_cards,
 )
-from playmesh.jit import count_bits, kernel
 
 VERSION = 1
 STEP = 4  # one card, trick or seat, in a feature that counts them

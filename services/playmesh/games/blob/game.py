@@ -1,27 +1,71 @@
-"""Blob behind the `Game` interface."""
+"""Blob behind the `Game` interface, with its options, defaults and networks."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.random import Generator
+from pydantic import Field
 
-from playmesh.errors import InputError
-from playmesh.games.base import Array, Clues, Game, States, Status, Strategy
-from playmesh.games.blob import encoding, notation, opponents, rules, worlds
-from playmesh.games.blob.rules import DECK, MAX_CARDS, MAX_PLAYERS, MIN_PLAYERS
+from playmesh.api import (
+    Answer,
+    Array,
+    Game,
+    InputError,
+    ObservedActions,
+    States,
+    Status,
+    Strategy,
+    WithAdvance,
+    WithEvidence,
+    WithOpenings,
+    WithParser,
+    WithTerminal,
+)
+
+from . import encoding, notation, opponents, rules, worlds
+from .rules import DECK, MAX_CARDS, MAX_PLAYERS, MIN_PLAYERS
 
 MATCH_TRUMPS = [notation.TRUMPS.index(trump) for trump in ("S", "H", "C", "D", None)]
+DEFAULTS = {
+    "network.name": "blob-towers",
+    "search.simulations": 4,
+    "search.candidates": 5,
+    "selfplay.games": "auto",
+    "trainer.replay_ratio": 4,
+    "trainer.window": 1_000_000,
+    "trainer.batch": 1024,
+    "arena.games": 1000,
+    "arena.opponents": "auto",
+}
+NETWORKS = {
+    "blob-towers": f"{__package__}.towers:BlobTowers",
+    "blob-towers-large": f"{__package__}.towers:LARGE",
+}
 
 
-class Blob(Game):
+class Blob(
+    Game,
+    WithAdvance,
+    WithEvidence,
+    WithOpenings,
+    WithParser,
+    WithTerminal,
+    defaults=DEFAULTS,
+    networks=NETWORKS,
+):
     """Deals one size of table; or, if `mixed`, every size, with rows wide enough for the largest."""
 
     name = "blob"
     encoding = encoding.VERSION
     hidden = True
 
-    def __init__(self, players: int = 4, cards: int = 5, mixed: bool = False) -> None:
+    def __init__(
+        self,
+        players: Annotated[int, Field(ge=MIN_PLAYERS, le=MAX_PLAYERS)] = 4,
+        cards: Annotated[int, Field(ge=1, le=MAX_CARDS)] = 5,
+        mixed: bool = False,
+    ) -> None:
         self.players, self.cards, self.mixed = players, cards, mixed
         self._most_players, self._most_cards = (MAX_PLAYERS, MAX_CARDS) if mixed else (players, cards)
         self.check_table(players, cards)
@@ -38,7 +82,7 @@ class Blob(Game):
         if players > self._most_players or cards > self._most_cards:
             raise InputError(
                 f"{players} players with {cards} cards is beyond this run's network, which takes up to "
-                f"{self._most_players} and {self._most_cards}; train with game.mixed=true for every table"
+                f"{self._most_players} and {self._most_cards}; train with game.options.mixed=true for all"
             )
 
     def start(self, count: int, rng: Generator) -> States:
@@ -58,8 +102,13 @@ class Blob(Game):
         worlds.redeal_all(states, np.full(count, -1), _seed(rng))
         return states
 
-    def deal_contests(
-        self, count: int, players: int | None, cards: int | None, match: bool, rng: Generator
+    def openings(
+        self,
+        count: int,
+        rng: Generator,
+        players: int | None = None,
+        cards: int | None = None,
+        match: bool = False,
     ) -> States:
         """[count, rounds]: single rounds; or whole matches, from `cards` down to one card and back."""
         players = self.players if players is None else players
@@ -104,8 +153,8 @@ class Blob(Game):
         worlds.redeal_all(sampled, sampled["unknown"].astype(np.int64), _seed(rng))
         return sampled
 
-    def clues(self, sampled: States) -> Clues:
-        return Clues(*worlds.clues_all(sampled))
+    def observed_actions(self, sampled: States) -> ObservedActions:
+        return ObservedActions(*worlds.observed_actions_all(sampled))
 
     def pick_worlds(self, candidates: States, evidence: Array, count: int, rng: Generator) -> States:
         picked = super().pick_worlds(candidates, evidence, count, rng)
@@ -129,8 +178,10 @@ class Blob(Game):
         self.check_table(int(states["players"][0]), int(states["cards"][0]))
         return states
 
-    def contests(self, count: int, rng: Generator) -> States:
-        return self.deal_contests(count, None, None, False, rng)
+    def play_in_terminal(self, starts: States, seat: int, ask: Callable[[States], Answer]) -> None:
+        from . import terminal  # which only `play` needs
+
+        terminal.play(self, starts, seat, ask)
 
     def opponents(self) -> Mapping[str, Strategy]:
         return {"rule": _rule, "rollout": self._rollout}

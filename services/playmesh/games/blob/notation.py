@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from playmesh.errors import InputError
-from playmesh.games.base import OVER, States
-from playmesh.games.blob import rules, worlds
-from playmesh.games.blob.rules import DECK, MAX_CARDS, MAX_PLAYERS, MIN_PLAYERS, STATE, State
+from playmesh.api import OVER, InputError, States
+
+from . import rules, worlds
+from .rules import DECK, MAX_CARDS, MAX_PLAYERS, MIN_PLAYERS, STATE, State
 
 SUITS = "DCHS"
 CARD_NAMES = [rank + suit for rank in "23456789TJQKA" for suit in SUITS]

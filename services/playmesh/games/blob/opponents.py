@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from playmesh.games.base import OVER, Array, States
-from playmesh.games.blob.rules import (
+from playmesh.api import OVER, Array, States, highest_bit, kernel
+
+from .rules import (
     State,
     act,
     action_of,
@@ -18,7 +19,6 @@ from playmesh.games.blob.rules import (
     playable,
     winning_cards,
 )
-from playmesh.jit import highest_bit, kernel
 
 ROLLOUT_WORLDS = 32
 # Expected tricks, in hundredths so that ties are exact.

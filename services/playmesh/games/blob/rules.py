@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from playmesh.games.base import OVER, Array, States
-from playmesh.jit import highest_bit, kernel
+from playmesh.api import OVER, Array, States, highest_bit, kernel
 
 MIN_PLAYERS, MAX_PLAYERS, MAX_CARDS, DECK = 3, 8, 13, 52
 ALL_CARDS = (1 << DECK) - 1

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from playmesh.games.base import Array, States
-from playmesh.games.blob.rules import (
+from playmesh.api import Array, States, count_bits, highest_bit, kernel
+
+from .rules import (
     ALL_CARDS,
     State,
     act,
@@ -14,7 +15,6 @@ from playmesh.games.blob.rules import (
     restart,
     seat_after,
 )
-from playmesh.jit import count_bits, highest_bit, kernel
 
 SUIT_SETS = 16  # every set of suits, as four bits
 GIBBS_SWEEPS = 2
@@ -88,7 +88,7 @@ def redeal_all(worlds: States, seats: Array, seed: int) -> bool:
 
 
 @kernel
-def clues_all(worlds: States) -> tuple[Array, States, Array]:
+def observed_actions_all(worlds: States) -> tuple[Array, States, Array]:
     """Replay each world from its deal, noting every free choice of the mover's opponents."""
     most = 0
     for index in range(len(worlds)):

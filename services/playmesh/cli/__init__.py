@@ -1,0 +1,1 @@
+"""The `playmesh` command: argument parsing and printing."""

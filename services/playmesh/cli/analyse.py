@@ -1,0 +1,97 @@
+"""`playmesh analyse`: positions in as JSON lines, answers out in the same order."""
+
+import codecs
+import itertools
+import json
+import os
+import select
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from playmesh.errors import InputError
+from playmesh.evaluation import versions
+from playmesh.evaluation.player import AsyncPlayer, finish
+from playmesh.games.base import Game, States
+from playmesh.games.extensions import Answer
+from playmesh.games.notation import read_position
+from playmesh.store.run_config import Config
+from playmesh.text import encoding_of
+
+MAX_LINE_BYTES = 2**16
+END_SECONDS = 0.2  # for the rest of a line, or the end of the input, before the lines so far are answered
+
+
+def _as_utf8(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    first = next(blocks, b"")
+    blocks = itertools.chain([first], blocks)
+    if encoding_of(first) != "utf-16":
+        return blocks
+    return (text.encode() for text in codecs.iterdecode(blocks, "utf-16", "replace"))
+
+
+def batches_of_lines(descriptor: int) -> Iterator[list[bytes]]:
+    """Whatever lines have arrived, so that a file is searched in batches and a live caller never waits.
+
+    An overlong line is cut to one byte over the limit.
+    """
+    rest, blocks = b"", _as_utf8(iter(lambda: os.read(descriptor, 2**17), b""))
+    block = next(blocks, None)
+    while block is not None:
+        *lines, rest = (rest + block).split(b"\n")
+        rest = rest[: MAX_LINE_BYTES + 1]
+        # A last line with no newline must join the same batch as it would with one.
+        if not (rest and select.select([descriptor], [], [], END_SECONDS)[0]):
+            yield lines
+            lines = []
+        if (block := next(blocks, None)) is None:
+            lines.append(rest)
+        yield lines
+
+
+def _read(game: Game, line: bytes) -> States | InputError:
+    if len(line) > MAX_LINE_BYTES:
+        return InputError(f"the line is over the limit of {MAX_LINE_BYTES} bytes")
+    try:
+        return read_position(game, json.loads(line.decode()))
+    except InputError as error:
+        return error
+    except UnicodeDecodeError:
+        return InputError("the line is not UTF-8 text")
+    except RecursionError:
+        return InputError("the line is nested too deeply")
+    except ValueError as error:
+        return InputError(f"the line is not JSON: {str(error).replace('line 1 column', 'column')}")
+
+
+def _as_json(answer: Answer) -> dict[str, Any]:
+    return {"action": answer.action, "policy": answer.policy, "value": answer.value}
+
+
+def _answer(
+    game: Game, player: AsyncPlayer, lines: Mapping[int, bytes], simulations: int
+) -> list[dict[str, Any]]:
+    positions = {number: _read(game, line) for number, line in lines.items()}
+    good = [position for position in positions.values() if not isinstance(position, InputError)]
+    answers = iter(finish(player.answers(np.concatenate(good), simulations)) if good else ())
+    return [
+        {"error": f"line {number}: {position}"}
+        if isinstance(position, InputError)
+        else _as_json(next(answers))
+        for number, position in positions.items()
+    ]
+
+
+def main(config: Config, version: str, simulations: int, seed: int) -> None:
+    game = config.game()
+    evaluator = versions.load(game, config.run, version)
+    player = AsyncPlayer(game, evaluator, np.random.default_rng(seed))
+    numbers = itertools.count(1)
+    for lines in batches_of_lines(sys.stdin.fileno()):
+        numbered = {next(numbers): line.removeprefix(codecs.BOM_UTF8) for line in lines}
+        filled = {number: line for number, line in numbered.items() if line.strip()}
+        for answer in _answer(game, player, filled, simulations):
+            print(json.dumps(answer))
+        sys.stdout.flush()

@@ -1,0 +1,1 @@
+"""The settings: what there are, and where they come from."""

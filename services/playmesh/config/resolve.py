@@ -1,0 +1,154 @@
+"""From what was given to checked settings, with the game's defaults and the method's beneath it."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pydantic import ValidationError
+
+from playmesh import plugins, schema
+from playmesh.config import released, sources
+from playmesh.config.settings import KEYS, Settings
+from playmesh.config.sources import Given, Layer, Options
+from playmesh.errors import InputError, unknown
+from playmesh.games import registry as games
+from playmesh.networks import registry as networks
+from playmesh.options import SCALARS, Declared
+
+if TYPE_CHECKING:
+    from playmesh.games.base import Game
+
+
+class Resolved(NamedTuple):
+    settings: Settings
+    defaults: Mapping[str, Any]  # the game's and the method's
+
+
+@contextlib.contextmanager
+def blaming(*givens: Given) -> Iterator[None]:
+    """An InputError from inside is told where these settings came from."""
+    try:
+        yield
+    except InputError as error:
+        where = " and ".join(dict.fromkeys(given.source for given in givens))
+        raise InputError(f"{where}: {error}" if where else str(error)) from None
+
+
+def game_name(layer: Layer) -> str:
+    with blaming(given := layer.get("game.name", Given(games.DEFAULT, "the default"))):
+        games.check_name(given.value)
+    return str(given.value)
+
+
+def checked_options(declared: Declared, layer: Layer) -> dict[str, Any]:
+    """All of them, by name, as a settings file holds them."""
+    values = declared.defaults()
+    for key, given in layer.items():
+        if key.startswith(declared.prefix):
+            with blaming(given):
+                value = declared.check(name := key.removeprefix(declared.prefix), given.value, given.spelling)
+            values[name] = value if type(value) in SCALARS else given.value
+    return values
+
+
+def game_of(layer: Layer) -> tuple["Game", dict[str, Any]]:
+    """With its options."""
+    name = game_name(layer)
+    options = checked_options(games.options_of(name), layer)
+    try:
+        return games.create(name, options), options
+    except InputError as error:
+        if not (given := {key: value for key, value in layer.items() if key.startswith(games.OPTIONS)}):
+            raise
+        listed = ", ".join(f"{value.spelling or key} = {value.value!r}" for key, value in given.items())
+        with blaming(*given.values()):
+            raise InputError(f"{listed}: {error}") from None
+
+
+def resolve(layer: Layer) -> Resolved:
+    """Imports the game."""
+    from playmesh.learning import methods
+
+    _check_keys(layer)
+    game, options = game_of(layer)
+    name = game_name(layer)
+    defaults = sources.from_values(game.__declaration__.defaults, f"the defaults of {name}")
+    _check_keys(defaults)
+    if own := next((key for key in defaults if key.startswith("game.")), None):
+        raise InputError(
+            f"the defaults of {name} cannot set {own}: its constructor has the options' defaults"
+        )
+    if "network.name" in layer:  # the game's options for a network are for the one that it names
+        defaults = {key: given for key, given in defaults.items() if not key.startswith(networks.OPTIONS)}
+    if (method := (defaults | layer).get("method.name")) and method.value != "auto":
+        with blaming(method):
+            preset = methods.choose(str(method.value), game).defaults
+        defaults |= sources.from_values(preset, f"the method {method.value}")
+    checked = {games.OPTIONS + key: Given(value, name) for key, value in options.items()}
+    settings = validated(defaults | layer | checked)
+    known = [*networks.PRESETS, *game.__declaration__.networks]
+    if (network := settings.network.name) not in known and not plugins.NAME.fullmatch(network):
+        raise InputError(
+            f"{(defaults | layer)['network.name'].source}: network.name = {network!r:.80}: "
+            f"for {name}, it must be one of {', '.join(known)}, or module:Class"
+        )
+    return Resolved(settings, {key: given.value for key, given in defaults.items()})
+
+
+def network_options(settings: Settings) -> Declared:
+    """Imports torch, which takes seconds."""
+    return networks.options_of(settings.network.name, settings.game.create().__declaration__.networks)
+
+
+def _check_keys(layer: Layer) -> None:
+    for key, given in layer.items():
+        if key not in KEYS and not (key.startswith(sources.OPTION_PREFIXES) and key.count(".") == 2):
+            error = unknown("setting", key, [*KEYS, *released.KEYS], always_guess=True)
+            section, _, rest = key.partition(".")
+            if f"{section}.options." in sources.OPTION_PREFIXES:
+                error = InputError(f"{error} An option would be {section}.options.{rest.rpartition('.')[2]}")
+            raise InputError(f"{given.source}: {error}")
+
+
+def validated(layer: Layer) -> Settings:
+    """With no defaults but the general ones. Options, and the names of networks and methods, pass unseen."""
+    _check_keys(layer)
+    try:
+        settings = Settings.model_validate(sources.nested({key: given.value for key, given in layer.items()}))
+    except ValidationError as errors:
+        key = ".".join(map(str, errors.errors()[0]["loc"][:2]))
+        raise InputError(
+            f"{layer[key].source}: {key} = {layer[key].value!r:.80}: {schema.reason(errors)}"
+        ) from None
+    try:
+        settings.check_combinations()
+    except InputError as error:
+        with blaming(*(given for key, given in layer.items() if key in str(error))):
+            raise
+    return settings
+
+
+def unused(settings: Settings, game: "Game", keys: Iterable[str]) -> Iterator[str]:
+    """A sentence for each of `keys` that has no effect."""
+    method = settings.method_for(game)
+    for key in sorted(keys):
+        why = method.why_unused(key, game)
+        if key == "search.root_selection" and settings.search.root_selection != method.root:
+            why = why or f"the method {method.name} has its own"
+        if why:
+            yield f"{key} has no effect: {why}"
+
+
+def without_run(options: Options, import_game: bool = True) -> Settings:
+    asked = sources.asked(options)
+    layer = released.as_options(asked, game_name(asked))
+    if not import_game:
+        return validated(layer)
+    settings = resolve(layer).settings
+    if settings.network.options:
+        checked_options(network_options(settings), layer)
+    return settings
+
+
+def defaults(game: str, options: Mapping[str, Any] = {}) -> Settings:
+    return resolve(sources.from_values({"game": {"name": game, "options": options}}, "game")).settings

@@ -1,0 +1,1 @@
+"""Using a trained network: the player, matches, opponents and ratings."""

@@ -1,0 +1,85 @@
+"""The evaluator that computes in this process, and the checks on any model's answers."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from playmesh import progress
+from playmesh.errors import InputError, PlaymeshError
+from playmesh.games.base import ROWS, Array, Game
+from playmesh.hardware.placement import CPU_BATCH
+from playmesh.search.evaluator import Prediction
+from playmesh.store.models import ModelRepository
+
+if TYPE_CHECKING:
+    from playmesh.backends.model import Model
+
+
+def model_metadata(game: Game) -> dict[str, str]:
+    """What a model file says about the rows that it takes."""
+    return {
+        "game": game.name,
+        "encoding": str(game.encoding),
+        **{k: str(v) for k, v in game.shape._asdict().items() if v is not None},
+    }
+
+
+class NotFinite(PlaymeshError):
+    def __init__(self, version: int) -> None:
+        super().__init__(f"model version {version} returned NaN or infinity for positions of its game")
+        self.version = version
+
+
+def joined(game: Game, rows: Array, parts: Sequence[Prediction]) -> Prediction:
+    """The search's kernels trust these shapes."""
+    logits, values, version = (
+        _copied([p.logits for p in parts]),
+        _copied([p.values for p in parts]),
+        parts[0].version,
+    )
+    if (logits.shape, values.shape) != ((len(rows), game.shape.actions), (len(rows), game.shape.seats)):
+        raise PlaymeshError(f"model version {version} does not fit this game: its outputs have other shapes")
+    return Prediction(logits, values, version)
+
+
+def finite(logits: Array, values: Array, version: int) -> Prediction:
+    if not (np.isfinite(logits).all() and np.isfinite(values).all()):
+        raise NotFinite(version)
+    return Prediction(logits, values, version)
+
+
+def _copied(parts: Sequence[Array]) -> Array:
+    # Always a copy: Numba would compile every kernel again for the read-only arrays of the wire.
+    return np.concatenate(parts, dtype=np.float32)
+
+
+class LocalEvaluator:
+    """Computes on the caller's thread, on one CPU core."""
+
+    def __init__(self, game: Game, model: "Model", version: int) -> None:
+        for key, value in model_metadata(game).items():
+            if model.metadata.get(key) != value:
+                raise InputError(
+                    f"model version {version} has {key} {model.metadata.get(key)}, and this game {value}"
+                )
+        self.game, self.model, self.version = game, model, version
+
+    @classmethod
+    def load(cls, game: Game, models: ModelRepository, version: int) -> "LocalEvaluator":
+        from playmesh.backends.errors import ModelError
+        from playmesh.backends.model import Model
+
+        path = models.file(game.name, version)
+        try:
+            return cls(game, Model(path), version)
+        except ModelError as error:
+            raise InputError(f"cannot load {path}: {error}") from None
+
+    async def __call__(self, rows: Array) -> Prediction:
+        parts = []
+        for at in range(0, len(rows), CPU_BATCH):
+            logits, values = self.model.run({ROWS: rows[at : at + CPU_BATCH]})
+            parts.append(finite(logits, values, self.version))
+        progress.note()
+        return joined(self.game, rows, parts)

@@ -1,0 +1,93 @@
+"""Fixed opponents for any game. They measure the network and never train it."""
+
+import functools
+import time
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from numpy.random import Generator
+
+from playmesh import plugins, progress
+from playmesh.errors import InputError, unknown
+from playmesh.games.base import Array, Game, States, Strategy
+from playmesh.games.minimax import best_actions, in_parts
+from playmesh.games.moves import play_out, random_actions
+from playmesh.games.plain import Batched, batched_strategy
+
+PLAYOUTS = 32  # for a move, shared among its actions; each gets at least one
+PART_SECONDS = 0.5  # that a user's opponent is asked to think at a time
+
+
+class Misplayed(InputError):
+    """A user's opponent is at fault."""
+
+
+def named(game: Game) -> Mapping[str, Strategy]:
+    """Weakest first."""
+    own = game.opponents()
+    general: dict[str, Strategy] = {
+        "random": functools.partial(random_actions, game),
+        "rollout": in_parts(_rollout(game)),
+    }
+    return {**{name: how for name, how in general.items() if name not in own}, **own}
+
+
+def find(game: Game, name: str) -> Strategy:
+    """One of the game's, or the user's `module:function`."""
+    if ":" not in name:
+        if name not in named(game):
+            raise unknown("opponent", name, [*named(game), "module:function"])
+        return named(game)[name]
+    function = plugins.load(name)
+    choose = _paced(batched_strategy(function) if isinstance(game, Batched) else function, name)
+
+    def checked(states: States, rng: Generator) -> Array:
+        try:
+            # A fresh draw of the hidden information, so that it cannot cheat even by mistake.
+            actions = np.asarray(choose(game.sample_worlds(states, 1, rng), rng))
+        except Misplayed:
+            raise
+        except Exception as error:
+            raise Misplayed(f"the opponent {name} failed: {plugins.describe(error)}") from None
+        legal = game.status(states).legal
+        if actions.dtype.kind not in "iu":
+            raise Misplayed(f"the opponent {name} must give one action's number for each state")
+        if len(wrong := actions[~(legal & (actions[:, None] == np.arange(legal.shape[1]))).any(axis=1)]):
+            raise Misplayed(f"the opponent {name} chose {wrong[0]}, which was not legal")
+        return actions.astype(np.int64)
+
+    return checked
+
+
+def _paced(strategy: Strategy, name: str) -> Strategy:
+    """Asks about as many positions at a time as take PART_SECONDS, so that slow thinking is seen to move."""
+    size = 1
+
+    def parts(states: States, rng: Generator) -> Iterator[Array]:
+        nonlocal size
+        while len(states):
+            began, part, states = time.monotonic(), states[:size], states[size:]
+            if (actions := np.asarray(strategy(part, rng))).shape != (len(part),):
+                raise Misplayed(f"the opponent {name} must give one action's number for each state")
+            yield actions
+            seconds = time.monotonic() - began
+            if seconds > PART_SECONDS:
+                size = max(len(part) // 2, 1)
+            elif seconds < PART_SECONDS / 4:
+                size = max(size, 4 * len(part))
+
+    return lambda states, rng: np.concatenate([*progress.noting(parts(states, rng))])
+
+
+def _rollout(game: Game) -> Strategy:
+    def choose(states: States, rng: Generator) -> Array:
+        status = game.status(states)
+        owners, actions = np.nonzero(status.legal)
+        each = np.maximum(PLAYOUTS // status.legal.sum(axis=1), 1)[owners]
+        tried = np.arange(len(owners)).repeat(each)
+        worlds = game.sample_worlds(states.take(owners[tried]), 1, rng)
+        values = game.values(play_out(game, game.step(worlds, actions[tried]), rng))
+        own = values[np.arange(len(tried)), status.mover[owners[tried]]]
+        return best_actions(np.bincount(tried, own) / each, status.legal, rng)
+
+    return choose

@@ -1,0 +1,33 @@
+"""Picks a model version by the name that a user gives: latest, best or a number."""
+
+from pathlib import Path
+
+from playmesh.errors import InputError
+from playmesh.evaluation.local import LocalEvaluator
+from playmesh.games.base import Game
+from playmesh.store import standings
+from playmesh.store.run import RunDirectory
+
+
+def is_version(name: str) -> bool:
+    return name.isdigit() or name in ("latest", "best")
+
+
+def load(game: Game, run: RunDirectory, name: str) -> LocalEvaluator:
+    versions = run.models.usable_versions(game.name)
+    if not versions:
+        raise InputError(f"the run in {run.path} has no model yet; start it with `playmesh up`")
+    if name == "best":
+        best = standings.read(run).best
+        if best is None:
+            raise InputError(f"the arena has not yet measured a version in {run.path}; use latest")
+        name = str(best)
+    return LocalEvaluator.load(game, run.models, pick(name, versions, run.path, "latest, best"))
+
+
+def pick(name: str, versions: list[int], folder: Path, words: str = "latest") -> int:
+    if name == "latest":
+        return versions[-1]
+    if name not in map(str, versions):
+        raise InputError(f"there is no version {name!r} in {folder}; choose {words} or one of {versions}")
+    return int(name)

@@ -1,0 +1,91 @@
+"""What a game may add to `Game`. It takes on each one by inheriting from it, so no name is reserved."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from playmesh.games.base import Array, States, Status
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A player's answer about one position."""
+
+    action: str
+    policy: dict[str, float]  # over the legal actions
+    value: list[float]  # by seat
+    version: int  # of the model
+
+
+class ObservedActions(NamedTuple):
+    """Earlier choices of the mover's opponents, as they would have looked in some worlds."""
+
+    world: Array  # int [k]: the world that each choice belongs to
+    states: States  # [k]: the state in which it was made
+    actions: Array  # int [k]: what was chosen
+
+
+class WithEvidence(ABC):
+    """The search prefers the worlds in which the opponents' earlier choices make sense."""
+
+    @abstractmethod
+    def observed_actions(self, worlds: States) -> ObservedActions: ...
+
+    def pick_worlds(self, candidates: States, evidence: Array, count: int, rng: Generator) -> States:
+        """[n * count]: draw from candidate worlds in proportion to their likelihood.
+
+        `evidence` is [n, candidates per state, seats]: the log-likelihood of each seat's choices.
+        """
+        states, each, _ = evidence.shape
+        noisy = evidence.sum(axis=2)[:, None, :] + rng.gumbel(size=(states, count, each))
+        picks: Array = noisy.argmax(axis=2) + each * np.arange(states)[:, None]
+        picked: States = candidates.take(picks.ravel())
+        return picked
+
+
+class WithParser(ABC):
+    """Reads positions for itself, so that they may leave out what the mover cannot see."""
+
+    @abstractmethod
+    def parse(self, setup: Any, actions: Sequence[str]) -> States:
+        """[1]: the state that a position from outside leads to. Raises InputError if there is none."""
+
+    def fill_unknown(self, states: States, count: int, rng: Generator) -> States:
+        """[n * count]: like `sample_worlds`, but draws only what a parsed position left out."""
+        return states.repeat(count)
+
+
+class WithOpenings(ABC):
+    """Chooses the starts on which players are compared."""
+
+    @abstractmethod
+    def openings(self, count: int, rng: Generator) -> States:
+        """[count, games in a match], whose points add up. Further parameters are the match's options."""
+
+
+class WithTerminal(ABC):
+    """Conducts `playmesh play` for itself."""
+
+    @abstractmethod
+    def play_in_terminal(self, starts: States, seat: int, ask: Callable[[States], Answer]) -> None:
+        """A game from each start, with the person in `seat`. `ask` gives the network's move in one state."""
+
+
+class WithAdvance(ABC):
+    """Steps over forced moves more quickly than playmesh can."""
+
+    @abstractmethod
+    def advance(self, states: States, actions: Array) -> tuple[States, Status]:
+        """`step`, then play on while there is only one legal action."""
+
+
+class WithSuddenWins(ABC):
+    """A search with proofs takes these wins, whatever the network thinks of them."""
+
+    @abstractmethod
+    def sudden_wins(self, states: States) -> Array:
+        """bool [n, actions]: actions that win at once, and are too rare in self-play to be learned."""

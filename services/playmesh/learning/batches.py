@@ -1,0 +1,59 @@
+"""Examples as the network takes them, packed so that they reach a GPU in one copy."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from playmesh.games.base import Game
+from playmesh.learning.examples import Examples
+
+ALIGNMENT = 256  # bytes; a GPU's quickest kernels need it
+
+
+class Batch(NamedTuple):
+    rows: Tensor  # uint8 [n, features]
+    illegal: Tensor  # bool [n, actions]
+    policy: Tensor  # float16 [n, actions]
+    value: Tensor  # float32 [n, seats]: the mover's first
+    policy_weight: Tensor  # float32 [n, 1]
+    value_weight: Tensor  # float32 [n, seats]: 0 for an empty seat
+
+
+class Packed:
+    """A batch in one block of the host's memory."""
+
+    def __init__(self, game: Game, examples: Examples, pinned: bool) -> None:
+        """A copy from `pinned` memory need not wait for the GPU. torch reuses the block once it is done."""
+        status, weight = game.status(examples.states), examples.weight.astype(np.float32)[:, None]
+        players = status.players[:, None]
+        by_seat = weight * (np.arange(game.shape.seats) < players) / players
+        arrays = (
+            game.encode(examples.states),
+            ~status.legal,
+            examples.policy,
+            examples.value.astype(np.float32, copy=False),
+            weight,
+            by_seat.astype(np.float32, copy=False),
+        )
+        columns = [torch.from_numpy(array) for array in arrays]
+        ends = list(itertools.accumulate(-(-c.nbytes // ALIGNMENT) * ALIGNMENT for c in columns))
+        self._layout = [
+            (slice(start, start + column.nbytes), column.dtype, column.shape)
+            for start, column in zip([0, *ends], columns, strict=False)
+        ]
+        self.size, self._block = len(weight), torch.empty(ends[-1], dtype=torch.uint8, pin_memory=pinned)
+        for view, array in zip(self._views(self._block), arrays, strict=True):
+            view.numpy()[:] = array
+
+    @property
+    def bytes(self) -> int:
+        return self._block.nbytes
+
+    def to(self, device: torch.device) -> Batch:
+        return self._views(self._block.to(device, non_blocking=True))
+
+    def _views(self, block: Tensor) -> Batch:
+        return Batch(*(block[place].view(dtype).view(shape) for place, dtype, shape in self._layout))

@@ -1,0 +1,64 @@
+"""The terms that training minimises. A method lists those that it uses, each with a weight.
+
+Only tensors' own methods are used here, so that choosing a method loads no torch.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from playmesh.learning.settings import LearningSettings
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from playmesh.learning.batches import Batch
+
+CROSS_ENTROPY_STEPS = 1000
+LEAST_CROSS_ENTROPY = 0.05
+LEAST_PROBABILITY = 1e-6  # about the least that a stored policy can hold
+
+
+class Step(NamedTuple):
+    """All that a loss may look at."""
+
+    log_policy: "Tensor"  # float32 [n, actions]: the network's, over the legal actions
+    values: "Tensor"  # float32 [n, seats]: the network's, the mover's first
+    batch: "Batch"
+    number: int  # of steps so far
+    settings: LearningSettings
+
+
+class Loss(NamedTuple):
+    """`function` gives a sum over the batch. It must not read a tensor's value, which waits for a GPU."""
+
+    function: Callable[[Step], "Tensor"]
+    weight: float = 1.0
+
+
+def _divergence(step: Step, forward_share: float) -> "Tensor":
+    target = step.batch.policy.float()
+    gaps = target.clamp(min=LEAST_PROBABILITY).log() - step.log_policy
+    weights = forward_share * target - (1 - forward_share) * step.log_policy.exp()
+    return (step.batch.policy_weight * weights * gaps).sum()
+
+
+def cross_entropy(step: Step) -> "Tensor":
+    """Less the target's own entropy, so that a perfect fit gives 0."""
+    return _divergence(step, 1)
+
+
+def annealed_reverse_kl(step: Step) -> "Tensor":
+    """Cross-entropy at first, which then gives way to the KL divergence in the other direction.
+
+    Cross-entropy keeps every promising action alive, but rewards those that are only sometimes lucky.
+    The reverse direction is linear in the search's noisy values, so their noise cancels out.
+    """
+    return _divergence(step, min(max(2 - step.number / CROSS_ENTROPY_STEPS, LEAST_CROSS_ENTROPY), 1))
+
+
+def squared_value_error(step: Step) -> "Tensor":
+    return (step.batch.value_weight * (step.values - step.batch.value).square()).sum()
+
+
+def entropy(step: Step) -> "Tensor":
+    return -(step.log_policy.exp() * step.log_policy).sum()

@@ -1,0 +1,120 @@
+"""The evaluator that calls the inference service."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator
+
+import grpc
+
+from playmesh.errors import PlaymeshError
+from playmesh.evaluation.local import LocalEvaluator, NotFinite, finite, joined
+from playmesh.games.base import POLICY, ROWS, VALUE, Array, Game
+from playmesh.mesh import security
+from playmesh.search.evaluator import Prediction
+from playmesh.store.files import DiskFull
+from playmesh.store.run_config import Config
+from playmesh_client import AsyncClient, RequestError
+
+log = logging.getLogger(__name__)
+
+MAX_REQUEST_BYTES = 2**22
+RETRY_SECONDS = 0.1
+READY_SECONDS = 5
+PATIENCE_SECONDS = 30  # self-play's own deadline, after which it says that it is waiting and asks again
+_OVERLOADED = (grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.RESOURCE_EXHAUSTED)
+_ABSENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+
+
+class RemoteEvaluator:
+    """Waits out a service that is starting, restarting or has moved to another port."""
+
+    def __init__(self, game: Game, config: Config, priority: int = 0, replica: int = 0) -> None:
+        """Callers with consecutive `replica` numbers spread over the host's inference processes."""
+        self._game, self._config, self._priority, self._replica = game, config, priority, replica
+        self._token = security.token(config.settings.security)
+        self._client: AsyncClient | None = None
+        self._last_heard = time.monotonic()
+
+    @contextlib.asynccontextmanager
+    async def connected(self) -> AsyncIterator["RemoteEvaluator"]:
+        follower = asyncio.create_task(self._follow_address())
+        try:
+            yield self
+        finally:
+            follower.cancel()
+            if self._client:
+                await self._client.close()
+
+    async def _follow_address(self) -> None:
+        settings, run = self._config.settings, self._config.run
+        # Behind TLS, the service has a private socket for the mesh's own use.
+        configured = ":0" if settings.security.tls_cert else settings.inference.address
+        address = None
+        while True:
+            live = run.replicas("inference") or [0]
+            number = live[self._replica % len(live)]
+            found = None
+            with contextlib.suppress(OSError):
+                found = run.find_address(f"inference-{number}", ":0" if number else configured)
+            if found and found != address:
+                address, old, self._client = found, self._client, AsyncClient(found, token=self._token)
+                if old:
+                    await old.close()
+            await asyncio.sleep(2 * RETRY_SECONDS)
+
+    async def is_ready(self) -> bool:
+        """Whether the service answers within a few seconds, and has a model."""
+        with contextlib.suppress(RequestError):
+            return self._client is not None and await self._client.is_ready(timeout=READY_SECONDS)
+        return False
+
+    async def __call__(self, rows: Array, deadline: float | None = None) -> Prediction:
+        """With a caller's `deadline`, raises RequestError once it passes or the queue is full."""
+        most = max(1, MAX_REQUEST_BYTES // rows.shape[1])
+        parts = [await self._infer(rows[at : at + most], deadline) for at in range(0, len(rows), most)]
+        return joined(self._game, rows, parts)
+
+    async def _infer(self, rows: Array, deadline: float | None) -> Prediction:
+        while True:
+            cause = "it has not started on this host"
+            timeout = PATIENCE_SECONDS if deadline is None else deadline - time.monotonic()
+            try:
+                if self._client:
+                    outputs, version = await self._client.infer(
+                        self._game.name, {ROWS: rows}, priority=self._priority, timeout=timeout
+                    )
+                    prediction = finite(outputs[POLICY], outputs[VALUE], version)
+                    self._last_heard = time.monotonic()
+                    return prediction
+            except NotFinite as error:
+                cause = str(error)
+                await self._withdraw(version, rows)
+            except RequestError as error:
+                if error.code in _OVERLOADED and deadline is not None:
+                    raise
+                if error.code not in (*_OVERLOADED, *_ABSENT):
+                    raise PlaymeshError(f"the inference service refused a request: {error}") from None
+                cause = error.message
+            if time.monotonic() > self._last_heard + PATIENCE_SECONDS:
+                self._last_heard = time.monotonic()
+                log.warning("waiting for the inference service: %s", cause)
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _withdraw(self, version: int, rows: Array) -> None:
+        """The inference service then goes back to an earlier version, and the search asks again."""
+        run, name = self._config.run, self._game.name
+        if run.models.is_withdrawn(name, version) or not run.models.file(name, version).exists():
+            return
+        try:
+            await LocalEvaluator.load(self._game, run.models, version)(rows)
+        except PlaymeshError as error:
+            log.warning("%s, so it is withdrawn", error)
+            with contextlib.suppress(DiskFull):
+                run.models.withdraw(name, version, str(error))
+        else:  # one host's fault must not take a version from the others
+            raise PlaymeshError(
+                f"the inference service returned NaN or infinity from version {version}, which is sound on "
+                "the CPU; set inference.precision=fp32, or run `playmesh doctor`"
+            )

@@ -1,0 +1,164 @@
+"""`train`: what `playmesh up` does, from a script or a notebook."""
+
+import contextlib
+import logging
+import math
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+from playmesh import plugins
+from playmesh.config.settings import FREE_PORTS
+from playmesh.config.sources import Options
+from playmesh.errors import InputError, PlaymeshError
+from playmesh.mesh import lifetime, ports, up
+from playmesh.mesh.processes import Launch
+from playmesh.options import check_argument
+from playmesh.store import held_path, run_config, standings
+from playmesh.store.metric_files import SnapshotReader
+from playmesh.store.run_config import Config
+from playmesh.telemetry import logs
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A run as `train` left it. The counts are over its whole life, earlier starts included."""
+
+    run_dir: Path
+    game: str
+    method: str
+    games: int
+    positions: int
+    seconds: float
+    version: int | None  # the latest
+    rating: float | None  # at the arena's last trial, on the Elo scale, with random play at 0
+    rating_ci95: float | None
+    interrupted: bool
+
+
+def train(
+    game: str | type | None = None,
+    run_dir: str | os.PathLike[str] | None = None,
+    *,
+    seconds: float | None = None,
+    games: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    progress: bool = True,
+) -> Summary:
+    """Start or resume a run, and train for `seconds`, until it has `games` in all, or until an interrupt.
+
+    `game` is a name, as for `--game`, or a class that other processes can import. `settings` are by dotted
+    key. Progress goes to standard error. Raises InputError for a mistake, and PlaymeshError for a failure.
+    """
+    if plugins.importing:
+        raise InputError(
+            f"{plugins.importing[-1]} calls train() when it is imported, as every service must import it; "
+            'put that call under `if __name__ == "__main__":`'
+        )
+    began = time.monotonic()
+    seconds = math.inf if seconds is None else check_argument("seconds", seconds, float, gt=0)
+    games = None if games is None else check_argument("games", games, int, ge=1)
+    if not isinstance(settings, Mapping | None):
+        raise InputError('settings must be a dictionary, such as {"search.simulations": 32}')
+    named = {} if game is None else {"game.name": _name_of(game)}
+    options = Options(None if run_dir is None else Path(run_dir), values={**(settings or {}), **named})
+    with contextlib.ExitStack() as stack:
+        interrupts = stack.enter_context(_catching_interrupts())
+        moved = _busy_default_ports(run_config.load(options))
+        names = up.processes(run_config.load(options._replace(assignments=moved)))
+        joined = lifetime.held(run_config.join(options))
+        stack.callback(held_path.release, joined.run.path)
+        to_stderr, to_file = lifetime.log_handlers("up", joined)
+        stack.enter_context(logs.borrowed(to_file, *[to_stderr] * progress))
+        lifetime.clear_damage(joined)
+        if moved:
+            log.info("taking free ports, since the usual ones are in use")
+        # The services must be able to import whatever the caller can.
+        environment = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        launch = Launch(joined.pinned(), stack.enter_context(_relayed(progress)), environment, moved)
+        up.supervise(
+            joined, names, launch, games, lambda: bool(interrupts) or time.monotonic() > began + seconds
+        )
+        return _summary(joined, bool(interrupts))
+
+
+def _name_of(game: str | type) -> str:
+    if not isinstance(game, type):
+        return game
+    module = game.__module__
+    if module == "__main__":
+        main = sys.modules[module]
+        module = main.__spec__.name if main.__spec__ else Path(getattr(main, "__file__", "")).stem
+    if not plugins.NAME.fullmatch(name := f"{module}:{game.__qualname__}"):
+        raise InputError(
+            f"the services are other processes, and cannot import {game.__name__}: define it at the top "
+            "level of a file that Python can import. In a notebook, `%%writefile my_game.py` makes one"
+        )
+    return name
+
+
+def _busy_default_ports(asked: Config) -> list[str]:
+    """As settings that take free ones, so that a second notebook can train too."""
+    moved = []
+    for key in FREE_PORTS.keys() - asked.chosen:
+        try:
+            ports.check_free(key, asked.settings.flat()[key])
+        except PlaymeshError:
+            moved.append(f"{key}={FREE_PORTS[key]}")
+    return moved
+
+
+@contextlib.contextmanager
+def _catching_interrupts() -> Iterator[list[None]]:
+    """No exception may cut the saving short; and asyncio's own handler would only cancel a task."""
+    interrupts: list[None] = []
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGINT, lambda *_: interrupts.append(None))
+            stack.callback(signal.signal, signal.SIGINT, before)
+        yield interrupts
+
+
+@contextlib.contextmanager
+def _relayed(shown: bool) -> Iterator[TextIO]:
+    """A file for the services' output. A notebook shows only what goes through `sys.stderr`."""
+    source, sink = os.pipe()
+
+    def relay() -> None:
+        with open(source, errors="replace") as lines:
+            for line in lines:
+                if shown:
+                    print(line, end="", file=sys.stderr, flush=True)
+
+    thread = threading.Thread(target=relay, name="output", daemon=True)
+    thread.start()
+    try:
+        with open(sink, "w") as file:
+            yield file
+    finally:
+        thread.join(1)  # a process that a user's game has started may still hold the pipe
+
+
+def _summary(config: Config, interrupted: bool) -> Summary:
+    run, game = config.run, config.settings.game.create()
+    listing, trials = run.chunks.listing(), standings.read(run).trials
+    return Summary(
+        run_dir=run.path.resolve(),
+        game=game.name,
+        method=config.settings.method_for(game).name,
+        games=listing.games,
+        positions=listing.positions,
+        seconds=SnapshotReader(run.metrics).totals().get("playmesh_run_seconds_total"),
+        version=max(run.models.usable_versions(game.name), default=None),
+        rating=trials[-1].rating if trials else None,
+        rating_ci95=trials[-1].rating_ci95 if trials else None,
+        interrupted=interrupted,
+    )

@@ -1,0 +1,176 @@
+"""`playmesh up`: the whole mesh, with a line of progress every few seconds."""
+
+import contextlib
+import logging
+import math
+import os
+import time
+from collections.abc import Callable
+
+from playmesh.config.settings import LISTENERS
+from playmesh.config.sources import Options
+from playmesh.errors import PlaymeshError
+from playmesh.evaluation import opponents
+from playmesh.hardware import memory
+from playmesh.hardware.machine import WORKER
+from playmesh.mesh import lifetime, ports, resources, security
+from playmesh.mesh.processes import Launch, Services
+from playmesh.mesh.supervisor import Supervisor
+from playmesh.store import damage, metric_files, run_config
+from playmesh.store.files import Damaged
+from playmesh.store.run import WORKER_PATIENCE_SECONDS, RunDirectory
+from playmesh.store.run_config import Config
+from playmesh.telemetry import snapshots
+from playmesh.telemetry.activity import Activity
+
+log = logging.getLogger(__name__)
+
+SERVICES = ("trainer", "selfplay", "inference", "agent", "arena", "exporter")  # slowest to start first
+WORKER_SERVICES = ("selfplay", "inference")
+# A worker has no trainer to leave room for, and no callers from outside.
+WORKER_SETTINGS = ("placement.mode=standard", "trainer.device=cpu", "inference.address=127.0.0.1:0")
+WORKER_GIVES_UP_SECONDS = 1800
+POLL_SECONDS = 0.1
+COUNT_SECONDS = 0.5
+REPORT_SECONDS = 5
+GONE_SECONDS = 1  # an editor may take the file away while it saves
+
+
+def main(options: Options, duration: float | None, until_games: int | None, worker: bool) -> None:
+    deadline, signals = time.monotonic() + (duration or math.inf), list[None]()
+    lifetime.on_stop(lambda: signals.append(None))
+    lifetime.suspend_with_children()
+    if worker:
+        options = options._replace(assignments=[*options.assignments, *WORKER_SETTINGS])
+    names = processes((run_config.existing if worker else run_config.load)(options), worker)
+    joined = lifetime.join("up", options)
+    launch = Launch(joined.pinned())
+    supervise(
+        joined, names, launch, until_games, lambda: bool(signals) or time.monotonic() > deadline, worker
+    )
+
+
+def supervise(
+    joined: Config,
+    names: list[str],
+    launch: Launch,
+    until_games: int | None,
+    stopped: Callable[[], bool],
+    worker: bool = False,
+) -> None:
+    run = joined.run
+    recorded = run.settings_file.read_bytes()
+    with contextlib.ExitStack() as stack:
+        if worker:
+            launch = launch._replace(
+                environment={WORKER: str(1 + stack.enter_context(run.replica("worker")))}
+            )
+        else:
+            with run.sole("trainer"):
+                stack.enter_context(run.sole("up"))
+        games, wanted = _stored_games(run), until_games or math.inf
+        verb = "adding to" if worker else f"resuming after {games:,} games in" if games else "starting in"
+        log.info("%s %s", verb, run.path)
+        lifetime.announce_method(joined, joined.settings.game.create())
+        if games < wanted:
+            supervisor = Supervisor(
+                stack.enter_context(Services(names, launch)), joined.settings.up.hang_seconds
+            )
+            _watch(run, supervisor, wanted, worker, stopped)
+    # The trainer records the settings once they have proved usable, but a stop can come sooner.
+    if not worker and run.settings_file.read_bytes() == recorded:
+        run_config.record_changes(joined)
+    log.info("stopped, with %s games in %s", f"{_stored_games(run):,}", run.path)
+
+
+def processes(asked: Config, worker: bool = False) -> list[str]:
+    """Refuses what cannot work, before anything is written."""
+    settings = asked.settings
+    for service in () if worker else LISTENERS:
+        address = getattr(settings, service).address
+        if service != "exporter":
+            security.check_exposure(f"{service}.address", address, settings.security)
+        ports.check_free(f"{service}.address", address)
+    plan, services = resources.plan(settings), WORKER_SERVICES if worker else SERVICES
+    memory.check(settings, plan, services)
+    if not worker and settings.arena.opponents != "auto":
+        game = settings.game.create()
+        for name in settings.arena.opponents:  # the arena's own failure would not stop the run
+            opponents.find(game, name)
+    return plan.processes(services)
+
+
+def _stored_games(run: RunDirectory) -> int:
+    try:
+        return run.chunks.listing().games
+    except Damaged as ledger:
+        damage.set_aside(run, ledger)
+        return run.chunks.listing().games
+
+
+def _watch(
+    run: RunDirectory, supervisor: Supervisor, wanted: float, worker: bool, stopped: Callable[[], bool]
+) -> None:
+    reader = metric_files.SnapshotReader(run.metrics)
+    before = reader.read()
+    began = counted = reported = seen = time.monotonic()
+    place = os.path.realpath(run.path)
+    while not stopped():
+        if run.settings_file.exists():
+            seen = time.monotonic()
+        elif time.monotonic() > seen + GONE_SECONDS:
+            raise PlaymeshError(
+                f"{run.settings_file} has gone: the run was deleted, or moved to another disk"
+            )
+        if place != (place := os.path.realpath(run.path)):
+            log.warning("the run has been moved, and goes on in %s", place)
+        supervisor.poll()
+        time.sleep(POLL_SECONDS)
+        now = time.monotonic()
+        if wanted < math.inf and now > counted + COUNT_SECONDS:
+            counted = now
+            if _stored_games(run) >= wanted:
+                return
+        if now > reported + REPORT_SECONDS:
+            after, silence = reader.read(), run.trainer_silence() if worker else 0
+            if min(silence, now - began) > WORKER_GIVES_UP_SECONDS:
+                raise PlaymeshError(
+                    f"{run.path} has had no trainer for {WORKER_GIVES_UP_SECONDS // 60} minutes"
+                )
+            progress = _progress(
+                _stored_games(run),
+                snapshots.rates(before, after),
+                snapshots.add_up(filter(snapshots.is_live, after.values())),
+            )
+            log.info("%s", progress if silence < WORKER_PATIENCE_SECONDS else "waiting for the run's trainer")
+            before, reported = after, now
+
+
+def _progress(games: int, rates: snapshots.Totals, live: snapshots.Totals) -> str:
+    """`live` adds up the processes that are running."""
+    activity, speed = Activity.of(rates), rates.get("playmesh_selfplay_games_per_minute")
+    if not live.get("playmesh_model_version"):
+        return "waiting for the first model to be published and loaded"
+    if not (live.get("playmesh_inference_busy_seconds_total") and activity.processes.get("selfplay")):
+        return "waiting for self-play to begin (its first start on a machine has to compile)"
+    if not speed:
+        moves, seconds = (
+            live.get(f"playmesh_selfplay_{name}") for name in ("moves_total", "first_games_seconds")
+        )
+        parts = [f"{moves:,.0f} moves played", f"{activity.evaluations_per_second:,.0f} evaluations/s"]
+        if activity.selfplay_wait_share:
+            parts.append("waiting for the trainer")
+        elif seconds:
+            wait = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:,.0f} minutes"
+            parts.append(f"the first games should end in about {wait}")
+        return " | ".join([f"{games:,} games", *parts])
+    parts = [
+        f"{games:,} games",
+        f"{speed:,.0f} games/min",
+        f"mean batch {activity.mean_batch:.0f}",
+        f"latency {activity.request_ms:.1f} ms",
+        f"version {rates.get('playmesh_model_version'):.0f}",
+    ]
+    if stored := rates.get("playmesh_selfplay_stored_bytes_total"):
+        parts.append(f"{stored * 86_400 / 1e9:.1f} GB/day")
+    return " | ".join(parts)

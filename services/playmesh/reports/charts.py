@@ -1,0 +1,149 @@
+"""The charts of one run, or of several overlaid."""
+
+import itertools
+from collections.abc import Sequence
+
+from playmesh.hardware.placement import POOLS
+from playmesh.reports import page
+from playmesh.reports.page import Chart, Line
+from playmesh.reports.run_summary import RunSummary
+from playmesh.store.standings import is_fixed
+from playmesh.telemetry.activity import STAGE_NAMES
+
+
+def _name(run: RunSummary, runs: Sequence[RunSummary], part: str) -> str:
+    return part if len(runs) == 1 else f"{run.name}: {part}".removesuffix(": ")
+
+
+def _curves(runs: Sequence[RunSummary], title: str, caption: str, unit: str, parts: dict[str, str]) -> Chart:
+    """`parts` gives a legend for each figure in the history. Overlaid runs show only the first."""
+    shown = list(parts.items()) if len(runs) == 1 else [(next(iter(parts)), "")]
+    named = {_name(run, runs, legend): Line(*run.curve(figure)) for run in runs for figure, legend in shown}
+    return page.lines(title, caption, unit, named)
+
+
+def _margins(run: RunSummary, opponent: str) -> Line:
+    run = run._replace(trials=[trial for trial in run.trials if opponent in trial.matches])
+    intervals = run.over_trials(lambda trial: trial.matches[opponent].margin_ci95)[1]
+    return Line(*run.over_trials(lambda trial: trial.matches[opponent].margin), intervals)
+
+
+def learning(runs: Sequence[RunSummary]) -> list[Chart]:
+    ratings = {
+        _name(run, runs, ""): Line(
+            *run.over_trials(lambda t: t.rating), run.over_trials(lambda t: t.rating_ci95)[1]
+        )
+        for run in runs
+    }
+    opponents = list(dict.fromkeys(n for run in runs for t in run.trials for n in t.matches if is_fixed(n)))
+    margins = {
+        _name(run, runs, f"against {opponent}"): _margins(run, opponent)
+        for run in runs
+        for opponent in (opponents if len(runs) == 1 else opponents[-1:])
+    }
+    return [
+        page.lines(
+            "Strength",
+            "The network's rating without search; random play is 0. Bands are 95% intervals. "
+            "Higher is better.",
+            "Elo",
+            ratings,
+        ),
+        page.lines(
+            "Against fixed opponents",
+            "Its points a game, less its opponents' mean. Above 0, the network is the better player.",
+            "points a game",
+            margins,
+        ),
+        *(
+            _curves(
+                runs,
+                f"{head.capitalize()} loss",
+                f"How far the network is from {target}. It can rise as play gets sharper. "
+                "Held-out games should stay close to training.",
+                unit,
+                {f"{head}_loss": "training", f"validation_{head}_loss": "held-out games"},
+            )
+            for head, target, unit in (
+                ("policy", "the moves that the search prefers", "nats"),
+                ("value", "foreseeing the result", "squared error"),
+            )
+        ),
+        _curves(
+            runs,
+            "Policy entropy",
+            "How unsure the network is of its move. It should fall, but not to 0.",
+            "nats",
+            {"entropy": ""},
+        ),
+    ]
+
+
+def _distribution(run: RunSummary, histogram: str, scale: float) -> dict[str, float]:
+    """Percentages by bucket, from the first that has any to the last."""
+    buckets = sorted((float(le), n) for le, n in run.totals.by_label(f"{histogram}_bucket", "le").items())
+    shares = [
+        (
+            f"over {scale * low:,g}" if high == float("inf") else f"up to {scale * high:,g}",
+            100 * (count - below) / buckets[-1][1],
+        )
+        for (low, below), (high, count) in itertools.pairwise([(0.0, 0.0), *buckets])
+        if buckets[-1][1]
+    ]
+    seen = [index for index, (_, share) in enumerate(shares) if share >= 0.1]
+    return dict(shares[seen[0] : seen[-1] + 1]) if seen else {}
+
+
+def speed(runs: Sequence[RunSummary]) -> list[Chart]:
+    stages = {
+        run.name: {STAGE_NAMES.get(stage, stage): cost for stage, cost in run.stage_microseconds().items()}
+        for run in runs
+    }
+    charts = [
+        _curves(
+            runs,
+            "Games a minute",
+            "Self-play's speed. It should be level.",
+            "games/min",
+            {"games_per_minute": ""},
+        ),
+        page.bars(
+            "Where the time goes",
+            "CPU time in each stage, for each position that the network evaluates. "
+            "The longest bar limits the run.",
+            "microseconds per evaluation",
+            stages,
+        ),
+        _curves(
+            runs,
+            "Memory",
+            "It should be level once the trainer's store of recent positions is full.",
+            "MB",
+            {"memory_mb": "all", **{f"{service}_memory_mb": service for service in POOLS}},
+        ),
+    ]
+    if len(runs) > 1:
+        return charts
+    return [
+        *charts[:2],
+        page.bars(
+            "Batch sizes",
+            "Positions in each call to the network. Large batches, of 128 or more, use the device best.",
+            "% of calls",
+            {"": _distribution(runs[0], "playmesh_inference_batch_size", 1)},
+        ),
+        page.bars(
+            "Latency",
+            "Milliseconds that a request waits for its answer. Self-play's hold many positions each.",
+            "% of requests",
+            {"": _distribution(runs[0], "playmesh_inference_request_seconds", 1000)},
+        ),
+        _curves(
+            runs,
+            "Utilisation",
+            "How busy the machine is. If nothing is near 100%, the run could go faster.",
+            "share of the time",
+            {"cpu_utilization": "cores", "model_utilization": "the model", "gpu_utilization": "GPU"},
+        ),
+        charts[2],
+    ]

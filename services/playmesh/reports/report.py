@@ -1,0 +1,81 @@
+"""`playmesh report`."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from playmesh.config.sources import Options
+from playmesh.reports import charts, page, results
+from playmesh.reports.page import Section, Table
+from playmesh.reports.run_summary import FIGURE_NAMES, RunSummary, shown
+from playmesh.store import run_config
+from playmesh.telemetry.activity import STAGE_NAMES
+
+
+def is_it_learning(run: RunSummary) -> str:
+    if len(run.trials) < 2:
+        return "It is too early to say: fewer than two versions of the network have been measured."
+    first, best, last = run.trials[0], max(run.trials, key=lambda trial: trial.rating), run.trials[-1]
+    change = (
+        f"its rating went from {first.rating:.0f} at version {first.version} "
+        f"to {last.rating:.0f} ±{last.rating_ci95:.0f} at version {last.version}"
+    )
+    if best.rating - last.rating > best.rating_ci95 + last.rating_ci95:
+        return f"It has fallen back: {change}, and was {best.rating:.0f} at version {best.version}."
+    if last.rating - first.rating > math.hypot(first.rating_ci95, last.rating_ci95):
+        return f"Yes: {change}."
+    return f"Not measurably: {change}."
+
+
+def _how_fast(run: RunSummary) -> str:
+    if not (stages := run.stage_microseconds()):
+        return "No position has been evaluated yet."
+    stage, cost = next(iter(stages.items()))
+    held = run.totals.get("playmesh_selfplay_wait_seconds_total")
+    return (
+        f"The largest part of the CPU time, {cost / sum(stages.values()):.0%}, "
+        f"went to {STAGE_NAMES.get(stage, stage)}. "
+        f"Self-play's processes waited {held:,.0f} s for the trainer."
+    )
+
+
+def _sections(run: RunSummary) -> list[Section]:
+    values, chosen = run.config.settings.flat(), run.config.chosen
+    machine = [
+        (key.replace("_", " "), "; ".join(value) or "none" if isinstance(value, list) else value)
+        for key, value in run.machine.items()
+    ]
+    settings = [
+        Table(
+            title,
+            ("setting", "value"),
+            [(key, value) for key, value in values.items() if (key in chosen) == own],
+        )
+        for title, own in (("Set for this run", True), ("Left at their defaults", False))
+    ]
+    return [
+        Section("Is it learning?", is_it_learning(run), charts.learning([run])),
+        Section("How fast is it?", _how_fast(run), charts.speed([run])),
+        Section(
+            "Settings and hardware",
+            "As of the run's last start.",
+            (),
+            [settings[0], Table("Machine", (), machine), settings[1]],
+        ),
+    ]
+
+
+def main(options: Options, out: Path, result_files: Sequence[Path]) -> None:
+    """With results, a run is shown only if it is named."""
+    page.check_replaceable(out)
+    measured = [results.section(path) for path in result_files]
+    if measured and not (options.run_dir or options.game):
+        page.write(out, "Measurements", "Of playmesh's speed on one machine.", {}, measured)
+    else:
+        run = RunSummary.read(run_config.existing(options, import_game=False).run.path)
+        settings, figures = run.config.settings, run.figures()
+        game = settings.game.short_name
+        subtitle = f"The network {settings.network.name}, learning {game} by playing against itself."
+        headline = {meaning: shown(figures[name]) for name, meaning in FIGURE_NAMES.items()}
+        page.write(out, run.name, subtitle, headline, [*_sections(run), *measured])
+    print(out)

@@ -1,0 +1,94 @@
+"""What a run directory says about its run, live or finished."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from playmesh.store import files, history, metric_files, run_config, standings
+from playmesh.store.history import History
+from playmesh.store.run_config import Config
+from playmesh.store.standings import Trial
+from playmesh.telemetry import snapshots
+from playmesh.telemetry.activity import cpu_by_stage, quantile, throughput
+
+
+class RunSummary(NamedTuple):
+    name: str
+    config: Config
+    totals: snapshots.Totals
+    history: History
+    trials: list[Trial]
+    games: int
+    machine: dict[str, Any]  # that it last ran on
+
+    @classmethod
+    def read(cls, path: Path) -> "RunSummary":
+        own = run_config.as_stored(path)
+        run, summary = own.run, files.read_json(own.run.summary_file) or {}
+        return cls(
+            run.name,
+            own,
+            metric_files.SnapshotReader(run.metrics).totals(),
+            history.read(run),
+            standings.read(run).trials,
+            run.chunks.listing().games,
+            summary.get("hardware", {}) | summary.get("software", {}),
+        )
+
+    @property
+    def seconds(self) -> float:
+        return self.totals.get("playmesh_run_seconds_total")
+
+    def curve(self, name: str) -> tuple[list[float], list[float]]:
+        """Seconds of running, and the figure's values."""
+        points = [point for point in self.history.points if name in point.means]
+        return [point.seconds for point in points], [point.means[name] for point in points]
+
+    def over_trials(self, figure: Callable[[Trial], float]) -> tuple[list[float], list[float]]:
+        """Time for which the run was stopped does not count."""
+        points = self.history.points
+        if not points:
+            return [], []
+        clock, running = [point.time for point in points], [point.seconds for point in points]
+        clock, running = [clock[0] - running[0], *clock, clock[-1] + 1], [0, *running, self.seconds]
+        seconds = [
+            float(np.interp(t.time, clock, running)) if t.seconds is None else t.seconds for t in self.trials
+        ]
+        return seconds, [*map(figure, self.trials)]
+
+    def stage_microseconds(self) -> dict[str, float]:
+        """CPU time for each evaluation, largest first."""
+        stages = cpu_by_stage(self.totals)
+        rows = self.totals.get("playmesh_inference_batch_size_sum")
+        return {s: 1e6 * stages[s] / rows for s in sorted(stages, key=lambda s: -stages[s])} if rows else {}
+
+    def figures(self) -> dict[str, float | None]:
+        """Over the whole run."""
+        p99 = quantile(self.totals.by_label("playmesh_inference_request_seconds_bucket", "le"), 0.99)
+        return {
+            "seconds": self.seconds,
+            "games": self.games,
+            **throughput(self.totals, self.games),
+            "request_p99_ms": 1000 * p99 or None,
+            "rating": self.trials[-1].rating if self.trials else None,
+            "rating_ci95": self.trials[-1].rating_ci95 if self.trials else None,
+            "peak_memory_mb": self.history.peak_memory_mb.get("all"),
+        }
+
+
+FIGURE_NAMES = {
+    "seconds": "seconds of running",
+    "games": "games",
+    "games_per_minute": "games a minute",
+    "evaluations_per_second": "evaluations a second",
+    "mean_batch": "rows in a mean batch",
+    "request_p99_ms": "ms p99 latency",
+    "rating": "Elo above random play",
+    "peak_memory_mb": "MB peak memory",
+}
+
+
+def shown(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 100 or value == 0 else f"{value:.3g}"

@@ -1,1 +1,0 @@
-"""What the services share: settings, metrics, start and stop, and ONNX Runtime."""

@@ -1,0 +1,35 @@
+"""How to search."""
+
+from typing import Literal, NamedTuple
+
+MAX_SIMULATIONS = 100_000  # for a move, over all of its worlds
+USUAL_SIMULATIONS = 512  # for a person or a caller that names no budget
+NODES_AT_ONCE, EDGES_AT_ONCE = 200_000, 8_000_000  # about 60 MB each
+
+# How a root chooses its actions, and what the search's policy is made from:
+#   puct     by PUCT, as below the root; the visit counts
+#   gumbel   by sequential halving; the prior, tilted by the actions' values
+#   try_all  each once, and then by PUCT; the prior, tilted by the values' means over the worlds
+Root = Literal["puct", "gumbel", "try_all"]
+
+
+class Plan(NamedTuple):
+    """`learning.methods` makes these. docs/settings.md says more of most fields."""
+
+    worlds: int
+    simulations: int  # per world; 0 is the bare network
+    candidates: int = 0  # worlds to weigh by the opponents' choices; 0 draws worlds uniformly
+    exploration: float = 1.5
+    value_weight: float = 20.0
+    noise: float = 0.0
+    root: Root = "puct"
+    proofs: bool = False  # sound only in the true state
+    leaves: int = 1  # the most that a tree adds to a batch
+
+    def positions_at_once(self, actions: int) -> int:
+        """How many to search together, so that memory stays bounded."""
+        nodes = min(NODES_AT_ONCE, EDGES_AT_ONCE // actions)
+        return max(1, nodes // (self.worlds * (self.simulations + 1) + 16 * self.candidates))
+
+
+BARE = Plan(worlds=1, simulations=0)

@@ -1,1 +1,0 @@
-"""The commands that are not services, one module each."""

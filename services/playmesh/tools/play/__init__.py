@@ -1,1 +1,0 @@
-"""`playmesh play`: a person against the network, in the terminal."""

@@ -1,0 +1,120 @@
+"""Follows the run's game files into the replay window, and keeps the account of training that is owed."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+from numpy.random import Generator
+
+from playmesh.config.settings import TrainerSettings
+from playmesh.errors import InputError
+from playmesh.games.base import Game
+from playmesh.games.records import Records
+from playmesh.learning import examples
+from playmesh.learning.examples import HELD_OUT_ONE_IN, Examples
+from playmesh.learning.learner import Learner
+from playmesh.learning.window import ReplayWindow
+from playmesh.store import chunks, damage, merging
+from playmesh.store.chunks import Chunk
+from playmesh.store.files import Damaged
+from playmesh.store.run import RunDirectory
+
+MAX_FAILURES = 5
+
+
+class Replay:
+    def __init__(self, game: Game, run: RunDirectory, settings: TrainerSettings, learner: Learner) -> None:
+        self._game, self._run, self._settings, self._learner = game, run, settings, learner
+        self._training, self._held_out = (
+            ReplayWindow(settings.window),
+            ReplayWindow(settings.window // HELD_OUT_ONE_IN),
+        )
+        self._known: set[str] = set()
+        self.unread: dict[Chunk, Chunk] = {}  # small files, oldest first, and the files that held them
+        self._suspects: list[Damaged] = []  # whole files whose games break the rules
+        self.ledger_lock = threading.Lock()  # for whichever thread moves, merges or deletes games
+        self.games = 0
+        self.positions = 0  # in the whole run, as far as they have been credited
+        self.training_debt = 0.0  # examples still to be trained on
+
+    @property
+    def window_size(self) -> int:
+        return self._settings.window_at(self.positions)
+
+    @property
+    def size(self) -> int:
+        return min(self.window_size, len(self._training))
+
+    @property
+    def ready(self) -> bool:
+        return self.training_debt >= self._settings.batch and self.size > 0
+
+    def look(self) -> int:
+        """Note new files, as far back as the window reaches. Returns the number of new positions."""
+        listing = self._run.chunks.listing()
+        arrived = [chunk for chunk in listing.chunks if chunk.name not in self._known]
+        fresh = max(listing.positions - self.positions, 0)
+        self.games, self.positions = listing.games, listing.positions
+        self.training_debt += self._settings.replay_ratio * min(fresh, self.window_size)
+        for chunk in chunks.newest(arrived, self.window_size) if self._settings.replay_ratio else ():
+            with self._setting_damage_aside():
+                parts = merging.parts(self._run.chunks, chunk)
+                self.unread |= {part: chunk for part in parts if part.name not in self._known}
+        self.unread = {
+            part: self.unread[part] for part in chunks.newest(sorted(self.unread), self.window_size)
+        }
+        self._known = {chunk.name for chunk in listing.chunks}
+        return fresh
+
+    def read_next(self) -> None:
+        part = next(iter(self.unread))
+        with self._setting_damage_aside():
+            records, holder = merging.read(self._run.chunks, part, self.unread.pop(part), self._game.shape)
+            try:
+                self._add(records)
+            except InputError as error:
+                self._suspects.append(Damaged(self._run.chunks.folder / holder.name, error, part.name))
+        # Until one file has been good, the fault may be in the game's code, and no file is moved.
+        if self.size:
+            while self._suspects:
+                self._set_aside(self._suspects.pop())
+        elif len(self._suspects) >= MAX_FAILURES and not self.unread:
+            raise InputError(f"no stored game can be replayed; run playmesh check-game ({self._suspects[0]})")
+
+    def _add(self, records: Records) -> None:
+        if len(records.weight):
+            training, held_out = examples.from_records(
+                self._game,
+                records,
+                self._learner.method.value_target,
+                self._settings.td_lambda,
+                self._learner.estimate,
+            )
+            self._training.add(training)
+            self._held_out.add(held_out)
+
+    @contextlib.contextmanager
+    def _setting_damage_aside(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            pass  # it has gone the same way, or was deleted by hand
+        except Damaged as damaged:
+            self._set_aside(damaged)
+
+    def _set_aside(self, damaged: Damaged) -> None:
+        with self.ledger_lock:
+            damage.set_aside(self._run, damaged)
+
+    def draw(self, rng: Generator) -> Examples:
+        self.training_debt -= self._settings.batch
+        return examples.augmented(
+            self._game, self._training.draw(self._settings.batch, self.window_size, rng)
+        )
+
+    def draw_held_out(self, count: int, rng: Generator) -> Examples | None:
+        return (
+            self._held_out.draw(count, self.window_size // HELD_OUT_ONE_IN, rng)
+            if len(self._held_out)
+            else None
+        )

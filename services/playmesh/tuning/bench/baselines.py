@@ -1,0 +1,95 @@
+"""Other ways to play the same games with the same search, each measured in processes of its own."""
+
+import asyncio
+import contextlib
+import multiprocessing
+import signal
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from playmesh.config.sources import Options
+from playmesh.evaluation.local import LocalEvaluator
+from playmesh.games.base import Array, Game
+from playmesh.mesh.remote import RemoteEvaluator
+from playmesh.search.evaluator import Evaluator, Prediction
+from playmesh.selfplay.cohort import Cohort
+from playmesh.store import run_config as configuration
+from playmesh.store.run_config import Config
+
+Maker = Callable[[Config, Game], AbstractAsyncContextManager[Evaluator]]
+
+
+class Baseline(NamedTuple):
+    evaluator: Maker
+    processes: int
+    games: int  # at once, in each process
+
+
+def _one_at_a_time(evaluator: Evaluator) -> Evaluator:
+    async def evaluate(rows: Array) -> Prediction:
+        logits, values, versions = zip(*[await evaluator(row[None]) for row in rows], strict=True)
+        return Prediction(np.concatenate(logits), np.concatenate(values), versions[0])
+
+    return evaluate
+
+
+@contextlib.asynccontextmanager
+async def own_torch_network(config: Config, game: Game) -> AsyncIterator[Evaluator]:
+    import torch
+
+    from playmesh.networks import build
+
+    torch.set_num_threads(1)
+    chosen, seed = config.settings.network, config.settings.trainer.seed  # the weights of the mesh's model
+    network = build.create(chosen.name, game, chosen.options, seed).eval()
+
+    async def evaluate(rows: Array) -> Prediction:
+        logits, values = network(torch.from_numpy(rows))
+        return Prediction(logits.numpy(), values.numpy(), 1)
+
+    with torch.inference_mode():
+        yield _one_at_a_time(evaluate)
+
+
+@contextlib.asynccontextmanager
+async def naive_client(config: Config, game: Game) -> AsyncIterator[Evaluator]:
+    async with RemoteEvaluator(game, config).connected() as evaluator:
+        yield _one_at_a_time(evaluator)
+
+
+@contextlib.asynccontextmanager
+async def own_onnx_model(config: Config, game: Game) -> AsyncIterator[Evaluator]:
+    yield LocalEvaluator.load(game, config.run.models, 1)
+
+
+async def _play(baseline: Baseline, options: Options, seconds: float, all_ready: Any) -> float:
+    config = configuration.load(options)
+    game = config.game()
+    plan = config.settings.search.plan(config.settings.method_for(game))
+    async with baseline.evaluator(config, game) as evaluator:
+        cohort = Cohort(game, evaluator, baseline.games, np.random.default_rng())
+        for _ in range(2 * cohort.ramp_moves if baseline.games > 1 else 2):
+            await cohort.move(plan._replace(simulations=2))
+        all_ready.wait()
+        began, rows = time.perf_counter(), cohort.search.cost.rows
+        while (elapsed := time.perf_counter() - began) < seconds:
+            await cohort.move(plan)
+        return (cohort.search.cost.rows - rows) / elapsed
+
+
+def _worker(*arguments: Any) -> float:
+    return asyncio.run(_play(*arguments))
+
+
+def evaluations_per_second(baseline: Baseline, options: Options, seconds: float) -> float:
+    context = multiprocessing.get_context("spawn")  # gRPC does not survive a fork
+    with (
+        context.Manager() as manager,
+        context.Pool(baseline.processes, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool,
+    ):
+        task = (baseline, options, seconds, manager.Barrier(baseline.processes, timeout=600))
+        return sum(pool.starmap(_worker, [task] * baseline.processes, chunksize=1))

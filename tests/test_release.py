@@ -1,0 +1,122 @@
+"""What was made with the first release goes on working. That release wrote the fixtures; none may change."""
+
+import importlib
+import inspect
+import json
+import shutil
+
+import pytest
+import typer
+
+from playmesh.api import Player
+from playmesh.cli import commands, stored_games
+from playmesh.config import released, resolve
+from playmesh.config.sources import Options, as_assignments
+from playmesh.games import registry
+from playmesh.networks import build
+from playmesh.reports.run_summary import RunSummary
+from playmesh.store import run_config
+from playmesh.store.metric_files import SnapshotReader
+from playmesh.trainer import checkpoints
+from playmesh_client.v1 import agent_pb2, inference_pb2
+from support import training
+from support.meshes import ROOT, playmesh
+from support.plain_blob import replays
+
+FIXTURES = ROOT / "tests" / "fixtures"
+NAMES, ANSWERS = (
+    json.loads((FIXTURES / "release-1" / f"{name}.json").read_text()) for name in ("names", "answers")
+)
+
+
+@pytest.fixture(autouse=True)
+def users_code(monkeypatch):
+    monkeypatch.syspath_prepend(FIXTURES / "release-1")
+
+
+@pytest.fixture(params=ANSWERS)
+def old_run(request, tmp_path):
+    return shutil.copytree(FIXTURES / request.param, tmp_path / request.param)
+
+
+def test_an_old_run_gives_the_answers_that_it_gave(old_run, capsys):
+    then = ANSWERS[old_run.name]
+    for simulations, answers in then["answers"].items():
+        for now, old in zip(
+            Player(old_run, seed=0).moves(then["positions"], int(simulations)), answers, strict=True
+        ):
+            assert now.action == old["action"]
+            assert now.policy == pytest.approx(old["policy"], abs=1e-4)
+            assert now.value == pytest.approx(old["value"], abs=1e-4)
+    commands.app(["eval", f"--run-dir={old_run}", "--json", *then["eval_arguments"]], standalone_mode=False)
+    result = json.loads(capsys.readouterr().out)
+    assert {key: result[key] for key in then["eval"]} == pytest.approx(then["eval"])
+
+
+def test_an_old_run_opens_whole_and_trains_on(old_run, capsys, caplog):
+    run = run_config.existing(Options(old_run))
+    stored_games.main(run)
+    stored, summary = (
+        [json.loads(line) for line in capsys.readouterr().out.splitlines()],
+        RunSummary.read(old_run),
+    )
+    assert len({game["id"] for game in stored}) == summary.games == ANSWERS[old_run.name]["games"]
+    assert all(replays(game) for game in stored if game["game"] == "blob")
+    assert summary.totals.get("playmesh_selfplay_games_total") == summary.games and summary.history.points
+    assert Player(old_run, "best").version in [trial.version for trial in summary.trials]
+    assert summary.config.settings.search == run.settings.search  # though only one has imported the game
+
+    steps, version = checkpoints.load_newest(run.run.checkpoints)[0]["steps"], Player(old_run).version
+    assert training.new_trainer(run).learner.steps == steps > 0
+    trainer = training.take_turns(run, rounds=1, games=32, moves=30)
+    assert trainer.learner.steps > steps and Player(old_run).version == version + 1
+    assert run_config.as_stored(old_run).settings == run.settings
+    assert not [record for record in caplog.records if record.levelname != "INFO"]
+
+
+def test_status_needs_no_users_code(tmp_path):
+    run = shutil.copytree(FIXTURES / "format-1-own", tmp_path / "run")
+    assert json.loads(playmesh("status", "--run-dir", run, "--json").stdout)["game"] == "sticks"
+
+
+@pytest.mark.parametrize("module", NAMES["python"])
+def test_the_released_names_take_the_released_arguments(module):
+    for name, then in NAMES["python"][module].items():
+        found = importlib.import_module(module)
+        for part in name.split("."):
+            found = getattr(found, part)
+        if not isinstance(then, list):
+            assert found == then
+        elif then:
+            now = [p for p in inspect.signature(found).parameters.values() if p.name != "self"]
+            assert [p.name for p in now[: len(then)]] == then, name
+            assert all(p.default is not p.empty for p in now[len(then) :]), name
+
+
+def test_the_released_commands_and_calls_are_there():
+    now = typer.main.get_command(commands.app).commands
+    for name, flags in NAMES["commands"].items():
+        assert set(flags) <= {flag for option in now[name].params for flag in option.opts}
+    services = [s for file in (agent_pb2, inference_pb2) for s in file.DESCRIPTOR.services_by_name.values()]
+    assert set(NAMES["rpcs"]) <= {method.full_name for service in services for method in service.methods}
+
+
+@pytest.mark.parametrize("game", ["blob", *NAMES["defaults"]])
+def test_the_released_settings_are_taken(game):
+    then = NAMES["settings"] | NAMES["defaults"].get(game, {})
+    now = released.as_released(resolve.without_run(Options(assignments=as_assignments(then))).flat())
+    assert {key: now.get(key, released.KEYS.get(key)) for key in then} == then
+
+
+@pytest.mark.parametrize(("name", "size"), NAMES["networks"].items())
+def test_the_released_networks_keep_their_size(name, size):
+    game = registry.create("blob" if "towers" in name else "connect_four")
+    assert sum(p.numel() for p in build.create(name, game).parameters()) == size
+
+
+def test_the_released_metrics_keep_their_types_and_labels(finished_run):
+    snapshots = SnapshotReader(finished_run / "metrics").read().values()
+    now = {f["name"] + "_total" * (f["type"] == "counter"): f for s in snapshots for f in s["families"]}
+    for name, (kind, labels) in NAMES["metrics"].items():
+        assert now[name]["type"] == kind
+        assert all(set(labels) <= sample[1].keys() for sample in now[name]["samples"]), name
