@@ -14,36 +14,28 @@ from statistics import median
 
 import numpy as np
 
-from playmesh.api import Shape
 from playmesh.config import resolve, sources
-from playmesh.games.bitboard import write_bits
-from playmesh.games.connect_four import game
-from playmesh.games.connect_four.game import CELLS, ConnectFour
+from playmesh.games.connect_four.game import CELLS, COLUMN, COLUMNS, ROWS, STRIDE, ConnectFour
 from playmesh.hardware import machine
-from playmesh.jit import kernel
 from playmesh.tuning import trial_mesh
 from playmesh.tuning.workload import Workload, fresh_model
 
 SECONDS, ROUNDS = 3, 3
 HERE = Path(__file__).parent
-packed = game._packed
-
-
-@kernel
-def encode_stones(states):
-    rows = np.empty((len(states), 2 * CELLS), np.uint8)
-    for index in range(len(states)):
-        state = states[index]
-        write_bits(rows[index], 0, packed(state.stones[state.mover]), CELLS)
-        write_bits(rows[index], CELLS, packed(state.stones[1 - state.mover]), CELLS)
-    return rows
 
 
 class RawConnectFour(ConnectFour):
-    shape = Shape(2 * CELLS, 2 * CELLS, 7, 2)
+    board_shape = None
 
-    def encode(self, states):
-        return encode_stones(states)
+    def features(self):
+        row = np.empty(2 * CELLS, np.uint8)
+        for side, stones in enumerate((self.own, self.other)):
+            packed = 0
+            for column in range(COLUMNS):
+                packed |= (stones >> STRIDE * column & COLUMN) << ROWS * column
+            for cell in range(CELLS):
+                row[side * CELLS + cell] = packed >> cell & 1
+        return row
 
 
 class Peer:

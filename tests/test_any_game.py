@@ -11,7 +11,7 @@ import pytest
 
 from playmesh.cli import play
 from playmesh.cli import stored_games as stored
-from playmesh.config import resolve
+from playmesh.config import sources
 from playmesh.config.sources import Options
 from playmesh.errors import InputError
 from playmesh.evaluation import matches, openings, opponents
@@ -31,19 +31,26 @@ HIGH_CARD, STROLL = "support.plain_games:HighCard", "support.plain_games:Stroll"
 
 def test_the_tutorial_works_as_written(tmp_path):
     blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.S)
-    for _, text in blocks[:-1]:
+    for text in (text for language, text in blocks if language != "sh"):
         (tmp_path / text.split()[1]).write_text(text)
     ports = {key: value for key, value in meshes.QUICK_SETTINGS.items() if key.endswith("address")}
     environment, outputs = meshes.environment(ports), []
-    for line in blocks[-1][1].splitlines():
+    commands = "".join(text for language, text in blocks if language == "sh")
+    # Fewer games, to save time.
+    for line in (
+        re.sub(r"games \d+", "games 1500", commands)
+        .replace("check-game", "check-game --games 5")
+        .splitlines()
+    ):
         typed = "hint\nfly\n" + "roll\nhold\n" * 200
         done = subprocess.run(
             line, shell=True, cwd=tmp_path, env=environment, input=typed, text=True, capture_output=True
         )
         assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
         outputs.append(done.stdout + done.stderr)
-    checked, trained, against_random, _, analysed, played = outputs
-    assert checked.count("ok ") == 2 and "against pig:hold_at_10" in trained
+    checked, trained, against_random, _, analysed, played, *fast = outputs
+    assert "cost  a move takes" in fast[0] and "stopped, with" in fast[1] and "win rate" in fast[2]
+    assert checked.count("ok  ") == 2 and "against pig:hold_at_10" in trained
     assert float(re.search(r"win rate +([\d.]+)%", against_random)[1]) > 56
     assert set(json.loads(analysed)["policy"]) == {"roll", "hold"}
     assert all(words in played for words in ("Hint: roll", "No: 'fly' is not one of", "Scores: you "))
@@ -203,11 +210,12 @@ def test_batch_statistics_reach_the_published_version(tmp_path):
 
 def test_the_manual_gives_each_games_defaults():
     text = (ROOT / "docs" / "games.md").read_text()
-    rows = re.findall(r"^\| `(\w+\.\w+)` \| (`.*`) \|$", text, re.M)
-    for column, name in enumerate([*registry.SHIPPED, STROLL]):
-        listed = [f"{key}={values.split(' | ')[column].strip('`')}" for key, values in rows]
-        assert registry.create(name).__declaration__.defaults.keys() <= {key for key, _ in rows}
-        assert resolve.without_run(Options(game=name, assignments=listed)) == resolve.defaults(name)
+    for name in registry.SHIPPED:
+        (row,) = re.findall(rf"^\| `{name}` \| (`\w+\.\w+=.*) \|$", text, re.M)
+        listed = sources.from_assignments(re.findall("`(.*?)`", row))
+        assert {key: given.value for key, given in listed.items()} == registry.create(
+            name
+        ).__declaration__.defaults
 
 
 def test_a_game_without_evidence_draws_every_world_afresh(monkeypatch):

@@ -151,6 +151,8 @@ async def test_a_player_answers_inside_an_event_loop_alone_or_in_a_batch():
     ("call", "cause"),
     [
         (lambda: Player("nowhere"), "there is no run or export in nowhere"),
+        (lambda: Player(None), "must be a folder's path"),
+        (lambda: evaluate(Player(BOARD), print), "must be given by name"),
         (lambda: Player(BOARD, 99), "there is no version '99'"),
         (lambda: Player(BOARD).move({"actions": ["z9"]}), "action 1: 'z9' is not one of"),
         (lambda: Player(BOARD).move({}, simulations=-1), "simulations = -1"),
@@ -160,7 +162,7 @@ async def test_a_player_answers_inside_an_event_loop_alone_or_in_a_batch():
         (lambda: evaluate(Player(BOARD), "minimx"), "did you mean minimax"),
         (lambda: evaluate(Player(BOARD), "random", games=0), "games = 0"),
         (lambda: evaluate(Player(BOARD), "random", options={"cards": 3}), "has none"),
-        (lambda: evaluate(Player(BOARD), Player(BOARD.with_name("format-1"))), "has game blob"),
+        (lambda: evaluate(Player(BOARD), Player(BOARD.with_name("format-1"))), "the opponent's is blob"),
     ],
 )
 def test_a_player_and_a_match_refuse_a_mistake_by_name(call, cause):

@@ -38,9 +38,8 @@ def test_move_sequences_by_depth(name, counts):
 
 
 def test_tic_tac_toe_has_255168_games():
-    assert (
-        sum((states["mover"] == OVER).sum() for states in levels(registry.create("tic_tac_toe"))) == 255_168
-    )
+    game = registry.create("tic_tac_toe")
+    assert sum((game.status(states).mover == OVER).sum() for states in levels(game)) == 255_168
 
 
 @pytest.mark.parametrize("name", BOARDS)
@@ -57,10 +56,10 @@ def test_random_games_agree_with_open_spiel(name):
             (mover,), (legal,), _ = game.status(state)
             assert (mover, np.flatnonzero(legal).tolist()) == (twin.current_player(), twin.legal_actions())
             action = random_actions(game, state, rng)
-            assert name != "othello" or twin.action_to_string(action[0]) == game.names[action[0]]
+            assert name != "othello" or twin.action_to_string(action[0]) == game.first.action_name(action[0])
             state = game.step(state, action)
             twin.apply_action(action[0])
-        assert (state["mover"][0], game.values(state)[0].tolist()) == (OVER, twin.returns())
+        assert (game.status(state).mover[0], game.values(state)[0].tolist()) == (OVER, twin.returns())
         results.add(twin.returns()[0])
     assert results >= {1, -1}
 
@@ -103,7 +102,7 @@ def test_augmentation_turns_the_policy_with_the_board():
     states = random_positions(game, 1, np.random.default_rng(0)).repeat(16)
     turned = augmented(game, Examples(states, game.status(states).legal, None, None))
     assert (turned.policy == game.status(turned.states).legal).all()
-    assert len({state["stones"].tobytes() for state in turned.states}) == 8
+    assert len({state.tobytes() for state in turned.states}) == 8
 
 
 def test_minimax_picks_what_a_plain_search_of_depth_3_would():
@@ -120,7 +119,7 @@ def test_minimax_picks_what_a_plain_search_of_depth_3_would():
     game, rng = registry.create("othello"), np.random.default_rng(0)
     states = random_positions(game, 60, rng)
     for state, action in zip(states[:, None], opponents.find(game, "minimax")(states, rng), strict=True):
-        seat = state["mover"][0]
+        seat = game.status(state).mover[0]
         assert worth(game.step(state, action[None]), seat, 2) == worth(state, seat, 3)
 
 
@@ -129,6 +128,6 @@ def test_minimax_picks_what_a_plain_search_of_depth_3_would():
 async def test_the_fixed_opponents_beat_random_play_from_varied_openings(name, opponent):
     game, rng = registry.create(name), np.random.default_rng(0)
     starts = openings.for_games(game, 100, rng)
-    assert len({start["stones"].tobytes() for start in starts}) > 25
+    assert len({start.tobytes() for start in starts}) > 25
     players = (matches.fixed(opponents.find(game, how), rng) for how in (opponent, "random"))
     assert (await matches.play(game, starts, *players, rng)).win_rate > 0.65

@@ -2,20 +2,25 @@
 
 import copy
 import json
+import math
 import random
+import re
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
-from playmesh.api import OVER, WithAdvance
-from playmesh.conformance.command import check_network, check_rules
+from playmesh.api import CHANCE, OVER, WithAdvance, WithOpenings, WithSuddenWins
+from playmesh.conformance import cost
+from playmesh.conformance.command import check_features, check_network, check_rules
 from playmesh.errors import PlaymeshError
 from playmesh.games import registry
+from playmesh.games.batched import Batched
 from playmesh.games.notation import parse
-from playmesh.games.plain import Batched, PlainGame
+from playmesh.games.plain import PlainGame
 from playmesh.games.tic_tac_toe.game import TicTacToe
+from support.awkward import Race
 from support.plain_games import HighCard, Stroll
 from support.toys import Gamble, Nim
 
@@ -42,7 +47,9 @@ HIGH_CARD = "support.plain_games:HighCard"
 def test_sound_games_and_networks_pass(name, network):
     game = registry.create(name)
     positions, lines = check_rules(game, games=8, seed=0)
-    assert lines[0].startswith("ok") and check_network(game, network, positions).startswith("ok")
+    assert all(line.startswith("ok") for line in lines) and check_network(
+        game, network, positions
+    ).startswith("ok")
 
 
 def planted(base, *arguments, **faults):
@@ -59,9 +66,14 @@ def in_place(_game, states, actions):
     return states
 
 
+def forgets_the_last_seat(state, rng):
+    if state.mover() < 2:
+        HighCard.resample(state, rng)
+
+
 FAULTS = {
     "no legal action in a live state": (Stroll, {"legal": lambda s: [0, 1] * (s.steps < 7)}),
-    "an endless game": (Stroll, {"mover": lambda s: 0}),
+    "an endless game": (Race, {"mover": lambda s: 0}),
     "step changes its input; does copy()": (
         HighCard,
         {"copy": lambda s: copy.copy(s) if s.stays else PlainGame.copy(s)},
@@ -72,7 +84,32 @@ FAULTS = {
     "symmetry 0 changes the result": (Stroll, {"values": lambda s: [s.place / 100]}),
     "a sampled world changes the mover's view": (HighCard, {"resample": lambda s, rng: rng.shuffle(s.cards)}),
     "the view shows what the mover cannot see": (HighCard, {"features": lambda s: s.cards}),
-    "sampled worlds never differ": (HighCard, {"resample": lambda s, rng: None}),
+    "sampled worlds never differ": (Race, {"hidden": True, "resample": lambda s, rng: None}),
+    "resample leaves the secret in place at turn 4, when seat 0": (
+        HighCard,
+        {"resample": lambda s, rng: None},
+    ),
+    "at turn 6, when seat 2": (HighCard, {"resample": forgets_the_last_seat}),
+    "turn 6, when seat 2": (HighCard, {"resample": forgets_the_last_seat, "hidden_features": lambda s: ()}),
+    "resample never changes hidden feature 3": (
+        HighCard,
+        {
+            "__init__": lambda s: vars(s).update(cards=[], stays=[], coin=None),
+            "mover": lambda s: CHANCE if s.coin is None else HighCard.mover(s),
+            "legal": lambda s: [0, 1] if s.coin is None else HighCard.legal(s),
+            "play": lambda s, a: vars(s).update(coin=a) if s.coin is None else HighCard.play(s, a),
+            "hidden_features": lambda s: [*s.cards, s.coin],
+            "longest": 7,
+        },
+    ),
+    "a sudden win that does not end the game": (
+        type("Eager", (Nim, WithSuddenWins), {"sudden_wins": None}),
+        {"sudden_wins": lambda g, s: g.status(s).legal},
+    ),
+    "openings() must give states of the shape": (
+        type("Flat", (Nim, WithOpenings), {"openings": None}),
+        {"openings": lambda g, count, rng: g.start(count, rng)},
+    ),
     "must change the state itself": (HighCard, {"resample": lambda s, rng: s.copy()}),
     "a random first state": (
         Stroll,
@@ -83,11 +120,10 @@ FAULTS = {
     "needs a resample method": (Stroll, {"hidden": True}),
     "a random step": (Stroll, {"symmetries": (), "play": lambda s, _: Stroll.play(s, random.randrange(2))}),
     "not the same every time": (HighCard, {"hidden_features": lambda s: [15 * random.random()]}),
-    "features must be from 0 to 15": (Stroll, {"features": lambda s: [s.place]}),
+    "features that are not finite": (Stroll, {"features": lambda s: [math.nan]}),
     "always give as many numbers": (Stroll, {"features": lambda s: [0] * (s.steps + 1)}),
     "legal() gave -1": (Stroll, {"legal": lambda s: [-1, 0]}),
     "the mover is 1": (Stroll, {"mover": lambda s: s.steps}),
-    "values outside -1 to 1": (Stroll, {"values": lambda s: [2]}),
     "scores that are not finite": (Nim, {"scores": lambda _, s: np.full((len(s), 2), np.nan, np.float32)}),
     "not probabilities": (HighCard, {"chance_weight": lambda s, outcome: outcome - 0.5}),
     "the same name": (Stroll, {"action_name": lambda s, _: "go"}),
@@ -102,7 +138,7 @@ FAULTS = {
         {"advance": lambda g, s, a: (s, g.status(s))},
     ),
     "the opponent cheat breaks the rules": (
-        TicTacToe,
+        type("Pile", (Nim,), {"start": lambda g, n, rng: Nim.start(g, n, rng, 2)}),
         {"opponents": lambda g: {"cheat": lambda s, _: g.status(s).legal.argmin(1)}},
     ),
     "a legal action in a finished game": (
@@ -117,7 +153,7 @@ FAULTS = {
 def test_a_planted_fault_in_a_game_is_named(rule):
     base, faults = FAULTS[rule]
     with pytest.raises(PlaymeshError, match=r"^broken: ") as caught:
-        check_rules(planted(base, **faults), games=20, seed=0)
+        check_rules(planted(base, **faults), games=40 if "hidden feature" in rule else 20, seed=0)
     assert rule in str(caught.value)
 
 
@@ -132,6 +168,27 @@ def test_the_moves_that_are_printed_reproduce_the_fault():
 def test_a_game_that_always_ends_alike_gets_a_note():
     game = planted(Gamble, 0, scores=lambda _, states: np.zeros((len(states), 2), np.float32))
     assert "nothing to learn" in check_rules(game, games=20, seed=0)[1][-1]
+
+
+@pytest.mark.parametrize(
+    ("base", "features", "rule"),
+    [
+        (Stroll, lambda s: [1, 0], "the features are constant"),
+        (TicTacToe, lambda s: [s.turn], "the same for states with other legal moves"),
+    ],
+)
+def test_features_that_spoil_learning_fail_the_check_but_only_warn_a_run(base, features, rule):
+    def game():
+        return planted(base, features=features, board_shape=None)
+
+    with pytest.raises(PlaymeshError, match=rule):
+        list(check_features(game(), 0, quick=False))
+    assert rule in next(check_features(game(), 0, quick=True))
+
+
+def test_the_cost_of_a_move_is_put_down_to_its_methods():
+    game = planted(Stroll, features=lambda s: [sum(range(20_000)) * 0])
+    assert re.match(r"a move takes .* us: features", cost.describe(game, game.start(8, None)))
 
 
 class Sound(nn.Module):

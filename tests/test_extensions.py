@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from playmesh.api import Player, PlaymeshError, WithPlainEvidence, evaluate
+from playmesh.api import InputError, Player, PlaymeshError, WithEvidence, WithPlainEvidence, evaluate
 from playmesh.cli import commands
 from playmesh.config.sources import Options
 from playmesh.conformance.command import check_rules
@@ -70,6 +70,13 @@ def test_a_game_that_takes_on_no_extension_may_use_their_names(tmp_path):
     training.take_turns(run, rounds=1, games=8, moves=12)
     assert Player(tmp_path).move({"actions": ["2", "2", "0"]}, 64).action == "2"
     assert evaluate(Player(tmp_path), "rollout", games=8, simulations=4).games == 8
+
+
+@pytest.mark.parametrize("bases", [(HighCard, WithEvidence), (Nim, WithPlainEvidence)])
+def test_an_extension_for_the_other_kind_of_game_is_refused(bases, monkeypatch):
+    monkeypatch.setitem(globals(), "Mixed", type("Mixed", bases, {"observed_actions": None}))
+    with pytest.raises(InputError, match="WithPlainEvidence"):
+        registry.create("test_extensions:Mixed")
 
 
 class Tells(HighCard, WithPlainEvidence):

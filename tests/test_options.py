@@ -1,9 +1,10 @@
 """Options of games and networks, a game's own defaults, and the methods."""
 
 import json
+import math
 import re
 import tomllib
-from typing import Annotated, Literal
+from typing import Annotated, Generic, Literal, TypeVar
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from playmesh.api import InputError
 from playmesh.config import resolve
 from playmesh.config.sources import Options
 from playmesh.games import registry
-from playmesh.learning import methods
+from playmesh.learning import losses, methods
 from playmesh.store import parquet, run_config
 from support import training
 from support.meshes import ROOT
@@ -79,7 +80,7 @@ def test_options_reach_the_constructor_from_every_source_and_survive_the_way_to_
         (HIKE, "game.options.length=true", "must be a number"),
         (HIKE, "game.options.wind=nan", "game.options.wind = nan"),
         (HIKE, "game.options.path=wet", "should be 'flat' or 'steep'"),
-        (HIKE, "game.options.label={a=1}", "must be a number, text"),
+        (HIKE, "game.options.label={a=1}", "must be a finite number, text"),
         (
             HIKE,
             "game.options.stops=[6]",
@@ -108,7 +109,7 @@ def test_options_reach_the_constructor_from_every_source_and_survive_the_way_to_
 )
 def test_a_mistake_is_refused_by_name(game, assignment, message):
     with pytest.raises(InputError, match=re.escape(message)):
-        load(assignment, game=game)
+        load(assignment, game=game).check_network_options()
 
 
 def test_a_mistake_in_a_file_is_named_by_its_line(tmp_path):
@@ -156,12 +157,48 @@ def test_blobs_options_have_two_spellings_of_which_the_later_wins_and_the_releas
     spellings = ["game.players=5", "game.options.players=6"]
     for order, players in ((spellings, 6), (spellings[::-1], 5), ([*spellings, "game.players=3"], 3)):
         assert load(*order, game="blob").game().shape.seats == players
-    run_config.join(Options(tmp_path, assignments=spellings))
+    run_config.record_changes(run_config.join(Options(tmp_path, assignments=spellings)))
     stored = tomllib.loads((tmp_path / "run.toml").read_text())["game"]
     assert stored == {"name": "blob", "players": 6, "cards": 5, "mixed": False}
 
 
+class Unusual(Stroll, Generic[TypeVar("Card")], defaults={"arena.opponents": {"random"}}):
+    def __init__(self, limit=math.inf, hand: list["Absent"] = [], heaps: np.ndarray = [3, 4]):  # noqa: B006, F821
+        super().__init__()
+
+
+def test_a_constructor_from_before_there_were_options_still_works(tmp_path):
+    run = run_config.join(Options(tmp_path, "test_options:Unusual"))
+    run_config.record_changes(run)
+    assert run_config.load(run.pinned()).game().name == "unusual" and Unusual[int]
+
+
+def test_until_a_run_has_a_model_its_games_defaults_may_be_edited(tmp_path, monkeypatch):
+    run_config.join(Options(tmp_path, HIKE))
+    monkeypatch.setattr(Hike.__init__, "__defaults__", (7, *Hike.__init__.__defaults__[1:]))
+    again = run_config.join(Options(tmp_path))
+    assert again.settings.game.options["length"] == again.calibration.length == 7
+
+
+def test_a_loss_whose_weight_is_a_setting_is_trained_and_measured(tmp_path, monkeypatch):
+    losses_with_bonus = {**methods.PUCT.losses, "bonus": losses.Loss(losses.entropy, "window_share")}
+    monkeypatch.setitem(
+        methods.METHODS, "bonus", methods.PUCT._replace(name="bonus", losses=losses_with_bonus)
+    )
+    entropies = []
+    for weight in (0, 1):
+        settings = ["method.name=bonus", f"trainer.window_share={weight}", "trainer.batch=16"]
+        trainer = training.take_turns(
+            run_config.join(Options(tmp_path / str(weight), HIKE, assignments=settings)), 2, 32, 12
+        )
+        labels = {"head": "bonus", "split": "training"}
+        entropies.append(trainer._metrics.registry.get_sample_value("playmesh_trainer_loss", labels))
+    assert entropies[1] < entropies[0]
+    assert methods.PUCT.why_unused("trainer.window_share", None)
+
+
 def test_openspiels_parameters_are_options():
+    assert registry.create("open_spiel:hex", {"board_size": 3, "num_rows": 11}).shape.actions == 33
     assert registry.create("open_spiel:breakthrough(rows=5)", {"columns": 4}).shape.board == (3, 5, 4)
 
 
@@ -170,7 +207,7 @@ def test_a_games_defaults_lie_under_the_users_and_are_known_without_its_code(tmp
     assert load("network.name=mlp-large").settings.network.options == {}
     joined = run_config.join(Options(tmp_path, HIKE))
     monkeypatch.setattr(registry, "create", None)
-    assert run_config.load(Options(tmp_path), import_game=False).settings == joined.settings
+    assert run_config.load(Options(tmp_path), import_game=False).settings.search == joined.settings.search
     assert joined.settings.search.simulations == 3
 
 

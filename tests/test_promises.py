@@ -8,6 +8,7 @@ import typer
 
 from playmesh import __main__, api
 from playmesh.cli import commands
+from playmesh.games import registry
 from support.meshes import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -46,6 +47,12 @@ def test_the_manual_names_all_of_the_python_api():
     assert [
         name for name in api.__all__ if getattr(api, name) is None or not re.search(f"`@?{name}", manual)
     ] == []
+
+
+def test_the_shipped_games_import_only_the_public_api():
+    for file in (ROOT / "services" / "playmesh" / "games").glob("*/*.py"):
+        if file.parent.name in registry.SHIPPED:
+            assert set(re.findall(r"(?:from|import) (playmesh[\w.]*)", file.read_text())) <= {"playmesh.api"}
 
 
 def test_outside_its_folder_only_the_registry_the_released_names_and_bench_know_blob():

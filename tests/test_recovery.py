@@ -38,6 +38,7 @@ EVERYTHING = [
     "models",
     "versions.json",
     "defaults.json",
+    "calibration.json",
     "encoding.json",
     "checkpoints",
     "arena",

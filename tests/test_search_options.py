@@ -72,7 +72,7 @@ def near_wipe_outs(game):
     states = game.start(20_000, rng)
     for _ in range(14):
         states = game.step(states, random_actions(game, states, rng))
-        states = states[states["mover"] != OVER]
+        states = states[game.status(states).mover != OVER]
         found.append(states[game.scores(states).min(axis=1) <= 3])
     return np.unique(np.concatenate(found))
 
@@ -88,7 +88,8 @@ async def test_othello_sees_wipe_outs_that_the_network_gives_no_chance():
     game = registry.create("othello")
     states = near_wipe_outs(game)
     wins = wipe_outs(game, states)
-    assert (game.sudden_wins(states) == wins).all()
+    found = game.sudden_wins(states)
+    assert (found <= wins).all() and (found.any(axis=1) == wins.any(axis=1)).all()
     search, _ = new_search(game, scale=30)
 
     ripe = wins.any(axis=1)

@@ -75,7 +75,7 @@ def test_value_targets_blend_the_outcome_with_later_estimates(td_lambda, trust, 
         np.array([[2.0], [4.0], [0.0]]),
         np.array([[8.0], [-8.0]]),
     )
-    games = targets.Trajectories(owner, targets.TRUSTED_PROBABILITY * np.array(trust), None, None, outcomes)
+    games = targets.Trajectories(owner, targets.TRUSTED_SHARE * np.array(trust), None, None, outcomes)
     assert targets.lambda_returns(games, estimates, td_lambda)[:, 0].tolist() == expected
 
 

@@ -10,6 +10,7 @@ from playmesh.errors import InputError, PlaymeshError
 from playmesh.games.base import CHANCE, ONE, OVER, Array, Game, Shape, States, Status, Strategy
 from playmesh.games.extensions import (
     Answer,
+    Minimax,
     ObservedActions,
     WithAdvance,
     WithEvidence,
@@ -18,7 +19,7 @@ from playmesh.games.extensions import (
     WithSuddenWins,
     WithTerminal,
 )
-from playmesh.games.plain import PlainGame, WithPlainEvidence
+from playmesh.games.plain import CompiledGame, PlainGame, WithPlainEvidence
 
 if TYPE_CHECKING:
     from playmesh.evaluation.evaluate import Result, evaluate
@@ -32,8 +33,10 @@ __all__ = [
     "OVER",
     "Answer",
     "Array",
+    "CompiledGame",
     "Game",
     "InputError",
+    "Minimax",
     "ObservedActions",
     "PlainGame",
     "Player",

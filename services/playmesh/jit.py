@@ -1,55 +1,70 @@
 """Numba compilation with a disk cache that cannot go stale."""
 
+import contextlib
 import functools
 import hashlib
 import os
+import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, SupportsInt, TypeVar, cast
 
 import llvmlite.binding
 import numba
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_COMPILED_INTO_ALL = (Path(__file__), *sorted(Path(__file__).with_name("games").glob("*.py")))
+_COMPILED_INTO_ALL = (Path(__file__), Path(__file__).with_name("games") / "base.py")
+MOST_FOLDERS = 64  # in the cache; each edit of a game makes one
+
+
+def cache_folder(content: bytes) -> str:
+    """For kernels that `content` describes in full. Empty if it cannot be written."""
+    # Hosts that share a home folder may differ in their CPUs, and Numba does not lock its files.
+    digest = hashlib.sha256(llvmlite.binding.get_host_cpu_name().encode() + content)
+    for source in _COMPILED_INTO_ALL:
+        digest.update(source.read_bytes())
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = Path(numba.config.CACHE_DIR or home, "playmesh", digest.hexdigest()[:16])
+    try:
+        is_new = not folder.exists()
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as file:  # which also marks it as used
+            file.write(b"room")
+        folder.touch()
+    except OSError:
+        return ""
+    with contextlib.suppress(OSError):  # another process is doing the same
+        kept = sorted(folder.parent.glob("[0-9a-f]" * 16), key=os.path.getmtime) if is_new else []
+        for stale in kept[:-MOST_FOLDERS]:
+            shutil.rmtree(stale)
+    return str(folder)
 
 
 @functools.cache
-def _cache_folder(package: Path) -> str:
-    """Empty if it cannot be written, and then every process compiles for itself."""
+def _folder_for(package: Path) -> str:
     # Numba watches only a kernel's own file, and so misses edits to the kernels that it calls.
-    # Hosts that share a home folder may differ in their CPUs, and Numba does not lock its files.
-    digest = hashlib.sha256(llvmlite.binding.get_host_cpu_name().encode())
-    for source in [*_COMPILED_INTO_ALL, *sorted(package.glob("*.py"))]:
-        digest.update(source.read_bytes())
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = os.path.join(numba.config.CACHE_DIR or home, "playmesh", digest.hexdigest()[:16])
+    return cache_folder(b"".join(source.read_bytes() for source in sorted(package.glob("*.py"))))
+
+
+def cached_in(folder: str, function: Function, **options: Any) -> Function:
+    """With no folder, every process compiles for itself."""
+    default, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
     try:
-        os.makedirs(folder, exist_ok=True)
-        with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
-            file.write(b"room")
-    except OSError:
-        return ""
-    return folder
+        return cast(Function, numba.njit(cache=bool(folder), **options)(function))
+    finally:
+        numba.config.CACHE_DIR = default
 
 
 def kernel(function: Function) -> Function:
     """Compile `function` at its first call. Kernels check no bounds: validate outside input first."""
-    default = numba.config.CACHE_DIR
     source = Path(function.__code__.co_filename)
-    numba.config.CACHE_DIR = _cache_folder(source.parent) if source.is_file() else ""
-    try:
-        return cast(
-            Function,
-            numba.njit(cache=bool(numba.config.CACHE_DIR), error_model="numpy", forceinline=True)(function),
-        )
-    finally:
-        numba.config.CACHE_DIR = default
+    folder = _folder_for(source.parent) if source.is_file() else ""
+    return cached_in(folder, function, error_model="numpy", forceinline=True)
 
 
 def _count_bits(_context: Any, _bits: Any) -> Any:
@@ -76,8 +91,21 @@ def _prefetch(_context: Any, array: Any, index: Any) -> Any:
     return numba.void(array, numba.int64), generate
 
 
-# One instruction each, for use inside kernels. The highest bit of 0 is -1.
-count_bits: Callable[[int], int] = intrinsic(_count_bits)
-highest_bit: Callable[[int], int] = intrinsic(_highest_bit)
+def count_bits(bits: SupportsInt) -> int:
+    """Of 64. Compiled, this and the next are one instruction each."""
+    return (int(bits) % 2**64).bit_count()
+
+
+def highest_bit(bits: SupportsInt) -> int:
+    """-1 for 0."""
+    return (int(bits) % 2**64).bit_length() - 1
+
+
+def _compile_as(function: Callable[[int], int], instruction: Any) -> None:
+    overload(function, jit_options={"forceinline": True})(lambda bits: lambda bits: instruction(bits))
+
+
+_compile_as(count_bits, intrinsic(_count_bits))
+_compile_as(highest_bit, intrinsic(_highest_bit))
 # Starts to load array[index] into the cache. Any index is safe.
 prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)

@@ -1,10 +1,14 @@
 """Options, which a game or a network declares as the parameters of its constructor."""
 
+import contextlib
 import inspect
-from collections.abc import Callable, Mapping
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError
 
 from playmesh import schema
 from playmesh.errors import InputError, unknown
@@ -25,11 +29,13 @@ class Option(NamedTuple):
         return cls(type(default) if type(default) in SCALARS else Any, default)
 
     def is_default(self, value: Any) -> bool:
-        return type(value) in SCALARS and type(value) is type(self.default) and value == self.default
+        return _is_plain(value) and repr(value) == repr(self.default)
 
 
 def _is_plain(value: Any) -> bool:
-    return type(value) in SCALARS or (isinstance(value, list) and all(map(_is_plain, value)))
+    if type(value) is list:
+        return all(map(_is_plain, value))
+    return type(value) in SCALARS and (type(value) is not float or math.isfinite(value))
 
 
 class Declared(NamedTuple):
@@ -68,8 +74,10 @@ class Declared(NamedTuple):
             return value
         try:
             if not _is_plain(value):
-                raise ValueError("must be a number, text, true, false or a list of them")
-            checked = TypeAdapter(option.annotation, config=_LENIENCY).validate_python(value)
+                raise ValueError("must be a finite number, text, true, false or a list of them")
+            checked = value
+            with contextlib.suppress(PydanticUserError):  # an annotation that it cannot read
+                checked = TypeAdapter(option.annotation, config=_LENIENCY).validate_python(value)
             if type(checked) in (int, float):
                 schema.no_booleans(value)
         except ValueError as error:
@@ -77,19 +85,35 @@ class Declared(NamedTuple):
             raise InputError(f"{key} = {value!r:.80}: {why}") from None
         return checked
 
-    def arguments(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """For the constructor, which is left its own defaults."""
+    @contextlib.contextmanager
+    def given(self, values: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+        """The arguments for a call inside. The function is left its own defaults."""
         checked = {name: self.check(name, value) for name, value in values.items()}
-        for name, option in self.options.items():
-            if option.default is REQUIRED and name not in values:
-                raise InputError(f"{self.owner} needs a value for {self.prefix}{name}")
-        return {name: value for name, value in checked.items() if not self.options[name].is_default(value)}
+        try:
+            yield {
+                name: checked[name]
+                for name, value in values.items()
+                if not self.options[name].is_default(value)
+            }
+        except TypeError as error:  # not known beforehand, since a decorator may supply what is missing
+            for name, option in self.options.items():
+                if option.default is REQUIRED and name not in values and repr(name) in str(error):
+                    raise InputError(f"{self.owner} needs a value for {self.prefix}{name}") from None
+            raise
 
 
 def check_argument(name: str, value: Any, kind: type[Checked], **limits: Any) -> Checked:
     """For the Python API's own numbers. `limits` are as for pydantic's `Field`."""
+    if value is None:
+        raise InputError(f"{name} must be a number, not None")
     option = Option(Annotated[kind, Field(**limits)], REQUIRED)
     checked: Checked = Declared(name, "", {name: option}).check(
         name, getattr(value, "tolist", lambda: value)()
     )
     return checked
+
+
+def check_path(name: str, value: Any) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{name} must be a folder's path, such as a summary's run_dir, not {value!r:.60}")
+    return Path(value)

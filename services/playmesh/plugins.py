@@ -8,6 +8,7 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from playmesh.errors import InputError
 
 NAME = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[^\W\d]\w*")
 _NOT_THEIRS = ("<", str(Path(__file__).parent), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
-importing: list[str] = []  # the modules that `load` is in the middle of
+importing: ContextVar[str] = ContextVar("importing", default="")  # the module that `load` is in the middle of
 
 
 def describe(error: Exception) -> str:
@@ -43,12 +44,12 @@ def load(name: str) -> Any:
     module_name, _, attribute = name.partition(":")
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
-    importing.append(module_name)
+    before = importing.set(module_name)
     try:
         with blamed_on(f"cannot import {module_name} from the installed packages or {os.getcwd()}"):
             module = importlib.import_module(module_name)
     finally:
-        importing.remove(module_name)
+        importing.reset(before)
     if not hasattr(module, attribute):
         raise InputError(f"{getattr(module, '__file__', None) or module_name} has no {attribute}")
     return getattr(module, attribute)

@@ -13,6 +13,7 @@ import pynvml
 
 from playmesh.backends.cpu import Cpu
 from playmesh.backends.cuda import Cuda
+from playmesh.backends.providers import PROVIDERS
 from playmesh.hardware import adapters, gpus, vulkan
 from playmesh.hardware.gpus import Gpu, Survey
 from playmesh.hardware.placement import Hardware
@@ -35,7 +36,13 @@ def vulkan_device(model, kind="discrete", ids="0x1002:0x744c", uuid=None):
     return {"model": model, "kind": kind, "ids": ids, "uuid": uuid or model}
 
 
+def only_the_known_providers(monkeypatch):
+    for name in PROVIDERS.keys() - {"cuda", "webgpu"}:
+        monkeypatch.delitem(PROVIDERS, name)
+
+
 def install_vulkan(monkeypatch, devices):
+    only_the_known_providers(monkeypatch)
     monkeypatch.delenv(adapters.ALLOW_SOFTWARE)
     monkeypatch.setattr(adapters.ctypes, "CDLL", mock.Mock())
     monkeypatch.setattr(adapters, "vulkan_devices", lambda: devices)
@@ -64,6 +71,7 @@ def install_nvml(monkeypatch, cards, driver="580.65.06", visible=None):
             raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
         return value
 
+    only_the_known_providers(monkeypatch)
     everything = {d.uuid: d for c in cards for d in (c, *(c.mig or ())) if d}
     answers = {
         "Init": lambda: None,

@@ -34,7 +34,7 @@ def read_everything(trainer):
 
 
 def latest(run):
-    game = run.settings.game.create()
+    game = run.game()
     return LocalEvaluator.load(game, run.run.models, run.run.models.versions(game.name)[-1])
 
 

@@ -35,7 +35,7 @@ class Backend(ABC):
 
     @abstractmethod
     def open(self, source: Source, options: SessionOptions) -> Session:
-        """Never on another provider than this one."""
+        """Never on another provider than this one. A GPU's session must come from `gpu_session`."""
 
     @abstractmethod
     def allocate(self, like: NDArray[Any]) -> Buffer:

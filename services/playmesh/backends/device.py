@@ -111,6 +111,8 @@ class Device:
         source = onnx.parser.parse_model(TRIAL).SerializeToString()
         session = self.backend.open(source, SessionOptions(TRIAL_BYTES))
         _check(session)
+        if self.backend.is_gpu:
+            session.get_provider_graph_assignment_info()  # which every load asks for
         self._trials[:] = [session]
 
     def _is_lost(self) -> bool:

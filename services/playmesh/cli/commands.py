@@ -59,7 +59,7 @@ def _options(
         list[str] | None, Option("--set", metavar="SECTION.KEY=VALUE", help="A setting.")
     ] = None,
 ) -> Options:
-    return Options(run_dir, game, config, assignments or ())
+    return Options(run_dir, run_config.full_name(game, run_dir), config, assignments or ())
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
@@ -369,10 +369,15 @@ def check_game(
         int, Option(min=1, max=100_000, help="Random games to play, for a minute at most.")
     ] = 100,
     seed: Seed = 0,
+    quick: Annotated[
+        bool, Option("--quick", help="Only the checks that `up` makes before a new run.")
+    ] = False,
+    uncompiled: Annotated[
+        bool, Option("--uncompiled", help="Run a CompiledGame in plain Python, for a debugger.")
+    ] = False,
 ) -> None:
     """Check that a game and its network keep the rules that playmesh relies on."""
     from playmesh.conformance import command
 
-    command.main(
-        run_config.load(options).settings if options.run_dir else resolve.without_run(options), games, seed
-    )
+    settings = run_config.load(options).settings if options.run_dir else resolve.without_run(options)
+    command.main(settings, games, seed, quick, uncompiled)

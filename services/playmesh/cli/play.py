@@ -61,7 +61,9 @@ class Session:
     def play(self, state: States) -> bool:
         """False if the person leaves."""
         game, you = self._game, self._seat
-        while (mover := int(game.status(state).mover[0])) != OVER:
+        for _ in range(game.longest):
+            if (mover := int(game.status(state).mover[0])) == OVER:
+                break
             if mover == CHANCE:
                 action = int(sample(game.chances(state), self._rng)[0])
             elif mover != you:
@@ -76,6 +78,9 @@ class Session:
                 print(f"{'Chance' if mover == CHANCE else f'Seat {mover}'}: {name}")
             state = game.step(state, np.array([action]))
         self._show(state)
+        if game.status(state).mover[0] != OVER:
+            print(f"A draw: the game is not over after {game.longest} actions.")
+            return True
         scores = game.scores(state)[0, : game.status(state).players[0]]
         print(
             "Scores: "

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.games.base import OVER, Game
-from playmesh.games.records import Records, replay
+from playmesh.games.base import Game
+from playmesh.games.records import NO_ACTION, Records, replay
 from playmesh.store import merging
 from playmesh.store.chunks import Chunk
 from playmesh.store.files import Damaged
@@ -19,8 +19,9 @@ from playmesh.store.run_config import Config
 
 def in_notation(game: Game, records: Records) -> Iterator[dict[str, Any]]:
     names: list[list[str]] = [[] for _ in records.ids]
-    for turn, (games, states) in enumerate(replay(game, records)):
-        going = np.flatnonzero(game.status(states).mover != OVER)
+    lengths = (records.actions != NO_ACTION).sum(axis=1)
+    for turn, (games, states, _) in enumerate(replay(game, records)):
+        going = np.flatnonzero(lengths[games] > turn)
         for index, choices in zip(games[going], game.action_names(states.take(going)), strict=True):
             names[index].append(choices[records.actions[index, turn]])
     for index, actions in enumerate(names):

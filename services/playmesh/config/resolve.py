@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 
 from playmesh import plugins, schema
 from playmesh.config import released, sources
-from playmesh.config.settings import KEYS, Settings
+from playmesh.config.settings import KEYS, NetworkSettings, Settings
 from playmesh.config.sources import Given, Layer, Options
 from playmesh.errors import InputError, unknown
 from playmesh.games import registry as games
@@ -17,11 +18,12 @@ from playmesh.options import SCALARS, Declared
 
 if TYPE_CHECKING:
     from playmesh.games.base import Game
+    from playmesh.games.calibration import Calibration
 
 
 class Resolved(NamedTuple):
     settings: Settings
-    defaults: Mapping[str, Any]  # the game's and the method's
+    defaults: Mapping[str, Any]  # the measured ones, the game's and the method's
 
 
 @contextlib.contextmanager
@@ -65,8 +67,9 @@ def game_of(layer: Layer) -> tuple["Game", dict[str, Any]]:
             raise InputError(f"{listed}: {error}") from None
 
 
-def resolve(layer: Layer) -> Resolved:
+def resolve(layer: Layer, measured: "Calibration | None" = None, has_begun: bool = False) -> Resolved:
     """Imports the game."""
+    from playmesh.config import measured as derived
     from playmesh.learning import methods
 
     _check_keys(layer)
@@ -78,8 +81,15 @@ def resolve(layer: Layer) -> Resolved:
         raise InputError(
             f"the defaults of {name} cannot set {own}: its constructor has the options' defaults"
         )
-    if "network.name" in layer:  # the game's options for a network are for the one that it names
+    usual = defaults.get("network.name", Given(NetworkSettings().name, ""))
+    if (
+        has_begun or layer.get("network.name", usual).value != usual.value
+    ):  # they are for that one, and frozen
         defaults = {key: given for key, given in defaults.items() if not key.startswith(networks.OPTIONS)}
+    if measured:
+        defaults = (
+            sources.from_values(derived.defaults(game, measured), f"the measurement of {name}") | defaults
+        )
     if (method := (defaults | layer).get("method.name")) and method.value != "auto":
         with blaming(method):
             preset = methods.choose(str(method.value), game).defaults
@@ -92,7 +102,10 @@ def resolve(layer: Layer) -> Resolved:
             f"{(defaults | layer)['network.name'].source}: network.name = {network!r:.80}: "
             f"for {name}, it must be one of {', '.join(known)}, or module:Class"
         )
-    return Resolved(settings, {key: given.value for key, given in defaults.items()})
+    return Resolved(
+        settings,
+        {key: to_jsonable_python(given.value, serialize_unknown=True) for key, given in defaults.items()},
+    )
 
 
 def network_options(settings: Settings) -> Declared:
@@ -142,13 +155,10 @@ def unused(settings: Settings, game: "Game", keys: Iterable[str]) -> Iterator[st
 def without_run(options: Options, import_game: bool = True) -> Settings:
     asked = sources.asked(options)
     layer = released.as_options(asked, game_name(asked))
-    if not import_game:
-        return validated(layer)
-    settings = resolve(layer).settings
-    if settings.network.options:
-        checked_options(network_options(settings), layer)
-    return settings
+    return resolve(layer).settings if import_game else validated(layer)
 
 
-def defaults(game: str, options: Mapping[str, Any] = {}) -> Settings:
-    return resolve(sources.from_values({"game": {"name": game, "options": options}}, "game")).settings
+def defaults(game: str, options: Mapping[str, Any] = {}, measured: "Calibration | None" = None) -> Settings:
+    return resolve(
+        sources.from_values({"game": {"name": game, "options": options}}, "game"), measured
+    ).settings

@@ -14,6 +14,7 @@ from playmesh.search.plan import MAX_SIMULATIONS, Plan
 
 if TYPE_CHECKING:
     from playmesh.games.base import Game
+    from playmesh.games.units import Units
     from playmesh.learning.methods import Method
 
 LISTENERS = ("inference", "agent", "exporter")  # the services that have an address
@@ -62,8 +63,14 @@ class GameSettings(Section):
     def short_name(self) -> str:
         return registry.short_name(self.name)
 
-    def create(self) -> "Game":
-        return registry.create(self.name, self.options)
+    def create(self, units: "Units | None" = None) -> "Game":
+        """With no `units`, it is in its own, and may not be fit for a network."""
+        from playmesh.games import calibration
+
+        game = registry.create(self.name, self.options)
+        if units:
+            calibration.apply(game, units)
+        return game
 
 
 class NetworkSettings(Section):
@@ -98,7 +105,7 @@ class SearchSettings(Section):
 
 
 class SelfplaySettings(Section):
-    processes: Count = "auto"
+    processes: Count | Literal["all"] = "auto"
     games: Annotated[Integer, Field(ge=1, le=65_536)] | Auto = 256
     noise: Number = Field(default=0.25, ge=0, le=1)
     random_moves: Number = Field(default=0.05, ge=0, le=1)

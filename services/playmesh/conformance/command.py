@@ -1,20 +1,28 @@
 """Runs the checks, and reports the first rule that is broken."""
 
+import contextlib
 import json
+import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from playmesh import plugins
 from playmesh.config.settings import Settings
-from playmesh.conformance.rules import Broken, Walk
+from playmesh.conformance import cost, features
+from playmesh.conformance.rules import Broken, Walk, rows_of
+from playmesh.conformance.secrets import Leak, SecretWatch
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.evaluation import opponents
+from playmesh.games import calibration, registry
 from playmesh.games.base import Game, States
+from playmesh.games.calibration import random_games
 
 MAX_SECONDS = 60  # then no further game is begun
+QUICK_SECONDS = 1.5
+SECRET_SECONDS = 10
 
 
 def _failure(error: Exception, where: str = "") -> PlaymeshError:
@@ -24,27 +32,64 @@ def _failure(error: Exception, where: str = "") -> PlaymeshError:
     return PlaymeshError(f"broken: {rule}{where}")
 
 
-def check_rules(game: Game, games: int, seed: int) -> tuple[States, list[str]]:
-    """Some positions, and the lines to print. Raises PlaymeshError if a rule is broken."""
-    walk, played, began = Walk(game, np.random.default_rng(seed)), 0, time.monotonic()
+def check_rules(game: Game, games: int, seed: int, quick: bool = False) -> tuple[States, list[str]]:
+    """`game` is in its own units. Returns some positions, and the lines to print.
+
+    Raises PlaymeshError if a rule is broken.
+    """
+    rng, lines = np.random.default_rng(seed), []
+    if quick:  # so that compiling takes none of the time
+        with contextlib.suppress(Exception):  # the walk says more of it
+            rows_of(game, random_games(game, 1, rng)[0][:1])
+    deadline = time.monotonic() + (QUICK_SECONDS if quick else MAX_SECONDS)
+    walk, secrets = Walk(game, rng, deadline + QUICK_SECONDS if quick else math.inf), SecretWatch(game, rng)
+    watched = 0.0
     try:
-        while played < games and time.monotonic() < began + MAX_SECONDS:
+        while len(walk.starts) < games and time.monotonic() < deadline:
             walk.play_game()
-            played += 1
+            if game.hidden and watched < SECRET_SECONDS:
+                began = time.monotonic()
+                secrets.check(walk.played[walk.starts[-1] :], began + QUICK_SECONDS)
+                watched += time.monotonic() - began
     except Exception as error:
         setup = {} if walk.setup is None else {"setup": walk.setup}
-        position = json.dumps({"game": game.name, **setup, "actions": walk.moves})
+        actions = walk.moves[: error.turn] if isinstance(error, Leak) else walk.moves
+        position = json.dumps({"game": game.name, **setup, "actions": actions})
         raise _failure(error, f"\nThese moves lead to it: {position}") from None
+    played = len(walk.starts)
+    if walk.stalled == played and not quick:
+        raise _failure(Broken(f"an endless game: none is over after `longest` ({game.longest}) actions"))
     try:
         positions = walk.check_together()
     except Exception as error:
         raise _failure(error) from None
-    lines = [
+    lines.append(
         f"ok    {game.name}: {played} random games, of {len(walk.played) / played:.1f} actions on average"
-    ]
-    if not walk.results_vary:
+    )
+    if walk.stalled:
+        lines.append(
+            f"note  {walk.stalled} of {played} random games reached `longest`, and so would be draws"
+        )
+    if not (walk.results_vary or quick):
         lines.append("note  every game had the same values, so there may be nothing to learn from")
     return positions, lines
+
+
+def check_features(game: Game, seed: int, quick: bool) -> Iterator[str]:
+    """Calibrates `game`. Before a run, a poor encoding is only warned of, since the rules are sound."""
+    measured = calibration.measure(game)
+    if (units := measured.units).features:
+        yield f"ok    its features are rescaled for the network, as {game.shape.features} bytes"
+    if units.values.scale != 1 or units.values.centre:
+        yield "ok    its values are rescaled for the network"
+    count = int(np.clip(1e6 / (measured.length * (measured.step_microseconds + 20)), 2, 200))
+    choices = random_games(game, count, np.random.default_rng(seed))[0]
+    for finding in features.findings(game, choices) if len(choices) else ():
+        if finding.spoils_learning and not quick:
+            raise _failure(Broken(finding.text))
+        yield f"note  {finding.text}"
+    if game.shape.features > game.shape.view and not game.hidden:
+        yield "note  it has hidden features, but not `hidden = True`, so the search sees the whole state"
 
 
 def check_network(game: Game, name: str, positions: States, options: Mapping[str, Any] = {}) -> str:
@@ -59,10 +104,19 @@ def check_network(game: Game, name: str, positions: States, options: Mapping[str
     )
 
 
-def main(settings: Settings, games: int, seed: int) -> None:
-    game = settings.game.create()
-    positions, lines = check_rules(game, games, seed)
+def main(settings: Settings, games: int, seed: int, quick: bool = False, uncompiled: bool = False) -> None:
+    def created(how: registry.How) -> Game:
+        return registry.create(settings.game.name, settings.game.options, "uncompiled" if uncompiled else how)
+
+    game = created("checked")
+    positions, lines = check_rules(game, games, seed, quick)
+    print(*lines, sep="\n", flush=True)
+    for line in check_features(game, seed, quick):
+        print(line, flush=True)
+    if quick:
+        return
     for name in settings.arena.opponents if settings.arena.opponents != "auto" else ():
         opponents.find(game, name)(positions, np.random.default_rng(seed))
-    print(*lines, sep="\n", flush=True)
+    calibration.measure(unchecked := created("compiled"))
+    print(f"cost  {cost.describe(unchecked, positions)}", flush=True)
     print(check_network(game, settings.network.name, positions, settings.network.options))

@@ -18,7 +18,7 @@ from playmesh.trainer.publisher import Publisher
 
 def check(game: Game, name: str, options: Mapping[str, Any], rows: Array) -> int:
     """Returns the number of parameters."""
-    network, view = build.create(name, game, options, seed=0), game.shape.view
+    network = build.create(name, game, options, seed=0)
     batch = torch.from_numpy(np.resize(rows, (max(len(rows), 4), rows.shape[1])))
     with torch.no_grad():  # fresh weights often have zeros and ones, which hide faults
         for parameter in network.parameters():
@@ -30,16 +30,12 @@ def check(game: Game, name: str, options: Mapping[str, Any], rows: Array) -> int
 
     network.eval()
     with torch.no_grad():
-        logits, values = network(batch)
-        for whole, part in zip((logits, values), network(batch[:2]), strict=True):
+        for whole, part in zip(network(batch), network(batch[:2]), strict=True):
             require(
                 torch.allclose(whole[:2], part, atol=1e-4),
                 "in eval mode, the network's answer is random, or depends on the other rows of the batch",
             )
-        blind = torch.cat([batch[:, :view], batch[:, view:].flip(0)], dim=1)
-        require(
-            torch.allclose(network(blind)[0], logits, atol=1e-5), "the network's policy uses hidden features"
-        )
+    require(not build.policy_sees_hidden(network, game.shape), "the network's policy uses hidden features")
 
     with tempfile.TemporaryDirectory(prefix="playmesh-") as folder:
         try:

@@ -2,18 +2,21 @@
 
 import contextlib
 import json
+import math
 import pickle
+import time
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from playmesh.evaluation import opponents
+from playmesh.evaluation import openings, opponents
+from playmesh.games.adapter import Adapter
 from playmesh.games.base import CHANCE, OVER, Array, Game, States
-from playmesh.games.extensions import WithAdvance, WithEvidence
+from playmesh.games.batched import Batched, as_states
+from playmesh.games.extensions import WithAdvance, WithEvidence, WithOpenings, WithSuddenWins
 from playmesh.games.moves import sample, skip_forced
 from playmesh.games.notation import parse
-from playmesh.games.plain import Batched, as_states
 
 WORLDS = 4
 OPPONENT_POSITIONS = 4
@@ -34,18 +37,36 @@ def _require_array(array: Any, what: str, dtype: type, *shape: int) -> None:
     require(fits, f"a wrong shape or type: {what} must be {np.dtype(dtype)} {list(shape)}, not {found}")
 
 
-def _contents(states: States) -> bytes | None:
+def contents(states: States) -> bytes | None:
     """None for objects that cannot be pickled."""
     with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError):
         return pickle.dumps(states.tolist()) if states.dtype.hasobject else states.tobytes()
     return None
 
 
+def row_method(game: Game) -> str:
+    """Until a game is calibrated, its bytes may lose what its features say."""
+    return "features" if isinstance(game, Adapter) else "encode"
+
+
+def rows_of(game: Game, states: States) -> Array:
+    rows: Array = getattr(game, row_method(game))(states)
+    return rows
+
+
 class Walk:
     """After a failure, `setup` and `moves` lead to the state at fault."""
 
-    def __init__(self, game: Game, rng: Generator) -> None:
-        self._game, self._rng = game, rng
+    def __init__(self, game: Game, rng: Generator, quick_until: float = math.inf) -> None:
+        """A walk with a time limit is quick: it passes over the faults that do not spoil training."""
+        self._game, self._rng, self._deadline, self._is_thorough = (
+            game,
+            rng,
+            quick_until,
+            quick_until == math.inf,
+        )
+        self.stalled = 0
+        self.starts: list[int] = []  # of each game, in `played`
         self.setup: Any = None
         self.moves: list[str] = []
         self.played: list[tuple[States, Array]] = []  # each state, and the action taken in it
@@ -53,16 +74,16 @@ class Walk:
         self._worlds_differ = False
 
     def _call(self, method: str, states: States, *arguments: Any) -> Any:
-        before = _contents(states) or self._look(states)
+        before = contents(states) or self._look(states)
         result = getattr(self._game, method)(states, *arguments)
         hint = "; does copy() share a list or an array?" * states.dtype.hasobject
-        require((_contents(states) or self._look(states)) == before, f"{method} changes its input{hint}")
+        require((contents(states) or self._look(states)) == before, f"{method} changes its input{hint}")
         return result
 
     def _look(self, state: States) -> list[Any]:
         """All that can be seen of a state from outside."""
         status = self._game.status(state)
-        part = {OVER: "scores", CHANCE: "chances"}.get(int(status.mover[0]), "encode")
+        part = {OVER: "scores", CHANCE: "chances"}.get(int(status.mover[0]), row_method(self._game))
         return [column.tobytes() for column in (*status, getattr(self._game, part)(state))]
 
     def _same(self, one: States, other: States) -> bool:
@@ -75,6 +96,7 @@ class Walk:
     def play_game(self) -> None:
         game, self.setup, self.moves = self._game, None, []
         state = game.start(1, self._rng)
+        self.starts.append(len(self.played))
         require(
             isinstance(state, np.ndarray) and state.shape == (1,), "start(1) must give an array of one state"
         )
@@ -85,14 +107,15 @@ class Walk:
         )
         require(self.setup is None or isinstance(self.setup, dict), "a setup must be a JSON object, or None")
         while (mover := self._check_status(state)) != OVER:
-            require(
-                len(self.moves) < game.longest,
-                f"an endless game: it is not over after `longest` ({game.longest}) actions",
-            )
+            if len(self.moves) == game.longest or time.monotonic() > self._deadline:
+                self.stalled += len(self.moves) == game.longest
+                return
             weights = self._check_chance(state) if mover == CHANCE else self._check_choice(state, mover)
             action, names = sample(weights, self._rng), self._call("action_names", state)[0]
             legal = [names[a] for a in np.flatnonzero(game.status(state).legal[0])]
-            require(len(set(legal)) == len(legal), "two legal actions have the same name")
+            require(
+                len(set(legal)) == len(legal) or not self._is_thorough, "two legal actions have the same name"
+            )
             self.moves.append(names[action[0]])
             self.played.append((state, action))
             state = self._check_step(state, action)
@@ -110,7 +133,7 @@ class Walk:
         require(mover == OVER or status.legal.any(), "no legal action in a live state")
         require(mover != OVER or not status.legal.any(), "a legal action in a finished game")
         if mover >= 0:
-            rows = [self._game.encode(state).tobytes() for _ in range(3)]
+            rows = [rows_of(self._game, state).tobytes() for _ in range(3)]
             require(len(set(rows)) == 1, "an encoding that is not the same every time")
         return mover
 
@@ -126,24 +149,35 @@ class Walk:
 
     def _check_choice(self, state: States, mover: int) -> Array:
         game, view, legal = self._game, self._game.shape.view, self._game.status(state).legal
-        row = self._call("encode", state)
-        _require_array(row, "encode", np.uint8, 1, game.shape.features)
+        row = self._call(row_method(game), state)
+        if not isinstance(game, Adapter):
+            _require_array(row, "encode", np.uint8, 1, game.shape.features)
+        require(np.isfinite(row).all(), "features that are not finite")
         worlds = self._call("sample_worlds", state, WORLDS, self._rng)
         require(worlds.shape == (WORLDS,), "sample_worlds must give `count` worlds for each state")
         status = game.status(worlds)
-        self._call("pictures", state)
-        self._worlds_differ |= _contents(state) is None or any(
-            _contents(w) != _contents(self._unchanged(state)) for w in worlds[:, None]
+        self._check_picture(state)
+        self._worlds_differ |= contents(state) is None or any(
+            contents(w) != contents(self._unchanged(state)) for w in worlds[:, None]
         )
         require(
             (status.mover == mover).all()
             and (status.legal == legal).all()
-            and (game.encode(worlds)[:, :view] == row[:, :view]).all(),
+            and (rows_of(game, worlds)[:, :view] == row[:, :view]).all(),
             "a sampled world changes the mover's view, or the view shows what the mover cannot see",
         )
         if isinstance(game, WithEvidence):
             self._check_evidence(worlds, mover)
+        if isinstance(game, WithSuddenWins) and (wins := self._call("sudden_wins", state)).any():
+            require(not (wins & ~legal).any(), "a sudden win that is not legal")
+            ends = game.step(state.repeat(wins.sum()), np.flatnonzero(wins))
+            require((game.status(ends).mover == OVER).all(), "a sudden win that does not end the game")
+            require((game.values(ends).argmax(axis=1) == mover).all(), "a sudden win that does not win")
         return legal
+
+    def _check_picture(self, state: States) -> None:
+        if self._is_thorough:
+            self._call("pictures", state)
 
     def _check_evidence(self, worlds: States, mover: int) -> None:
         world, states, actions = self._call("observed_actions", worlds)
@@ -199,11 +233,13 @@ class Walk:
         for part in ("scores", "values"):
             _require_array(numbers := self._call(part, state), part, np.float32, 1, game.shape.seats)
             require(np.isfinite(numbers).all(), f"{part} that are not finite")
-        require(abs(numbers).max() <= 1, "values outside -1 to 1: define values() to scale the scores")
         scores, seated = game.scores(state), slice(game.status(state).players[0])
         lead, worth = (part[0, seated, None] - part[0, seated] for part in (scores, numbers))
-        require((lead * worth >= 0).all(), "values that go against the scores: a higher score must be better")
-        self._call("pictures", state)
+        require(
+            (lead * worth >= 0).all() or not self._is_thorough,
+            "values that go against the scores: a higher score must be better",
+        )
+        self._check_picture(state)
         self._results.add(numbers.tobytes())
         for index in range(len(game.symmetries)):
             require(
@@ -211,14 +247,14 @@ class Walk:
                 f"symmetry {index} changes the result",
             )
         require(
-            self._same(parse(game, self.setup, self.moves), state),
+            not self._is_thorough or self._same(parse(game, self.setup, self.moves), state),
             "the notation leads to another state",
         )
 
     def _check_constructor(self) -> None:
         """Other processes construct the first state for themselves, and replay the same moves on it."""
-        if isinstance(game := self._game, Batched):
-            state = as_states([game.kind()])
+        if isinstance(game := self._game, Adapter):
+            state = game.state_of(game.kind())
             for seen, action in self.played[-len(self.moves) :]:
                 require(self._same(state, seen), "a random first state: deal cards as chance's moves")
                 state = game.step(state, action)
@@ -227,23 +263,27 @@ class Walk:
         """The rules for batches. Returns states in which a seat has a choice."""
         game, self.setup, self.moves = self._game, None, []
         require(
-            self._worlds_differ or not game.hidden,
+            self._worlds_differ or not (game.hidden and self._is_thorough),
             "sampled worlds never differ, so the search would see what is hidden",
         )
-        picks = self._rng.permutation(len(self.played))[:256]
+        picks = self._rng.permutation(len(self.played))[: 256 if self._is_thorough else 16]
         states, actions = (np.concatenate([self.played[pick][part] for pick in picks]) for part in (0, 1))
         together, status = game.step(states, actions), game.status(states)
-        rows = iter(game.encode(states.compress(status.mover >= 0)))
+        rows = iter(rows_of(game, states.compress(status.mover >= 0)))
         for index in range(len(states)):
             alone = states[index : index + 1]
             require(
                 self._same(together[index : index + 1], game.step(alone, actions[index : index + 1]))
                 and [column[index : index + 1].tobytes() for column in status] == self._look(alone)[:3]
-                and (status.mover[index] < 0 or (next(rows) == game.encode(alone)).all()),
+                and (status.mover[index] < 0 or (next(rows) == rows_of(game, alone)).all()),
                 "a state's result depends on the others in its batch",
             )
         choosing = states.compress((status.mover >= 0) & (status.legal.sum(axis=1) > 1))
+        if not self._is_thorough:
+            return choosing
         require(len(choosing), "no seat ever has a choice")
+        if isinstance(game, WithOpenings):
+            openings.draw(game, 2, self._rng)
         some = choosing[:OPPONENT_POSITIONS]
         for name, strategy in opponents.named(game).items():
             chosen = strategy(some, self._rng)

@@ -46,7 +46,13 @@ def evaluate(
         )
     ours = player._evaluator
     theirs: str | LocalEvaluator
+    if callable(opponent):
+        raise InputError('an opponent that is a function must be given by name, as "module:function"')
+    if not isinstance(options, Mapping | None):
+        raise InputError('options must be a dictionary, such as {"cards": 3}')
     if isinstance(opponent, Player):
+        if opponent.game != player.game:
+            raise InputError(f"the player's game is {player.game}, and the opponent's is {opponent.game}")
         theirs = LocalEvaluator(ours.game, opponent._evaluator.model, opponent.version)
     else:
         theirs = player._load(name) if versions.is_version(name := str(opponent)) else name

@@ -1,4 +1,4 @@
-"""Exports: a model repository that stands alone, with the name and options of its game beside each model."""
+"""Exports: a model repository, with its game's name, options and units beside each model."""
 
 from pathlib import Path
 
@@ -6,11 +6,16 @@ from playmesh.config.settings import GameSettings
 from playmesh.errors import InputError
 from playmesh.evaluation import versions
 from playmesh.evaluation.local import LocalEvaluator
+from playmesh.games.units import Units
 from playmesh.store import files
 from playmesh.store.models import ModelRepository
 from playmesh.store.run_config import Config
 
 GAME_FILE = "game.json"
+
+
+class _Described(GameSettings):
+    units: Units = Units()
 
 
 def write(config: Config, version_name: str, out: Path) -> Path:
@@ -22,7 +27,9 @@ def write(config: Config, version_name: str, out: Path) -> Path:
             f"{target.file(game.name, version).parent} already exists; remove it or give another --out"
         )
     model = config.run.models.file(game.name, version).read_bytes()
-    target.publish(game.name, version, model, {GAME_FILE: config.settings.game.model_dump_json().encode()})
+    units = config.calibration.units if config.calibration else Units()
+    described = _Described(**config.settings.game.model_dump(), units=units)
+    target.publish(game.name, version, model, {GAME_FILE: described.model_dump_json().encode()})
     return target.file(game.name, version)
 
 
@@ -39,5 +46,5 @@ def load(folder: Path, version_name: str) -> LocalEvaluator:
     version = versions.pick(version_name, models.versions(names[0]), folder)
     path = models.file(names[0], version).with_name(GAME_FILE)
     # The first release wrote no such file.
-    settings = files.read_record(path, GameSettings) if path.exists() else GameSettings(name=names[0])
-    return LocalEvaluator.load(settings.create(), models, version)
+    settings = files.read_record(path, _Described) if path.exists() else _Described(name=names[0])
+    return LocalEvaluator.load(settings.create(settings.units), models, version)

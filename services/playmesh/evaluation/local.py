@@ -21,6 +21,7 @@ def model_metadata(game: Game) -> dict[str, str]:
     return {
         "game": game.name,
         "encoding": str(game.encoding),
+        **({"units": units} if (units := getattr(game, "__feature_units__", "")) else {}),
         **{k: str(v) for k, v in game.shape._asdict().items() if v is not None},
     }
 
@@ -58,7 +59,7 @@ class LocalEvaluator:
     """Computes on the caller's thread, on one CPU core."""
 
     def __init__(self, game: Game, model: "Model", version: int) -> None:
-        for key, value in model_metadata(game).items():
+        for key, value in {**model_metadata(game), "units": model_metadata(game).get("units")}.items():
             if model.metadata.get(key) != value:
                 raise InputError(
                     f"model version {version} has {key} {model.metadata.get(key)}, and this game {value}"

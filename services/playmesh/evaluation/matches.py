@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from playmesh.games.base import CHANCE, OVER, Array, Game, States, Strategy, margins
-from playmesh.games.moves import sample, too_long
+from playmesh.games.moves import final_scores, sample
 from playmesh.store.standings import Match
 
 # Chooses an action for the mover of each state.
@@ -68,9 +68,9 @@ async def _play_out(
     game: Game, states: States, seats: Array, player: Chooser, opponent: Chooser, rng: Generator
 ) -> Array:
     states = states.copy()
-    for _ in range(game.longest + 1):
+    for _ in range(game.longest):
         if not len(live := np.flatnonzero(game.status(states).mover != OVER)):
-            return game.scores(states)
+            break
         now = states.take(live)
         status = game.status(now)
         actions, free = status.legal.argmax(axis=1), status.legal.sum(axis=1) > 1
@@ -81,4 +81,4 @@ async def _play_out(
             if turn.any():
                 actions[turn] = await choose(now.compress(turn))
         states.put(live, game.step(now, actions))
-    raise too_long(game)
+    return final_scores(game, states)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from playmesh import plugins
+from playmesh.errors import InputError
 from playmesh.games.base import CHANCE, OVER, Game, States
 from playmesh.games.extensions import WithOpenings
 from playmesh.games.moves import random_actions
@@ -15,11 +17,15 @@ from playmesh.options import Declared
 
 def draw(game: Game, count: int, rng: Generator, options: Mapping[str, Any] = {}) -> States:
     """[count, games from each]. `options` are the match's, which the game declares."""
-    if isinstance(game, WithOpenings):
-        arguments = Declared.by(game.openings, f"a match of {game.name}", "", skip=2).arguments(options)
-        return game.openings(count, rng, **arguments)
-    Declared(f"a match of {game.name}", "", {}).arguments(options)
-    return _varied(game, count, rng)[:, None]
+    owner = f"a match of {game.name}"
+    if not isinstance(game, WithOpenings):
+        with Declared(owner, "", {}).given(options):
+            return _varied(game, count, rng)[:, None]
+    with plugins.blamed_on(owner), Declared.by(game.openings, owner, "", skip=2).given(options) as arguments:
+        starts = game.openings(count, rng, **arguments)
+    if np.ndim(starts) != 2 or len(starts) != count:
+        raise InputError(f"{game.name}: openings() must give states of the shape [count, games in a match]")
+    return starts
 
 
 def for_games(game: Game, games: int, rng: Generator, options: Mapping[str, Any] = {}) -> States:

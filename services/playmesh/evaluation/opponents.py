@@ -2,17 +2,19 @@
 
 import functools
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from playmesh import plugins, progress
 from playmesh.errors import InputError, unknown
+from playmesh.games.adapter import Adapter
 from playmesh.games.base import Array, Game, States, Strategy
-from playmesh.games.minimax import best_actions, in_parts
+from playmesh.games.extensions import Minimax
+from playmesh.games.minimax import best_actions, in_parts, minimax
 from playmesh.games.moves import play_out, random_actions
-from playmesh.games.plain import Batched, batched_strategy
 
 PLAYOUTS = 32  # for a move, shared among its actions; each gets at least one
 PART_SECONDS = 0.5  # that a user's opponent is asked to think at a time
@@ -24,7 +26,11 @@ class Misplayed(InputError):
 
 def named(game: Game) -> Mapping[str, Strategy]:
     """Weakest first."""
-    own = game.opponents()
+    declared = {
+        name: minimax(game, *how) if isinstance(how, Minimax) else _guarded(game, name, how)
+        for name, how in game.__declaration__.opponents.items()
+    }
+    own = {**game.opponents(), **declared}
     general: dict[str, Strategy] = {
         "random": functools.partial(random_actions, game),
         "rollout": in_parts(_rollout(game)),
@@ -38,8 +44,11 @@ def find(game: Game, name: str) -> Strategy:
         if name not in named(game):
             raise unknown("opponent", name, [*named(game), "module:function"])
         return named(game)[name]
-    function = plugins.load(name)
-    choose = _paced(batched_strategy(function) if isinstance(game, Batched) else function, name)
+    return _guarded(game, name, plugins.load(name))
+
+
+def _guarded(game: Game, name: str, function: Callable[..., Any]) -> Strategy:
+    choose = _paced(game.strategy(function) if isinstance(game, Adapter) else function, name)
 
     def checked(states: States, rng: Generator) -> Array:
         try:
@@ -86,7 +95,7 @@ def _rollout(game: Game) -> Strategy:
         each = np.maximum(PLAYOUTS // status.legal.sum(axis=1), 1)[owners]
         tried = np.arange(len(owners)).repeat(each)
         worlds = game.sample_worlds(states.take(owners[tried]), 1, rng)
-        values = game.values(play_out(game, game.step(worlds, actions[tried]), rng))
+        values = play_out(game, game.step(worlds, actions[tried]), rng)
         own = values[np.arange(len(tried)), status.mover[owners[tried]]]
         return best_actions(np.bincount(tried, own) / each, status.legal, rng)
 

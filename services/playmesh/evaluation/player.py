@@ -3,7 +3,6 @@
 import os
 import threading
 from collections.abc import Coroutine, Iterable, Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,8 +15,9 @@ from playmesh.evaluation.matches import Chooser
 from playmesh.games.base import Array, Game, States
 from playmesh.games.extensions import Answer
 from playmesh.games.notation import read_position
+from playmesh.games.units import value_units
 from playmesh.learning.methods import LEAVES, playing_plan
-from playmesh.options import check_argument
+from playmesh.options import check_argument, check_path
 from playmesh.search.evaluator import Evaluator
 from playmesh.search.plan import BARE, MAX_SIMULATIONS, USUAL_SIMULATIONS
 from playmesh.search.search import Search
@@ -35,12 +35,12 @@ class AsyncPlayer:
 
     async def answers(self, states: States, simulations: int) -> list[Answer]:
         found = await self._search.run(states, playing_plan(self._game, simulations, self._leaves))
-        status = self._game.status(states)
+        status, values = self._game.status(states), value_units(self._game).to_game(found.value)
         return [
             Answer(
                 action=names[found.policy[index].argmax()],
                 policy={names[a]: float(found.policy[index, a]) for a in np.flatnonzero(status.legal[index])},
-                value=found.value[index, : status.players[index]].tolist(),
+                value=values[index, : status.players[index]].tolist(),
                 version=found.version,
             )
             for index, names in enumerate(self._game.action_names(states))
@@ -80,7 +80,7 @@ class Player:
     def __init__(
         self, path: str | os.PathLike[str], version: str | int = "latest", *, seed: int | None = None
     ) -> None:
-        self._path = Path(path)
+        self._path = check_path("path", path)
         self._evaluator = self._load(str(version))
         game = self._evaluator.game
         self.game: str = game.name
@@ -94,7 +94,7 @@ class Player:
     def _load(self, version: str) -> LocalEvaluator:
         if not RunDirectory(self._path).settings_file.exists():
             return exports.load(self._path, version)
-        config = run_config.as_stored(self._path)
+        config = run_config.as_stored(self._path, import_game=True)
         return versions.load(config.game(), config.run, version)
 
     def move(self, position: Mapping[str, Any], simulations: int = USUAL_SIMULATIONS) -> Answer:
@@ -105,7 +105,7 @@ class Player:
         self, positions: Iterable[Mapping[str, Any]], simulations: int = USUAL_SIMULATIONS
     ) -> list[Answer]:
         """The positions are searched together, which is much quicker than one by one."""
-        if isinstance(positions, Mapping | str):
+        if isinstance(positions, Mapping | str) or not isinstance(positions, Iterable):
             raise InputError("moves() takes a list of positions; move() takes one")
         states = []
         for index, position in enumerate(positions):

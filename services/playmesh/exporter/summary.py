@@ -16,7 +16,7 @@ def summarise(config: Config, totals: Totals) -> dict[str, Any]:
     run, arena = config.run, standings.read(config.run)
     listing, versions = run.chunks.listing(), run.models.usable_versions(config.settings.game.short_name)
     return {
-        "settings": sources.nested(released.as_released(config.settings.flat())),
+        "settings": sources.nested({**released.KEYS, **released.as_released(config.settings.flat())}),
         "hardware": machine.describe(),
         "software": machine.software(),
         "versions": {"latest": max(versions, default=None), "best": arena.best, "anchors": arena.anchors},

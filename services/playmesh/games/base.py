@@ -45,18 +45,24 @@ class Declaration(NamedTuple):
 
     defaults: Mapping[str, Any]  # settings, by dotted key
     networks: Mapping[str, str]  # its own networks, as `module:Class` by name
+    opponents: Mapping[str, Any]  # functions, or Minimax, by name; weakest first
 
 
 class Declaring:
     """Keywords take none of the class's own names, whatever playmesh comes to ask of a game."""
 
-    __declaration__ = Declaration({}, {})
+    __declaration__ = Declaration({}, {}, {})
 
-    def __init_subclass__(cls, defaults: Mapping[str, Any] = {}, networks: Mapping[str, str] = {}) -> None:
-        inherited = cls.__declaration__
-        cls.__declaration__ = Declaration(
-            {**inherited.defaults, **defaults}, {**inherited.networks, **networks}
-        )
+    def __init_subclass__(
+        cls,
+        defaults: Mapping[str, Any] = {},
+        networks: Mapping[str, str] = {},
+        opponents: Mapping[str, Any] = {},
+        **others: Any,
+    ) -> None:
+        super().__init_subclass__(**others)
+        parts = zip(cls.__declaration__, (defaults, networks, opponents), strict=True)
+        cls.__declaration__ = Declaration(*({**inherited, **own} for inherited, own in parts))
 
 
 class Game(Declaring, ABC):
@@ -65,7 +71,7 @@ class Game(Declaring, ABC):
     name: str  # given by `registry.create`
     shape: Shape
     encoding = 1  # raised whenever the meaning of a row changes
-    longest: int  # no game has more actions
+    longest: int  # in actions; a game that gets so far is a draw
     hidden = False  # whether a mover may not see the whole state
     symmetries: Sequence[Sequence[int]] = ()  # for each but the identity, what every action turns into
 
@@ -89,7 +95,7 @@ class Game(Declaring, ABC):
         """float32 [n, seats]: the game's own points, by seat, in finished states."""
 
     def values(self, states: States) -> Array:
-        """float32 [n, seats]: what each seat maximises, within -1 to 1, in finished states."""
+        """float32 [n, seats]: what each seat maximises, in finished states."""
         return ranks(self.scores(states), self.status(states).players)
 
     def chances(self, states: States) -> Array:

@@ -21,6 +21,13 @@ class Answer:
     version: int  # of the model
 
 
+class Minimax(NamedTuple):
+    """An opponent for two seats, with nothing hidden and no chance."""
+
+    plies: int
+    by_scores: bool = False  # whether `scores` can judge an unfinished game; if not, it sees only results
+
+
 class ObservedActions(NamedTuple):
     """Earlier choices of the mover's opponents, as they would have looked in some worlds."""
 

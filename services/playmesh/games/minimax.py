@@ -1,7 +1,5 @@
 """A fixed opponent that looks a few plies ahead, and what it shares with the others."""
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.random import Generator
 
@@ -27,12 +25,12 @@ def best_actions(worth: Array, legal: Array, rng: Generator) -> Array:
     return sample(table == table.max(axis=1, keepdims=True), rng)
 
 
-def minimax(game: Game, depth: int, heuristic: Callable[[States], Array]) -> Strategy:
-    """For two seats with nothing hidden and no chance. `heuristic` says how well seat 0 stands."""
-
+def minimax(game: Game, depth: int, by_scores: bool) -> Strategy:
     def for_seat_0(states: States, left: int) -> Array:
         status = game.status(states)
-        worth, over = heuristic(states).astype(float), status.mover == OVER
+        worth, over = np.zeros(len(states)), status.mover == OVER
+        if by_scores:
+            worth += game.scores(states) @ [1, -1]
         # A win is worth more the sooner it comes.
         worth[over] += (WON + left) * game.values(states.compress(over))[:, 0]
         if left and not over.all():

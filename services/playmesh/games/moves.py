@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.random import Generator
 
-from playmesh.errors import InputError
 from playmesh.games.base import CHANCE, OVER, Array, Game, States, Status
 from playmesh.games.extensions import WithAdvance
+from playmesh.games.units import value_units
 
 
 def sample(weights: Array, rng: Generator) -> Array:
@@ -13,12 +13,6 @@ def sample(weights: Array, rng: Generator) -> Array:
     running = weights.cumsum(axis=1, dtype=np.float64)
     drawn: Array = (running <= rng.random((len(weights), 1)) * running[:, -1:]).sum(axis=1)
     return drawn
-
-
-def too_long(game: Game) -> InputError:
-    return InputError(
-        f"a game of {game.name} went past its `longest`, {game.longest}; run playmesh check-game"
-    )
 
 
 def random_actions(game: Game, states: States, rng: Generator) -> Array:
@@ -40,25 +34,39 @@ def skip_forced(game: Game, states: States) -> tuple[States, Status]:
     """Changes `states`."""
     status = Status(*map(np.array, game.status(states)))  # copies, which are changed below
     forced = np.flatnonzero(status.legal.sum(axis=1) == 1)
-    for _ in range(game.longest + 1):
+    for _ in range(game.longest):
         if not len(forced):
-            return states, status
+            break
         states[forced] = game.step(states[forced], status.legal[forced].argmax(axis=1))
         for column, changed in zip(status, game.status(states[forced]), strict=True):
             column[forced] = changed
         forced = forced[status.legal[forced].sum(axis=1) == 1]
-    raise too_long(game)
+    return states, status
 
 
-def play_out(game: Game, states: States, rng: Generator) -> States:
-    """Finish each game at random."""
-    ended, games = states.copy(), np.arange(len(states))
+def play_out(game: Game, states: States, rng: Generator) -> Array:
+    """[n, seats]: the values after finishing each game at random."""
+    values, games = drawn(game, states), np.arange(len(states))
     for _ in range(game.longest + 1):
-        status = game.status(states)
-        over = status.mover == OVER
-        ended.put(games[over], states.compress(over))
+        over = game.status(states).mover == OVER
+        if over.any():
+            values[games[over]] = game.values(states.compress(over))
         if over.all():
-            return ended
+            break
         games, states = games[~over], states.compress(~over)
         states = game.step(states, random_actions(game, states, rng))
-    raise too_long(game)
+    return values
+
+
+def drawn(game: Game, states: States) -> Array:
+    """[n, seats]: the values of games that stall."""
+    seated = np.arange(game.shape.seats) < game.status(states).players[:, None]
+    return np.asarray(value_units(game).draw * seated, np.float32)
+
+
+def final_scores(game: Game, states: States) -> Array:
+    """[n, seats]. A game that is not over has stalled, and nobody scores."""
+    scores, over = np.zeros((len(states), game.shape.seats), np.float32), game.status(states).mover == OVER
+    if over.any():
+        scores[over] = game.scores(states.compress(over))
+    return scores

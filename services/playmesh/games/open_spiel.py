@@ -4,14 +4,16 @@ import contextlib
 import functools
 import os
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
 
+from playmesh import progress
 from playmesh.errors import InputError, unknown
-from playmesh.games.base import CHANCE, MAX_LONGEST, OVER, Array
+from playmesh.games.base import CHANCE, MAX_LONGEST, OVER, Array, States
+from playmesh.games.batched import Batched, as_numbers
 from playmesh.games.plain import PlainGame
 from playmesh.options import Option
 
@@ -40,6 +42,12 @@ class _Rules:
             self.signed |= min(seen) < 0
             if self.hidden:
                 self._check_resampling(state, seen, pyspiel)
+
+    def features(self, tensors: Array, seats: Array) -> Array:
+        """On a log scale that leaves 0 and 1 alone; then any negative numbers; then the seat."""
+        parts = [tensors, *[-tensors] * self.signed, np.arange(self.game.num_players()) == seats[:, None]]
+        scaled: Array = np.log2(np.hstack(parts).clip(0, 2**15) + 1)
+        return scaled
 
     def _trial_states(self) -> Iterator[Any]:
         rng = random.Random(0)
@@ -99,16 +107,19 @@ class _State(PlainGame):
     def play(self, action: int) -> None:
         self._state.apply_action(action)
 
+    def outcomes(self) -> list[tuple[int, float]]:
+        outcomes: list[tuple[int, float]] = self._state.chance_outcomes()
+        return outcomes
+
     def chance_weight(self, outcome: int) -> float:
-        return float(next(share for action, share in self._state.chance_outcomes() if action == outcome))
+        return float(next(share for action, share in self.outcomes() if action == outcome))
+
+    def tensor(self) -> list[float]:
+        numbers: list[float] = getattr(self._state, self._rules.tensor)(self._state.current_player())
+        return numbers
 
     def features(self) -> Array:
-        """On a log scale that leaves 0 and 1 alone; then any negative numbers; then the seat."""
-        seat = self._state.current_player()
-        numbers = np.array(getattr(self._state, self._rules.tensor)(seat), np.float32)
-        parts = [numbers, *[-numbers] * self._rules.signed, np.arange(self.players) == seat]
-        scaled: Array = np.log2(np.concatenate(parts).clip(0, 2**15) + 1)
-        return scaled
+        return self._rules.features(np.array([self.tensor()], np.float32), np.array([self.mover()]))
 
     def scores(self) -> Sequence[float]:
         return list(self._state.returns())
@@ -127,6 +138,27 @@ class _State(PlainGame):
             return str(self._state)
         remembers = self._rules.game.get_type().provides_information_state_string
         return str(self._state.information_state_string() if remembers else self._state.observation_string())
+
+
+class _Batched(Batched):
+    """Asks OpenSpiel once for each state, and does the arithmetic for them all together."""
+
+    def __init__(self, rules: _Rules) -> None:
+        super().__init__(functools.partial(_State, rules))
+        self._rules = rules
+
+    def features(self, states: States) -> Array:
+        width = (self.own_shape.view - self.shape.seats) // (1 + self._rules.signed)
+        tensors = as_numbers([state.tensor() for state in progress.noting(states.tolist())], width)
+        return self._rules.features(tensors, np.array([state.mover() for state in states.tolist()]))
+
+    def chances(self, states: States) -> Array:
+        weights = np.zeros((len(states), self.shape.actions), np.float32)
+        for row, state in zip(weights, progress.noting(states.tolist()), strict=True):
+            outcomes, shares = zip(*state.outcomes(), strict=True)
+            row.put(outcomes, shares)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return weights
 
 
 @contextlib.contextmanager
@@ -153,20 +185,23 @@ def _pyspiel(name: str) -> Any:
 
 
 def options_of(name: str) -> dict[str, Option]:
-    """Its parameters, but for those that the name gives, as `breakthrough(rows=6)` does."""
+    """Its parameters, but for those that the name gives, as `breakthrough(rows=6)` does.
+
+    They have no defaults here, since OpenSpiel works some of them out from the others.
+    """
     pyspiel = _pyspiel(name)
     with _quietly():
         named = pyspiel.game_parameters_from_string(name)
     kind = next(kind for kind in pyspiel.registered_games() if kind.short_name == named["name"])
     return {
-        key: Option.like(value) for key, value in kind.parameter_specification.items() if key not in named
+        key: Option(Option.like(value).annotation, None)
+        for key, value in kind.parameter_specification.items()
+        if key not in named
     }
 
 
-def load(name: str, options: Mapping[str, Any]) -> Callable[[], PlainGame]:
+def load(name: str, options: Mapping[str, Any]) -> Batched:
     pyspiel = _pyspiel(name)
     with _quietly():
         parameters = {**pyspiel.game_parameters_from_string(name), **options}
-        return functools.partial(
-            _State, _Rules(pyspiel.load_game(parameters.pop("name"), parameters), pyspiel)
-        )
+        return _Batched(_Rules(pyspiel.load_game(parameters.pop("name"), parameters), pyspiel))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from playmesh.errors import InputError
-from playmesh.games.base import OVER, Array, Game, States
+from playmesh.games.base import OVER, Array, Game, States, Status
 
 NO_ACTION = -1
 
@@ -27,8 +27,8 @@ class Records(NamedTuple):
     version: Array  # int32 [d]: of the model
 
 
-def replay(game: Game, records: Records) -> Iterator[tuple[Array, States]]:
-    """For each turn and the end: the games that reach it, and their states. Checks every action."""
+def replay(game: Game, records: Records) -> Iterator[tuple[Array, States, Status]]:
+    """For each turn and the end: the games that reach it, their states and status. Checks every action."""
     try:
         states = game.from_setups([json.loads(setup) for setup in records.setups])
     except (ValueError, RecursionError) as error:
@@ -38,9 +38,11 @@ def replay(game: Game, records: Records) -> Iterator[tuple[Array, States]]:
         status, actions = game.status(states), turn[games]
         going = actions != NO_ACTION
         legal = (status.legal & (actions[:, None] == np.arange(game.shape.actions))).any(axis=1)
-        if len(wrong := games[np.where(going, ~legal, status.mover != OVER)]):
+        # A game that stalled is stored unfinished, with no points.
+        is_cut_short = (status.mover != OVER) & records.scores[games].any(axis=1)
+        if len(wrong := games[np.where(going, ~legal, is_cut_short)]):
             raise InputError(f"game {records.ids[wrong[0]]} breaks the rules")
-        yield games, states
+        yield games, states, status
         if not going.any():
             return
         games, states = games[going], game.step(states.compress(going), actions[going])

@@ -4,7 +4,7 @@ import functools
 import importlib.metadata
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from playmesh import plugins
 from playmesh.errors import InputError, unknown
@@ -25,19 +25,22 @@ ENTRY_POINTS = "playmesh.games"
 OPEN_SPIEL = "open_spiel:"
 OPTIONS = "game.options."
 MAX_NAME = 200
+How = Literal["compiled", "checked", "uncompiled"]  # a CompiledGame is run; "checked" checks its indexes
+
+
+def is_known(name: object) -> bool:
+    if not isinstance(name, str) or len(name) > MAX_NAME:
+        return False
+    return (
+        name in SHIPPED
+        or name.startswith(OPEN_SPIEL)
+        or bool(plugins.NAME.fullmatch(name))
+        or name in _installed()
+    )
 
 
 def check_name(name: object) -> None:
-    if not (
-        isinstance(name, str)
-        and len(name) <= MAX_NAME
-        and (
-            name in SHIPPED
-            or name.startswith(OPEN_SPIEL)
-            or plugins.NAME.fullmatch(name)
-            or name in _installed()
-        )
-    ):
+    if not is_known(name):
         raise unknown("game.name", name, [*SHIPPED, *_installed(), "module:Class", "open_spiel:NAME"])
 
 
@@ -71,21 +74,37 @@ def options_of(name: str) -> Declared:
         return Declared.by(_class_of(name), name, OPTIONS)
 
 
-def create(name: str, options: Mapping[str, Any] = {}) -> "Game":
-    from playmesh.games import limits, open_spiel, plain
+def create(name: str, options: Mapping[str, Any] = {}, how: How = "compiled") -> "Game":
+    """In the game's own units: see `calibration`."""
+    from playmesh.games import limits
 
-    arguments = options_of(name).arguments(options)
-    with plugins.blamed_on(f"game.name = {name!r}"):
-        if name.startswith(OPEN_SPIEL):
-            game: Game = plain.Batched(open_spiel.load(name.removeprefix(OPEN_SPIEL), arguments))
-        elif issubclass(kind := _class_of(name), plain.PlainGame):
-            adapter = (
-                plain.BatchedWithEvidence if issubclass(kind, plain.WithPlainEvidence) else plain.Batched
-            )
-            game = adapter(functools.partial(kind, **arguments))
-        else:
-            game = kind(**arguments)
+    declared = options_of(name)
+    with plugins.blamed_on(f"game.name = {name!r}"), declared.given(options) as arguments:
+        game = _built(name, arguments, how)
         game.name = short_name(name)
         limits.check(game)
     limits.refuse_nan(game, name)
     return game
+
+
+def _built(name: str, arguments: Mapping[str, Any], how: How) -> "Game":
+    from playmesh.games import limits
+    from playmesh.games.plain import CompiledGame, PlainGame, WithPlainEvidence
+
+    if name.startswith(OPEN_SPIEL):
+        from playmesh.games import open_spiel
+
+        return open_spiel.load(name.removeprefix(OPEN_SPIEL), arguments)
+    limits.check_extensions(kind := _class_of(name))
+    if not issubclass(kind, PlainGame):
+        game: Game = kind(**arguments)
+        return game
+    from playmesh.games import batched
+    from playmesh.games.compiled.game import adapter_for
+
+    first = functools.partial(kind, **arguments)
+    if issubclass(kind, CompiledGame) and how != "uncompiled":
+        return adapter_for(kind)(first, how == "checked")
+    return (
+        batched.BatchedWithEvidence(first) if issubclass(kind, WithPlainEvidence) else batched.Batched(first)
+    )

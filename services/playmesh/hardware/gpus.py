@@ -1,4 +1,4 @@
-"""The NVIDIA GPUs that this process may use, as NVML reports them. Nothing here starts CUDA."""
+"""How any provider describes its devices; and the NVIDIA GPUs, as NVML lists them without starting CUDA."""
 
 import contextlib
 import functools
@@ -24,7 +24,7 @@ class Gpu(NamedTuple):
     model: str
     memory_bytes: int  # 0 if unknown
     fault: str | None  # why the provider cannot use it, with the remedy
-    kind: str = "discrete"  # see `adapters.KINDS`
+    kind: str = "discrete"  # or integrated, virtual, or "software", which `auto` never takes
     exclusive: bool = False  # it takes one CUDA process at a time
 
     @property

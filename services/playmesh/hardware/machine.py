@@ -1,4 +1,4 @@
-"""RunSummary about this machine. They are read at each start and never stored as settings."""
+"""Facts about this machine. They are read at each start and never stored as settings."""
 
 import contextlib
 import importlib.metadata

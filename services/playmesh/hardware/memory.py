@@ -43,7 +43,6 @@ def check(settings: Settings, plan: Placement, services: Sequence[str], game: "G
 
 
 def window_bytes(settings: Settings, game: "Game") -> int:
-    import numpy as np  # which `playmesh up` itself does without
+    from playmesh.learning import window  # which loads NumPy
 
-    state = game.start(1, np.random.default_rng(0)).itemsize
-    return settings.trainer.window * (state + 2 * game.shape.actions + 4 * game.shape.seats)
+    return settings.trainer.window * window.example_bytes(game)

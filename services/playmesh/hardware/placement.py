@@ -80,6 +80,8 @@ def plan(settings: Settings, hardware: Hardware) -> Placement:
 
     # Without a GPU, the model needs most of the cores. Every inference process gets as many callers.
     processes = _or(settings.selfplay.processes, count * max(1, cores // (2 if cards else 4) // count))
+    if settings.selfplay.processes == "all":
+        processes = count * max(1, cores // count)
     games = _or(settings.selfplay.games, max(1, TREES // settings.search.worlds))
     return Placement(pools, inference, trainer, processes, games)
 

@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from playmesh.games.base import OVER, Array, Game, States, rotate
+from playmesh.games.base import OVER, Array, Game, States, Status, rotate
+from playmesh.games.moves import drawn
 from playmesh.games.records import Records, replay
+from playmesh.learning.encoded import Encoded
 from playmesh.learning.targets import Trajectories, ValueTarget
 
 HELD_OUT_ONE_IN = 50
 
 
 class Examples(NamedTuple):
-    states: States  # [n]: encoded only when drawn, since a state is smaller than its row
+    states: States  # [n]: the game's, or `Encoded`'s
     policy: Array  # float16 [n, actions]
     value: Array  # float32 [n, seats]: the mover's first
     weight: Array  # float16 [n]
@@ -29,21 +31,29 @@ def from_records(
     """The examples to train on and those held out. Whole games are held out, always the same ones."""
     owner, turn = np.nonzero(records.searched)
     index = np.cumsum(records.searched).reshape(records.searched.shape) - 1
-    outcomes = np.zeros(records.scores.shape, np.float32)
-    for now, (games, reached) in enumerate(replay(game, records)):
+    shape, count = game.shape, len(owner)
+    status = Status(
+        np.empty(count, np.int8), np.empty((count, shape.actions), bool), np.empty(count, np.int8)
+    )
+    for now, (games, reached, there) in enumerate(replay(game, records)):
         if now == 0:
-            states = np.empty(len(owner), reached.dtype)
-        over = game.status(reached).mover == OVER
+            states, outcomes = np.empty(count, reached.dtype), drawn(game, reached)
+        over = there.mover == OVER
         if over.any():
             outcomes[games[over]] = game.values(reached.compress(over))
-        if not over.all():
+        if now < records.searched.shape[1]:
             searched = records.searched[games, now] & ~over
-            states.put(index[games[searched], now], reached.compress(searched))
+            places = index[games[searched], now]
+            states.put(places, reached.compress(searched))
+            for column, part in zip(status, there, strict=True):
+                column[places] = part[searched]
+    if states.dtype.hasobject:
+        states = Encoded(game).of(states, status)
 
-    status = game.status(states)
     trajectories = Trajectories(
         owner,
-        played=records.policy[np.arange(len(owner)), records.actions[owner, turn]].astype(np.float32),
+        played=records.policy[np.arange(count), records.actions[owner, turn]].astype(np.float32)
+        / np.maximum(records.policy.astype(np.float32).max(axis=1), 1e-9),
         search_values=records.value.astype(np.float32),
         critic_values=lambda: rotate(critic(states), -status.mover, status.players),
         outcomes=outcomes,

@@ -13,8 +13,9 @@ from torch.utils._pytree import tree_map_only
 
 from playmesh.errors import PlaymeshError
 from playmesh.games.base import Array, Game, States
-from playmesh.learning import losses, muon
+from playmesh.learning import losses, muon, window
 from playmesh.learning.batches import Batch, Packed
+from playmesh.learning.encoded import Encoded
 from playmesh.learning.examples import Examples
 from playmesh.learning.methods import Method
 from playmesh.learning.settings import LearningSettings
@@ -57,7 +58,8 @@ class Learner:
     def __init__(
         self, game: Game, network: nn.Module, method: Method, settings: LearningSettings, device: torch.device
     ) -> None:
-        self._game, self.method, self._settings, self.device = game, method, settings, device
+        self.method, self._settings, self.device = method, settings, device
+        self.game = Encoded(game) if window.holds_rows(game) else game  # whose states the examples hold
         self.most_rows = max(settings.batch, ESTIMATE_BATCH)  # at once; halved whenever memory runs out
         self.on_out_of_memory: Callable[[], object] = lambda: None
         self.network = network.to(self.device)
@@ -91,7 +93,7 @@ class Learner:
         return self._settings.learning_rate_at(self.steps)
 
     def pack(self, examples: Examples) -> Packed:
-        return Packed(self._game, examples, pinned=self.device.type == "cuda")
+        return Packed(self.game, examples, pinned=self.device.type == "cuda")
 
     def train(self, batch: Packed) -> None:
         """One step. The device itself drops it if the gradient is not finite: see `read_losses`."""
@@ -160,7 +162,9 @@ class Learner:
             step = losses.Step(log_policy, values.float(), part, self.steps, self._settings)
             sums = [loss.function(step) for loss in terms]
             if torch.is_grad_enabled():
-                weighted = [loss.weight * total for loss, total in zip(terms, sums, strict=True)]
+                weighted = [
+                    loss.weight_in(self._settings) * total for loss, total in zip(terms, sums, strict=True)
+                ]
                 torch.autograd.backward(torch.stack(weighted).sum() / packed.size)
             with torch.no_grad():
                 totals += torch.stack([*sums, losses.entropy(step)]) / packed.size
@@ -183,7 +187,7 @@ class Learner:
     @torch.no_grad()
     def estimate(self, states: States) -> Array:
         """The critic's values, the mover's first. The mean may move meanwhile, by too little to matter."""
-        rows = torch.from_numpy(self._game.encode(states))
+        rows = torch.from_numpy(self.game.encode(states))
 
         def in_parts() -> Array:
             parts = torch.split(rows.to(self.device, non_blocking=True), min(self.most_rows, ESTIMATE_BATCH))

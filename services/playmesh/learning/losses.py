@@ -32,7 +32,10 @@ class Loss(NamedTuple):
     """`function` gives a sum over the batch. It must not read a tensor's value, which waits for a GPU."""
 
     function: Callable[[Step], "Tensor"]
-    weight: float = 1.0
+    weight: float | str = 1.0  # or the name of a field of `LearningSettings`
+
+    def weight_in(self, settings: LearningSettings) -> float:
+        return float(getattr(settings, self.weight) if isinstance(self.weight, str) else self.weight)
 
 
 def _divergence(step: Step, forward_share: float) -> "Tensor":

@@ -32,7 +32,10 @@ class Method(NamedTuple):
         return asked._replace(root=self.root, worlds=1, candidates=0)
 
     def why_unused(self, key: str, game: Game) -> str | None:
-        if key in self.unused:
+        others = {loss.weight for method in METHODS.values() for loss in method.losses.values()}
+        if key in self.unused or key.removeprefix("trainer.") in others - {
+            loss.weight for loss in self.losses.values()
+        }:
             return f"the method {self.name} does not use it"
         if key == "search.candidates" and not isinstance(game, WithEvidence):
             return f"{game.name} gives no evidence about its hidden worlds"

@@ -3,7 +3,19 @@
 import numpy as np
 from numpy.random import Generator
 
+from playmesh.games.base import Game
+from playmesh.learning.encoded import Encoded
 from playmesh.learning.examples import Examples
+
+
+def holds_rows(game: Game) -> bool:
+    """In place of states, which are otherwise the smaller."""
+    return bool(game.start(1, np.random.default_rng(0)).dtype.hasobject)
+
+
+def example_bytes(game: Game) -> int:
+    state = Encoded(game).dtype if holds_rows(game) else game.start(1, np.random.default_rng(0)).dtype
+    return int(state.itemsize + 2 * game.shape.actions + 4 * game.shape.seats + 2)
 
 
 class ReplayWindow:

@@ -93,11 +93,11 @@ def _reuse_freed_memory() -> None:
         mallopt(M_ARENA_MAX, max(1, machine.cores() // 2))
 
 
-def join(service: str, options: Options, import_game: bool = True) -> Config:
+def join(service: str, options: Options, import_game: bool = True, measured: Config | None = None) -> Config:
     """Start or join the run, and keep this service's log in it."""
     if inherited := os.environ.pop(held_path.INHERITED, None):
         options = options._replace(run_dir=Path(inherited))
-    joined = held(run_config.join(options, import_game))
+    joined = held(run_config.join(options, import_game, measured))
     logs.set_up(*log_handlers(service, joined))
     clear_damage(joined)
     return joined
@@ -121,6 +121,13 @@ def clear_damage(config: Config) -> None:
 def announce_method(config: Config, game: "Game") -> None:
     method = config.settings.method_for(game)
     log.info("method %s: %s", method.name, method.description)
+    if measured := config.calibration:
+        log.info(
+            "a random game has about %.0f choices, of %.3g actions each, and a step takes %.3g us",
+            measured.length,
+            measured.branching,
+            measured.step_microseconds,
+        )
     for sentence in resolve.unused(config.settings, game, config.chosen):
         log.warning("%s", sentence)
 

@@ -19,7 +19,7 @@ from playmesh.config.sources import Options
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.mesh import lifetime, ports, up
 from playmesh.mesh.processes import Launch
-from playmesh.options import check_argument
+from playmesh.options import check_argument, check_path
 from playmesh.store import held_path, run_config, standings
 from playmesh.store.metric_files import SnapshotReader
 from playmesh.store.run_config import Config
@@ -58,9 +58,9 @@ def train(
     `game` is a name, as for `--game`, or a class that other processes can import. `settings` are by dotted
     key. Progress goes to standard error. Raises InputError for a mistake, and PlaymeshError for a failure.
     """
-    if plugins.importing:
+    if module := plugins.importing.get():
         raise InputError(
-            f"{plugins.importing[-1]} calls train() when it is imported, as every service must import it; "
+            f"{module} calls train() when it is imported, as every service must import it; "
             'put that call under `if __name__ == "__main__":`'
         )
     began = time.monotonic()
@@ -68,25 +68,36 @@ def train(
     games = None if games is None else check_argument("games", games, int, ge=1)
     if not isinstance(settings, Mapping | None):
         raise InputError('settings must be a dictionary, such as {"search.simulations": 32}')
-    named = {} if game is None else {"game.name": _name_of(game)}
-    options = Options(None if run_dir is None else Path(run_dir), values={**(settings or {}), **named})
+    folder = None if run_dir is None else check_path("run_dir", run_dir)
+    name = None if game is None else run_config.full_name(_name_of(game), folder)
+    options = Options(folder, values={**(settings or {}), **({} if name is None else {"game.name": name})})
+    # The services must be able to import whatever the caller can.
+    environment = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    moved = _busy_default_ports(asked := run_config.load(options))
+    with logs.borrowed(
+        logs.stderr_handler("up", asked.settings.log.format == "json") if progress else logging.NullHandler()
+    ):
+        asked = up.prepared(
+            run_config.load(options._replace(assignments=moved)), False, os.environ | environment
+        )
+    names = up.processes(asked)
     with contextlib.ExitStack() as stack:
         interrupts = stack.enter_context(_catching_interrupts())
-        moved = _busy_default_ports(run_config.load(options))
-        names = up.processes(run_config.load(options._replace(assignments=moved)))
-        joined = lifetime.held(run_config.join(options))
+        joined = lifetime.held(run_config.join(options, measured=asked))
         stack.callback(held_path.release, joined.run.path)
         to_stderr, to_file = lifetime.log_handlers("up", joined)
         stack.enter_context(logs.borrowed(to_file, *[to_stderr] * progress))
-        lifetime.clear_damage(joined)
         if moved:
             log.info("taking free ports, since the usual ones are in use")
-        # The services must be able to import whatever the caller can.
-        environment = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
         launch = Launch(joined.pinned(), stack.enter_context(_relayed(progress)), environment, moved)
-        up.supervise(
-            joined, names, launch, games, lambda: bool(interrupts) or time.monotonic() > began + seconds
-        )
+        try:
+            lifetime.clear_damage(joined)
+            up.supervise(
+                joined, names, launch, games, lambda: bool(interrupts) or time.monotonic() > began + seconds
+            )
+        except PlaymeshError as error:
+            error.args = (held_path.shown(str(error)),)
+            raise
         return _summary(joined, bool(interrupts))
 
 

@@ -4,8 +4,9 @@ import contextlib
 import logging
 import math
 import os
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from playmesh.config.settings import LISTENERS
 from playmesh.config.sources import Options
@@ -13,14 +14,14 @@ from playmesh.errors import PlaymeshError
 from playmesh.evaluation import opponents
 from playmesh.hardware import memory
 from playmesh.hardware.machine import WORKER
-from playmesh.mesh import lifetime, ports, resources, security
+from playmesh.mesh import lifetime, ports, resources, security, vetting
 from playmesh.mesh.processes import Launch, Services
 from playmesh.mesh.supervisor import Supervisor
 from playmesh.store import damage, metric_files, run_config
 from playmesh.store.files import Damaged
 from playmesh.store.run import WORKER_PATIENCE_SECONDS, RunDirectory
 from playmesh.store.run_config import Config
-from playmesh.telemetry import snapshots
+from playmesh.telemetry import logs, snapshots
 from playmesh.telemetry.activity import Activity
 
 log = logging.getLogger(__name__)
@@ -38,12 +39,16 @@ GONE_SECONDS = 1  # an editor may take the file away while it saves
 
 def main(options: Options, duration: float | None, until_games: int | None, worker: bool) -> None:
     deadline, signals = time.monotonic() + (duration or math.inf), list[None]()
-    lifetime.on_stop(lambda: signals.append(None))
-    lifetime.suspend_with_children()
     if worker:
         options = options._replace(assignments=[*options.assignments, *WORKER_SETTINGS])
-    names = processes((run_config.existing if worker else run_config.load)(options), worker)
-    joined = lifetime.join("up", options)
+    asked = (run_config.existing if worker else run_config.load)(options)
+    logs.to_stderr("up", asked.settings.log.format == "json")
+    lifetime.on_stop(lambda: sys.exit(0))  # there is nothing to save yet
+    asked = prepared(asked, worker)
+    lifetime.on_stop(lambda: signals.append(None))
+    lifetime.suspend_with_children()
+    names = processes(asked, worker)
+    joined = lifetime.join("up", options, measured=asked)
     launch = Launch(joined.pinned())
     supervise(
         joined, names, launch, until_games, lambda: bool(signals) or time.monotonic() > deadline, worker
@@ -68,6 +73,7 @@ def supervise(
         else:
             with run.sole("trainer"):
                 stack.enter_context(run.sole("up"))
+            run_config.record_defaults(joined)  # for the services that do not import the game
         games, wanted = _stored_games(run), until_games or math.inf
         verb = "adding to" if worker else f"resuming after {games:,} games in" if games else "starting in"
         log.info("%s %s", verb, run.path)
@@ -79,8 +85,18 @@ def supervise(
             _watch(run, supervisor, wanted, worker, stopped)
     # The trainer records the settings once they have proved usable, but a stop can come sooner.
     if not worker and run.settings_file.read_bytes() == recorded:
-        run_config.record_changes(joined)
+        run_config.record_changes(joined, freeze=run.has_begun())
     log.info("stopped, with %s games in %s", f"{_stored_games(run):,}", run.path)
+
+
+def prepared(asked: Config, worker: bool = False, environment: Mapping[str, str] | None = None) -> Config:
+    """A new run's game is checked and measured. Nothing is written."""
+    if worker:
+        return asked
+    processes(asked)  # whose refusals take no time
+    asked.check_network_options()
+    vetting.check_new_game(asked, environment)
+    return run_config.calibrated(asked, afresh=True)
 
 
 def processes(asked: Config, worker: bool = False) -> list[str]:

@@ -1,5 +1,6 @@
 """Builds a network for a game."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,14 +9,17 @@ from torch import nn
 
 from playmesh import plugins
 from playmesh.errors import InputError
-from playmesh.games.base import Game
+from playmesh.games.base import ONE, Game, Shape
 from playmesh.networks import registry
 
 
 def create(name: str, game: Game, options: Mapping[str, Any] = {}, seed: int | None = None) -> nn.Module:
     shape, own = game.shape, game.__declaration__.networks
-    with plugins.blamed_on(f"network.name = {name!r}"):
-        kind, arguments = registry.constructor(name, own), registry.options_of(name, own).arguments(options)
+    with (
+        plugins.blamed_on(f"network.name = {name!r}"),
+        registry.options_of(name, own).given(options) as arguments,
+    ):
+        kind = registry.constructor(name, own)
         if seed is not None:
             torch.manual_seed(seed)
         network: nn.Module = kind(shape, **arguments)
@@ -27,3 +31,16 @@ def create(name: str, game: Game, options: Mapping[str, Any] = {}, seed: int | N
             f"for 2 rows, {name} must return logits and values of the shapes {wanted}, not {found}"
         )
     return network.train()
+
+
+@torch.no_grad()
+def policy_sees_hidden(network: nn.Module, shape: Shape) -> bool:
+    """Whether its logits change with the features beyond the view."""
+    if shape.view == shape.features:
+        return False
+    trial, generator = copy.deepcopy(network).cpu().eval(), torch.Generator().manual_seed(0)
+    for parameter in trial.parameters():  # fresh weights often have zeros, which would hide it
+        parameter.add_(torch.randn(parameter.shape, generator=generator), alpha=0.02)
+    rows, others = ONE * torch.randint(3, (2, 32, shape.features), generator=generator, dtype=torch.uint8)
+    others[:, : shape.view] = rows[:, : shape.view]
+    return not torch.allclose(trial(rows)[0], trial(others)[0], atol=1e-5, equal_nan=True)

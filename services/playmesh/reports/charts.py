@@ -1,6 +1,7 @@
 """The charts of one run, or of several overlaid."""
 
 import itertools
+import re
 from collections.abc import Sequence
 
 from playmesh.hardware.placement import POOLS
@@ -35,6 +36,8 @@ def learning(runs: Sequence[RunSummary]) -> list[Chart]:
         )
         for run in runs
     }
+    figures = {name for run in runs for point in run.history.points for name in point.means}
+    heads = {name.removesuffix("_loss") for name in figures if re.fullmatch("(?!validation_).*_loss", name)}
     opponents = list(dict.fromkeys(n for run in runs for t in run.trials for n in t.matches if is_fixed(n)))
     margins = {
         _name(run, runs, f"against {opponent}"): _margins(run, opponent)
@@ -67,6 +70,7 @@ def learning(runs: Sequence[RunSummary]) -> list[Chart]:
             for head, target, unit in (
                 ("policy", "the moves that the search prefers", "nats"),
                 ("value", "foreseeing the result", "squared error"),
+                *((head, "this term's aim", "loss") for head in sorted(heads - {"policy", "value"})),
             )
         ),
         _curves(

@@ -16,6 +16,7 @@ from playmesh.evaluation.evaluate import play_match
 from playmesh.reports import charts, page
 from playmesh.reports.page import Section, Table
 from playmesh.reports.run_summary import FIGURE_NAMES, RunSummary, shown
+from playmesh.store import run_config
 from playmesh.telemetry.activity import STAGE_NAMES
 
 MAX_RUNS = 8
@@ -23,7 +24,7 @@ MAX_RUNS = 8
 
 def _head_to_head(first: RunSummary, other: RunSummary, games: int, seed: int) -> dict[str, Any]:
     """The other run's latest version, against a table of the first's. Both play as bare networks."""
-    game = first.config.game()
+    game = run_config.as_stored(first.config.run.path, import_game=True).game()
     if other.config.settings.game.short_name != game.name:
         return {"error": "they play different games"}
     try:

@@ -33,6 +33,7 @@ def status(config: Config, before: Snapshots, after: Snapshots) -> dict[str, Any
         "running": running,
         "seconds": totals.get("playmesh_run_seconds_total"),
         "games": run.chunks.listing().games,
+        "stalled_games": int(totals.get("playmesh_selfplay_stalled_games_total")),
         "latest_version": max(run.models.usable_versions(config.settings.game.short_name), default=None),
         "served_version": int(totals.get("playmesh_model_version")) or None,
         "strength": trials[-1].model_dump() if trials else None,
@@ -105,6 +106,8 @@ def view(now: dict[str, Any]) -> Group:
         f"version {now['served_version'] or now['latest_version'] or 'none'}"
     )
     lines = _strength(now["strength"]) | (_while_running(now) if now["running"] else {})
+    if now["stalled_games"]:
+        lines["stalled"] = f"{now['stalled_games']:,} games reached `longest`, and were ended as draws"
     lines |= {
         "errors so far": _listed(now["errors"], ",") or "none",
         "disk": f"{now['disk_free_gb']:.1f} GB free",

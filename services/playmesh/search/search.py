@@ -52,23 +52,23 @@ class Search:
         self._size = 0
         self._resumed = 0.0
 
-    async def run(self, states: States, plan: Plan) -> SearchResult:
+    async def run(self, states: States, plan: Plan, status: Status | None = None) -> SearchResult:
         """Search states in which a seat is to move, using only what that seat can see.
 
         With no simulations, the value alone also uses whatever else the state holds.
         """
+        known = status or self._game.status(states)
+        _check_status(self._game, known, len(states))
         leaves = 1 if plan.root == "gumbel" else min(plan.leaves, math.ceil(FULL_BATCH / len(states)))
         plan, size = plan._replace(leaves=leaves), plan.positions_at_once(self._game.shape.actions)
-        *columns, versions = zip(
-            *[await self._run(states[at : at + size], plan) for at in range(0, len(states), size)],
-            strict=True,
-        )
+        parts = (slice(at, at + size) for at in range(0, len(states), size))
+        results = [await self._run(states[part], Status(*(c[part] for c in known)), plan) for part in parts]
+        *columns, versions = zip(*results, strict=True)
         policy, value, visits, drawn = map(np.concatenate, columns)
         return SearchResult(policy, value, visits, drawn, versions[0])
 
-    async def _run(self, states: States, plan: Plan) -> SearchResult:
+    async def _run(self, states: States, status: Status, plan: Plan) -> SearchResult:
         self._resumed = thread_time()
-        status = self._game.status(states)
         if plan.simulations:
             decisions = await self._grow_trees(await self._draw_worlds(states, plan), status, plan)
         else:
@@ -125,7 +125,7 @@ class Search:
         self._size = 0
         self._reserve(len(worlds) * (plan.simulations + 1), worlds)
         none = np.full(len(worlds), tree.NONE)
-        roots = self._add(worlds, self._game.status(worlds), none, none)
+        roots = self._add(worlds, Status(*(c.repeat(plan.worlds, 0) for c in status)), none, none)
         noisy = self._with_noise(prior, status.legal, 0 if plan.root == "gumbel" else plan.noise)
         root_logits = policies.log(noisy).astype(np.float32)
         tree.absorb(*self._trees, roots, root_logits.repeat(plan.worlds, 0), values.repeat(plan.worlds, 0))
@@ -199,10 +199,6 @@ class Search:
         leaves: Array = new[status.mover >= 0]
         if len(over := new[status.mover == OVER]):
             values = game.values(self._states.take(over)).reshape(len(over), game.shape.seats)
-            if not abs(values).max() <= 1:
-                raise InputError(
-                    f"{game.name} has values outside -1 to 1: define values() to scale its scores"
-                )
             tree.finish(*self._trees, over, values, selection.proofs)
         if len(rolling := new[status.mover == CHANCE]):
             self._trees.edges["prior"][rolling] = game.chances(self._states.take(rolling))

@@ -1,6 +1,7 @@
 """`playmesh selfplay`: one process, with several cohorts in flight so that one searches while others wait."""
 
 import asyncio
+import gc
 import logging
 import os
 import time
@@ -11,8 +12,10 @@ from prometheus_client import Counter, Gauge
 
 from playmesh.errors import PlaymeshError
 from playmesh.games.base import Game
+from playmesh.games.calibration import Calibration, random_games
 from playmesh.games.records import Records
 from playmesh.hardware import memory, placement
+from playmesh.hardware.placement import Placement
 from playmesh.mesh import disk, lifetime, resources
 from playmesh.mesh.remote import RemoteEvaluator
 from playmesh.mesh.service_metrics import published
@@ -21,7 +24,8 @@ from playmesh.search.evaluator import Evaluator
 from playmesh.search.plan import Plan
 from playmesh.search.search import Cost
 from playmesh.search.warm_up import compile_kernels
-from playmesh.selfplay.cohort import Cohort, usual_length
+from playmesh.selfplay import sizing
+from playmesh.selfplay.cohort import Cohort
 from playmesh.store import parquet
 from playmesh.store.files import DiskFull
 from playmesh.store.run_config import Config
@@ -43,6 +47,9 @@ class SelfplayMetrics(Metrics):
         self.games = Counter("playmesh_selfplay_games", "Finished games.", registry=registry)
         self.rate = Gauge("playmesh_selfplay_games_per_minute", "Over the last 20 s.", registry=registry)
         self.moves = Counter("playmesh_selfplay_moves", "Moves searched and played.", registry=registry)
+        self.stalled = Counter(
+            "playmesh_selfplay_stalled_games", "Games ended as draws at `longest`.", registry=registry
+        )
         self.first_games = Gauge(
             "playmesh_selfplay_first_games_seconds", "About how long until games end.", registry=registry
         )
@@ -62,33 +69,52 @@ class Selfplay:
     def __init__(self, config: Config, game: Game, metrics: SelfplayMetrics) -> None:
         self._settings, self._run, self._game, self._metrics = config.settings, config.run, game, metrics
         self._config = config
+        # A run of format 1 has none.
+        self._measured = config.calibration or Calibration(
+            length=len(random_games(game, 1, np.random.default_rng())[0])
+        )
         self._outage = disk.Outage("self-play")
         self._unsaved: list[Records] = []  # two seconds of games at most, since play waits for a full disk
-        self._finished, self._length = 0, usual_length(game, np.random.default_rng())
-        self._games_at_start = self._run.chunks.listing().games if self._settings.search.schedule else 0
+        self._finished, self._length = 0, round(self._measured.length)
+        # A number that the user or the game has given is kept to from the start.
+        self._grows = bool(config.calibration) and "selfplay.games" not in {
+            *config.chosen,
+            *game.__declaration__.defaults,
+        }
+        self._games_in_run = (
+            self._run.chunks.listing().games if self._settings.search.schedule or self._grows else 0
+        )
         self._plan = self._plan_after(0)
         self._may_play = asyncio.Event()
         self._cache: Cache | None = None
 
     def _plan_after(self, games: int) -> Plan:
-        plan = self._settings.search.plan(
-            self._settings.method_for(self._game), max(games, self._games_at_start)
-        )
+        self._games_in_run = max(games, self._games_in_run, self._finished)
+        plan = self._settings.search.plan(self._settings.method_for(self._game), self._games_in_run)
         return plan._replace(noise=self._settings.selfplay.noise)
 
-    async def play(self, games: int, replica: int) -> None:
+    async def play(self, placed: Placement, replica: int) -> None:
         evaluator = RemoteEvaluator(self._game, self._config, LOW_PRIORITY, replica)
         if megabytes := self._settings.selfplay.cache_mb:
             self._cache = Cache(evaluator, self._game.shape, megabytes * 1e6)
-        sizes = [len(part) for part in np.array_split(np.arange(games), min(placement.COHORTS, games))]
-        worlds = f"{self._plan.worlds} worlds x " * (self._plan.worlds > 1)
-        log.info("playing %d games at once, at %s%d simulations", games, worlds, self._plan.simulations)
         async with evaluator.connected():
+            games = placed.games
+            if "selfplay.games" not in self._config.chosen:
+                sharing = placed.selfplay_processes / placed.pools[placement.ACTING].cores
+                games = await sizing.games_at_once(
+                    self._game, evaluator, self._plan, self._measured, games, sharing
+                )
+            sizes = [len(part) for part in np.array_split(np.arange(games), min(placement.COHORTS, games))]
+            worlds = f"{self._plan.worlds} worlds x " * (self._plan.worlds > 1)
+            log.info("playing %d games at once, at %s%d simulations", games, worlds, self._plan.simulations)
             try:
                 await lifetime.together(
                     self._keep_pace(),
                     self._keep_saving(),
-                    *(self._play_cohort(self._cache or evaluator, size) for size in sizes),
+                    *(
+                        self._play_cohort(self._cache or evaluator, size, placed.selfplay_processes)
+                        for size in sizes
+                    ),
                 )
             finally:
                 self._save_at_the_end()  # before the connection is closed, which could stall
@@ -100,16 +126,20 @@ class Selfplay:
             lost = sum(len(batch.ids) for batch in self._unsaved)
             raise PlaymeshError(f"{lost:,} finished games were not saved: {error}") from None
 
-    async def _play_cohort(self, evaluator: Evaluator, size: int) -> None:
+    async def _play_cohort(self, evaluator: Evaluator, size: int, processes: int) -> None:
         moves = self._settings.selfplay.random_moves, self._settings.selfplay.fast_moves
         cohort = Cohort(self._game, evaluator, size, np.random.default_rng(), *moves)
         while True:
             await self._may_play.wait()
             began = time.monotonic()
+            if self._grows:
+                cohort.most = min(size, sizing.cohort_after(self._games_in_run, self._measured, processes))
             if records := await cohort.move(self._plan):
                 self._unsaved.append(records)
                 self._finished += len(records.ids)
                 self._metrics.games.inc(len(records.ids))
+            self._metrics.stalled.inc(cohort.stalled)
+            cohort.stalled = 0
             self._metrics.moves.inc(cohort.playing())
             to_go = 0 if self._finished else cohort.moves_before(self._length)
             self._metrics.first_games.set(to_go * (time.monotonic() - began) / cohort.playing())
@@ -166,4 +196,7 @@ def main(config: Config) -> None:
     with config.run.replica("selfplay") as number, published(metrics, config.run.metrics):
         asyncio.run(compile_kernels(game))
         os.nice(NICENESS)
-        lifetime.run_until_stopped(Selfplay(config, game, metrics).play(plan.games, number))
+        # A plain game makes objects by the million, and each collection would walk the libraries' too.
+        gc.freeze()
+        gc.set_threshold(200_000)
+        lifetime.run_until_stopped(Selfplay(config, game, metrics).play(plan, number))

@@ -18,7 +18,7 @@ from playmesh.store import files
 from playmesh.store.chunks import Chunks
 from playmesh.store.models import ModelRepository
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 has no calibration
 PACE_LIFETIME_SECONDS = 10
 WORKER_PATIENCE_SECONDS = 60
 
@@ -38,6 +38,7 @@ class RunDirectory:
         self.log_file = path / "logs" / f"{socket.gethostname()}.log"
         self.fingerprint_file = path / "encoding.json"
         self.defaults_file = path / "defaults.json"
+        self.calibration_file = path / "calibration.json"
         self.numbering_file = path / "versions.json"
         self.history_file = path / "history.json"
         self.summary_file = path / "summary.json"
@@ -101,6 +102,16 @@ class RunDirectory:
             if not held:
                 raise PlaymeshError(f"another {service} is already running on {self.path}")
             yield
+
+    @contextlib.contextmanager
+    def starting(self) -> Iterator[None]:
+        """Waits for any other process that is starting the run."""
+        while True:
+            with _locked(self.path / "live" / "start.lock") as held:
+                if held:
+                    yield
+                    return
+            time.sleep(0.05)
 
     @contextlib.contextmanager
     def replica(self, service: str) -> Iterator[int]:

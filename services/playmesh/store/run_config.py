@@ -16,27 +16,42 @@ from playmesh.config.settings import Settings
 from playmesh.config.sources import Given, Layer, Options
 from playmesh.errors import InputError
 from playmesh.games import registry
-from playmesh.store import files
+from playmesh.store import files, frozen
 from playmesh.store.run import FORMAT_VERSION, RunDirectory
 
 if TYPE_CHECKING:
     from playmesh.games.base import Game
+    from playmesh.games.calibration import Calibration
 
 MAX_CHANGES = 1000
-FROZEN = ("game.", "network.")
-NAMES = ("game.name", "network.name")
 
 
 class Config(NamedTuple):
     settings: Settings
     run: RunDirectory
-    chosen: frozenset[str]  # keys that some source set
-    defaults: Mapping[str, Any]  # the game's and the method's
+    layer: Layer  # what some source set
+    defaults: Mapping[str, Any]  # the measured ones, the game's and the method's
+    calibration: "Calibration | None" = (
+        None  # None in format 1, before the start, or if the game is not imported
+    )
 
-    def given(self) -> dict[str, Any]:
+    @property
+    def chosen(self) -> frozenset[str]:
+        return frozenset(self.layer)
+
+    def check_network_options(self) -> None:
+        """Not a part of loading, since it imports torch."""
+        if self.settings.network.options and not self.run.has_begun():
+            defaults = sources.from_values(self.defaults, f"the defaults of {self.settings.game.name}")
+            resolve.checked_options(resolve.network_options(self.settings), defaults | self.layer)
+
+    def given(self, freeze: bool = True) -> dict[str, Any]:
         """The values that the run keeps."""
+        kept = frozen.PREFIXES if freeze else ("game.name",)
         values = self.settings.flat().items()
-        return released.as_released({k: v for k, v in values if k.startswith(FROZEN) or k in self.chosen})
+        return released.as_released(
+            {key: value for key, value in values if key.startswith(kept) or key in self.layer}
+        )
 
     def pinned(self) -> Options:
         """Options that go on giving these settings, whatever becomes of the file that they came from."""
@@ -44,17 +59,25 @@ class Config(NamedTuple):
 
     def game(self) -> "Game":
         """The run's game, unless its code has changed in a way that would mislead the run's network."""
-        from playmesh.games import fingerprint
+        from playmesh.games import calibration, fingerprint
+        from playmesh.games.units import Units
 
         game = self.settings.game.create()
+        try:
+            calibration.apply(game, self.calibration.units if self.calibration else Units())
+        except InputError as change:
+            raise self._changed(str(change)) from None
         if taken := files.read_json(self.run.fingerprint_file):
             with plugins.blamed_on(f"the games in {self.run.fingerprint_file} cannot be replayed"):
-                if change := fingerprint.change(game, taken):
-                    raise InputError(
-                        f"{self.settings.game.name} has changed since the run in {self.run.path} began: "
-                        f"{change}. Undo that, or give another --run-dir for a new run"
-                    )
+                if difference := fingerprint.change(game, taken):
+                    raise self._changed(difference)
         return game
+
+    def _changed(self, how: str) -> InputError:
+        return InputError(
+            f"{self.settings.game.name} has changed since the run in {self.run.path} began: "
+            f"{how}. Undo that, or give another --run-dir for a new run"
+        )
 
 
 def load(options: Options, import_game: bool = True) -> Config:
@@ -72,57 +95,62 @@ def load(options: Options, import_game: bool = True) -> Config:
         )
     asked = released.as_options(asked, name)
     if source:
-        _check_fits_source(source, asked, asked["trainer.init_from"].value)
+        frozen.check_fits_source(source, asked, asked["trainer.init_from"].value)
         asked = source | asked
-    changes = {
-        key: given for key, given in asked.items() if key.startswith(FROZEN) and _differs(key, given, stored)
-    }
-    if changes and stored and run.has_begun():
-        _check_frozen(changes, stored, run)
+    changes, has_begun = frozen.changes(asked, stored), run.has_begun()
+    if has_begun:
+        frozen.check(changes, stored, run)
     elif "game.name" in changes and "game.name" in stored:
         stored = {}  # a first start that failed, with another game
-    elif "network.name" in changes:
+    elif "network.name" in changes and "network.name" in stored:
         stored = {key: given for key, given in stored.items() if not key.startswith("network.")}
     layer = stored | asked
-    if stored and not (import_game or changes):
+    if stored and not import_game:
         return _without_import(layer, run)
-    settings, defaults = resolve.resolve(layer)
-    if settings.network.options and any(key.startswith("network.") for key in changes):
-        resolve.checked_options(resolve.network_options(settings), layer)
-    return Config(settings, run, frozenset(layer), defaults)
+    return _resolved(layer, run, _calibration_of(run) if stored else None)
 
 
-def _differs(key: str, given: Given, stored: Layer) -> bool:
-    return key not in stored or repr(given.value) != repr(stored[key].value)
+def _resolved(layer: Layer, run: RunDirectory, measured: "Calibration | None") -> Config:
+    settings, defaults = resolve.resolve(layer, measured, run.has_begun())
+    return Config(settings, run, layer, defaults, measured)
 
 
-def _real_change(changes: Layer, stored: Layer) -> tuple[str, Any, Given] | None:
-    """The first key that reads differently from before, as "4" and 4 do not; its old value; and its new."""
-    for key in NAMES:
-        if key in changes and key in stored:
-            return key, stored[key].value, changes[key]
-    for prefix in sources.OPTION_PREFIXES:
-        if keys := [key for key in changes if key.startswith(prefix)]:
-            settings = resolve.resolve(stored).settings
-            declared = (
-                registry.options_of(settings.game.name)
-                if prefix == registry.OPTIONS
-                else resolve.network_options(settings)
-            )
-            before, after = (resolve.checked_options(declared, layer) for layer in (stored, stored | changes))
-            for key in keys:
-                if (old := before.get(name := key.removeprefix(prefix))) != after[name]:
-                    return changes[key].spelling or key, old, changes[key]
+def _calibration_of(run: RunDirectory) -> "Calibration | None":
+    from playmesh.games.calibration import Calibration
+
+    with contextlib.suppress(files.Damaged):
+        if run.calibration_file.exists():
+            return files.read_record(run.calibration_file, Calibration)
     return None
 
 
-def _check_frozen(changes: Layer, stored: Layer, run: RunDirectory) -> None:
-    if change := _real_change(changes, stored):
-        key, old, new = change
-        raise InputError(
-            f"{key} is {old!r} for the run in {run.path} and cannot change to {new.value!r} ({new.source}); "
-            "give another --run-dir for a new run"
-        )
+def calibrated(config: Config, afresh: bool = False) -> Config:
+    """Measures the game, if the run has no measurement of it, and should. Writes nothing.
+
+    Until a run has a model, its game may be edited. `afresh` takes no earlier measurement on trust.
+    """
+    from playmesh.games import calibration
+
+    run, settings = config.run, config.settings.game
+    if (has_begun := run.has_begun()) and (config.calibration or _format_of(run) == 1):
+        return config
+    game = settings.create()
+    subject = json.dumps([settings.name, settings.options, *map(str, (game.shape, game.longest))])
+    if config.calibration and config.calibration.subject == subject and not afresh:
+        return config
+    measured = calibration.measure(game, subject)
+    if not has_begun and (source := config.settings.trainer.init_from):  # whose weights expect its units
+        theirs = _calibration_of(RunDirectory(Path(source))) or calibration.Calibration()
+        measured.units = theirs.units
+    return _resolved(config.layer, run, measured)
+
+
+def full_name(game: str | None, run_dir: Path | None) -> str | None:
+    """A game that has a run here may be named by its short name."""
+    if game is None or registry.is_known(game):
+        return game
+    stored = _stored(RunDirectory(run_dir or Path("runs", registry.short_name(game)))).get("game.name")
+    return str(stored.value) if stored and registry.short_name(str(stored.value)) == game else game
 
 
 def _frozen_in_source(init_from: Given, run: RunDirectory, stored: Layer) -> Layer:
@@ -138,22 +166,7 @@ def _frozen_in_source(init_from: Given, run: RunDirectory, stored: Layer) -> Lay
     source = RunDirectory(Path(init_from.value))
     if not files.names(source.checkpoints):
         raise InputError(f"trainer.init_from: there is no checkpoint in {source.path}")
-    return {key: given for key, given in _stored(source).items() if key.startswith(FROZEN)}
-
-
-def _check_fits_source(source: Layer, asked: Layer, path: str) -> None:
-    """Before anything is frozen. The game's options may change, if the network's shape stays."""
-    changes = {
-        key: given for key, given in asked.items() if key.startswith(FROZEN) and _differs(key, given, source)
-    }
-    if (
-        "game.name" not in changes
-        and resolve.game_of(source)[0].shape == resolve.game_of(source | changes)[0].shape
-    ):
-        changes = {key: given for key, given in changes.items() if not key.startswith(registry.OPTIONS)}
-    if change := _real_change(changes, source):
-        key, old, new = change
-        raise InputError(f"{path} needs {key} = {old!r}, not {new.value!r}")
+    return {key: given for key, given in _stored(source).items() if key.startswith(frozen.PREFIXES)}
 
 
 def _without_import(layer: Layer, run: RunDirectory) -> Config:
@@ -164,7 +177,7 @@ def _without_import(layer: Layer, run: RunDirectory) -> Config:
     if not isinstance(defaults, dict):  # as in the first release, whose users' games had none
         defaults = resolve.resolve(layer).defaults if resolve.game_name(layer) in registry.SHIPPED else {}
     settings = resolve.validated(sources.from_values(defaults, str(run.defaults_file)) | layer)
-    return Config(settings, run, frozenset(layer), defaults)
+    return Config(settings, run, layer, defaults)
 
 
 def existing(options: Options, import_game: bool = True) -> Config:
@@ -173,28 +186,55 @@ def existing(options: Options, import_game: bool = True) -> Config:
         raise InputError(
             f"there is no run in {config.run.path}; start one with `playmesh up`, or give --run-dir"
         )
-    return config
+    return calibrated(config) if import_game else config
 
 
-def as_stored(path: Path) -> Config:
+def as_stored(path: Path, import_game: bool = False) -> Config:
     """A run's own settings, with nothing from the working directory or the environment."""
     run = RunDirectory(path)
     if not run.settings_file.exists():
         raise InputError(f"there is no run in {path}")
+    if import_game:
+        return calibrated(_resolved(_stored(run), run, _calibration_of(run)))
     return _without_import(_stored(run), run)
 
 
-def join(options: Options, import_game: bool = True) -> Config:
-    """Load, and start the run if it is new. Of services that start together, the first one does."""
+def join(options: Options, import_game: bool = True, measured: Config | None = None) -> Config:
+    """Load, and start the run if it is new. Of services that start together, the first one does.
+
+    `measured` is from `calibrated`, with the same game.
+    """
     config = load(options, import_game)
-    if config.run.settings_file.exists():
+    run = config.run
+    if run.settings_file.exists() and not measured and (not import_game or _is_settled(config)):
         return config
-    files.write(config.run.defaults_file, json.dumps(config.defaults).encode(), replace=False)
-    files.write(config.run.settings_file, _run_file(config._replace(chosen=frozenset()), []), replace=False)
+    with run.starting():
+        if import_game or not run.settings_file.exists():
+            config = load(options)
+            config = _resolved(config.layer, run, measured.calibration) if measured else calibrated(config)
+            if config.calibration and config.calibration != _calibration_of(run):
+                files.write(run.calibration_file, config.calibration.model_dump_json().encode())
+        if not run.settings_file.exists():
+            record_defaults(config)
+            frozen_part = {
+                key: given for key, given in config.layer.items() if key.startswith(frozen.PREFIXES)
+            }
+            files.write(
+                run.settings_file, _run_file(config._replace(layer=frozen_part), [], False), replace=False
+            )
     return load(options, import_game)
 
 
-def record_changes(config: Config) -> None:
+def _is_settled(config: Config) -> bool:
+    return config.run.has_begun() and bool(config.calibration or _format_of(config.run) == 1)
+
+
+def record_defaults(config: Config) -> None:
+    if (data := json.dumps(config.defaults).encode()) != files.read(config.run.defaults_file):
+        files.write(config.run.defaults_file, data)
+
+
+def record_changes(config: Config, freeze: bool = True) -> None:
     """Make the present settings the run's own, noting what differs from before."""
     run = config.run
     earlier = sources.from_file(run.settings_file).get("changes", Given([], "")).value
@@ -205,19 +245,22 @@ def record_changes(config: Config) -> None:
         for key, value in released.as_released(config.settings.flat()).items()
         if value != before.get(key, value)
     ]
-    for path, data in (
-        (run.defaults_file, json.dumps(config.defaults).encode()),
-        (run.settings_file, _run_file(config, [*earlier, *changes])),
-    ):
-        if data != files.read(path):
-            files.write(path, data)
+    record_defaults(config)
+    if (data := _run_file(config, [*earlier, *changes], freeze)) != run.settings_file.read_bytes():
+        files.write(run.settings_file, data)
 
 
-def _run_file(config: Config, changes: list[Any]) -> bytes:
+def _run_file(config: Config, changes: list[Any], freeze: bool) -> bytes:
+    """Until the trainer has shown that they work, the default network and options are not kept."""
     history = {"changes": changes[-MAX_CHANGES:]} if changes else {}
+    version = _format_of(config.run) if config.run.has_begun() else FORMAT_VERSION
     return tomli_w.dumps(
-        {"format_version": FORMAT_VERSION, **history, **sources.nested(config.given())}
+        {"format_version": version, **history, **sources.nested(config.given(freeze))}
     ).encode()
+
+
+def _format_of(run: RunDirectory) -> Any:
+    return sources.from_file(run.settings_file).get("format_version", Given(None, "")).value
 
 
 def _stored(run: RunDirectory) -> Layer:
@@ -227,18 +270,18 @@ def _stored(run: RunDirectory) -> Layer:
         if run.has_begun():
             raise InputError(
                 f"{run.settings_file} is missing, so the run's game and network are unknown. Restore it, or "
-                f"write one with format_version = {FORMAT_VERSION} and the settings in "
+                f"write one with format_version = {1 + run.calibration_file.exists()} and the settings in "
                 f"{run.summary_file.name}"
             )
         return {}
     stored = sources.from_file(run.settings_file)
     version = stored.pop("format_version", Given(None, "")).value
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         remedy = (
             "upgrade playmesh to open it" if isinstance(version, int) and version > 0 else "it is damaged"
         )
         raise InputError(
-            f"{run.settings_file} has format_version {version!r:.20}, and this playmesh reads "
+            f"{run.settings_file} has format_version {version!r:.20}, and this playmesh reads up to "
             f"{FORMAT_VERSION}: {remedy}"
         )
     stored.pop("changes", None)

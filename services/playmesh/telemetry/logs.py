@@ -10,6 +10,11 @@ import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+_borrowing = threading.Lock()
+_borrowed: list[
+    tuple[int, bool]
+] = []  # for each borrower, the logger's level and propagation before them all
+
 
 class _Lines(logging.Formatter):
     def __init__(self, service: str, as_json: bool, clock: str, shown: Callable[[str], str] = str) -> None:
@@ -85,9 +90,10 @@ def to_stderr(service: str, as_json: bool = False) -> None:
 def borrowed(*handlers: logging.Handler) -> Iterator[None]:
     """For this thread's events, in a user's process, whose own logging is left as it was."""
     logger, thread = logging.getLogger("playmesh"), threading.get_ident()
-    level, propagate = logger.level, logger.propagate
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
+    with _borrowing:
+        _borrowed.append(_borrowed[0] if _borrowed else (logger.level, logger.propagate))
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
     for handler in handlers:
         handler.addFilter(lambda record: record.thread == thread)
         logger.addHandler(handler)
@@ -96,8 +102,11 @@ def borrowed(*handlers: logging.Handler) -> Iterator[None]:
     finally:
         for handler in handlers:
             logger.removeHandler(handler)
-        logger.setLevel(level)
-        logger.propagate = propagate
+        with _borrowing:
+            level, propagate = _borrowed.pop()
+            if not _borrowed:
+                logger.setLevel(level)
+                logger.propagate = propagate
 
 
 def are_set_up() -> bool:

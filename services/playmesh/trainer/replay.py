@@ -1,6 +1,7 @@
 """Follows the run's game files into the replay window, and keeps the account of training that is owed."""
 
 import contextlib
+import logging
 import threading
 from collections.abc import Iterator
 
@@ -8,8 +9,8 @@ from numpy.random import Generator
 
 from playmesh.config.settings import TrainerSettings
 from playmesh.errors import InputError
-from playmesh.games.base import Game
-from playmesh.games.records import Records
+from playmesh.games.base import OVER, Game
+from playmesh.games.records import NO_ACTION, Records, replay
 from playmesh.learning import examples
 from playmesh.learning.examples import HELD_OUT_ONE_IN, Examples
 from playmesh.learning.learner import Learner
@@ -18,6 +19,8 @@ from playmesh.store import chunks, damage, merging
 from playmesh.store.chunks import Chunk
 from playmesh.store.files import Damaged
 from playmesh.store.run import RunDirectory
+
+log = logging.getLogger(__name__)
 
 MAX_FAILURES = 5
 
@@ -33,6 +36,7 @@ class Replay:
         self.unread: dict[Chunk, Chunk] = {}  # small files, oldest first, and the files that held them
         self._suspects: list[Damaged] = []  # whole files whose games break the rules
         self.ledger_lock = threading.Lock()  # for whichever thread moves, merges or deletes games
+        self._has_warned = False
         self.games = 0
         self.positions = 0  # in the whole run, as far as they have been credited
         self.training_debt = 0.0  # examples still to be trained on
@@ -82,6 +86,8 @@ class Replay:
             raise InputError(f"no stored game can be replayed; run playmesh check-game ({self._suspects[0]})")
 
     def _add(self, records: Records) -> None:
+        if not self._has_warned:
+            self._warn_of_stalls(records)
         if len(records.weight):
             training, held_out = examples.from_records(
                 self._game,
@@ -92,6 +98,22 @@ class Replay:
             )
             self._training.add(training)
             self._held_out.add(held_out)
+
+    def _warn_of_stalls(self, records: Records) -> None:
+        """Here, since a run has one trainer, and it sees the games of every self-play process."""
+        if not (
+            ((records.actions != NO_ACTION).sum(axis=1) >= self._game.longest) & ~records.scores.any(axis=1)
+        ).any():
+            return
+        *_, (_, _, status) = replay(self._game, records)
+        if (status.mover != OVER).any():
+            self._has_warned = True
+            log.warning(
+                "some games of %s were not over after `longest`, %d actions, and were ended as draws. "
+                "`playmesh status` counts them",
+                self._game.name,
+                self._game.longest,
+            )
 
     @contextlib.contextmanager
     def _setting_damage_aside(self) -> Iterator[None]:
@@ -109,7 +131,7 @@ class Replay:
     def draw(self, rng: Generator) -> Examples:
         self.training_debt -= self._settings.batch
         return examples.augmented(
-            self._game, self._training.draw(self._settings.batch, self.window_size, rng)
+            self._learner.game, self._training.draw(self._settings.batch, self.window_size, rng)
         )
 
     def draw_held_out(self, count: int, rng: Generator) -> Examples | None:

@@ -11,7 +11,7 @@ from queue import Empty, SimpleQueue
 import numpy as np
 import torch
 
-from playmesh.errors import PlaymeshError
+from playmesh.errors import InputError, PlaymeshError
 from playmesh.games import fingerprint
 from playmesh.hardware import memory, placement
 from playmesh.learning.batches import Packed
@@ -51,6 +51,10 @@ class Trainer:
         name, options = config.settings.network.name, config.settings.network.options
         where = device.choose(game, lambda: build.create(name, game, options), settings, allocation, metrics)
         network = build.create(name, game, options, settings.seed)
+        if not self._run.has_begun() and game.hidden and build.policy_sees_hidden(network, game.shape):
+            raise InputError(
+                f"the policy of {name} uses hidden features: it may read only rows[:, :shape.view]"
+            )
         self.learner = Learner(game, network, config.settings.method_for(game), settings, where)
         self.learner.on_out_of_memory = metrics.out_of_memory.inc
         self.replay = Replay(game, self._run, settings, self.learner)

@@ -27,6 +27,7 @@ PLAYING = ("inference", "selfplay", "exporter")
 class Mesh:
     def __init__(self, config: Config, options: Options, services: Services, log: Path) -> None:
         self.settings, self.run, self.plan = config.settings, config.run, resources.plan(config.settings)
+        self.game = config.game
         self.options, self._services, self._log = options, services, log
         self._reader = metric_files.SnapshotReader(config.run.metrics)
 

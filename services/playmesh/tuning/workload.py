@@ -10,7 +10,7 @@ from playmesh.config import sources
 from playmesh.config.settings import FREE_PORTS
 from playmesh.config.sources import Options
 from playmesh.games.base import Game, States
-from playmesh.games.moves import advance, random_actions
+from playmesh.games.calibration import Calibration, random_games
 from playmesh.store import run_config
 from playmesh.store.models import ModelRepository
 from playmesh.store.run_config import Config
@@ -28,6 +28,7 @@ PRIVATE = {
 class Workload(NamedTuple):
     values: Mapping[str, Any]  # every setting, by dotted key
     model: bytes
+    measured: Config | None = None  # whose calibration the model is for; by default a fresh one
 
     def changed(self, values: Mapping[str, Any]) -> "Workload":
         return self._replace(values={**self.values, **values})
@@ -36,14 +37,17 @@ class Workload(NamedTuple):
         return Options(folder, assignments=sources.as_assignments({**self.values, **PRIVATE}))
 
     def new_run(self, folder: Path) -> Config:
-        run = run_config.join(self.options(folder))
+        run = run_config.join(self.options(folder), measured=self.measured)
         run.run.models.publish(run.settings.game.short_name, 1, self.model)
         return run
 
 
 def asked_for(options: Options, empty_folder: Path) -> Config:
     """The user's settings. A run lends its own only if it is named."""
-    return run_config.load(options if options.run_dir else options._replace(run_dir=empty_folder))
+    asked = run_config.load(options if options.run_dir else options._replace(run_dir=empty_folder))
+    asked.check_network_options()
+    asked = run_config.calibrated(asked)
+    return asked._replace(calibration=asked.calibration or Calibration())
 
 
 def fresh_model(game: Game, name: str, seed: int, folder: Path, options: Mapping[str, Any] = {}) -> bytes:
@@ -57,10 +61,4 @@ def fresh_model(game: Game, name: str, seed: int, folder: Path, options: Mapping
 def real_positions(game: Game, games: int = 64) -> States:
     """Every choice in some random games, shuffled."""
     rng = np.random.default_rng(0)
-    states, found = game.start(games, rng), []
-    while len(states):
-        status = game.status(states)
-        found.append(states.compress((status.mover >= 0) & (status.legal.sum(axis=1) > 1)))
-        states, status = advance(game, states, random_actions(game, states, rng))
-        states = states.compress(status.legal.any(axis=1))
-    return rng.permutation(np.concatenate(found))
+    return rng.permutation(random_games(game, games, rng)[0])

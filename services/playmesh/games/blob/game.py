@@ -32,6 +32,8 @@ DEFAULTS = {
     "search.simulations": 4,
     "search.candidates": 5,
     "selfplay.games": "auto",
+    "selfplay.cache_mb": 0,
+    "trainer.td_lambda": 0.6,
     "trainer.replay_ratio": 4,
     "trainer.window": 1_000_000,
     "trainer.batch": 1024,

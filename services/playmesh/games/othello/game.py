@@ -1,127 +1,132 @@
-"""Othello. Cells are numbered row by row from a1 at the top left, and seat 0 is black."""
+"""Othello, on bitboards. Cells are numbered row by row from a1 at the top left, and seat 0 is black."""
 
 import numpy as np
 
-from playmesh.api import ONE, Array, Shape, States, WithSuddenWins, count_bits, kernel
-from playmesh.games.bitboard import NOBODY, BoardGame, State, end, square_symmetries, write_bits
+from playmesh.api import OVER, Array, CompiledGame, Minimax, count_bits, highest_bit
 
 PASS = 64
-FEATURES = 4 * 64 + 4
+BIT = np.int64(1)  # NumPy's, so that the last cell is the sign whether the rules are compiled or not
 INNER = 0x7E7E7E7E7E7E7E7E  # all but the outer columns
 # Each line through a cell: the step along it, and the cells that can be flipped along it without wrapping.
 LINES = ((1, INNER), (8, -1), (7, INNER), (9, INNER))
+_CELLS = np.arange(64).reshape(8, 8)
+# Where each cell goes, in the seven ways to turn and flip the board.
+IMAGES = np.array([np.rot90(grid, turns).ravel() for grid in (_CELLS, _CELLS.T) for turns in range(4)][1:])
+DEFAULTS = {
+    "search.worlds": 1,
+    "search.simulations": 24,
+    "search.value_weight": 8,
+    "selfplay.games": 2048,
+    "selfplay.fast_moves": 0.5,
+    "selfplay.cache_mb": 32,
+    "trainer.replay_ratio": 4,
+    "trainer.window": 1_000_000,
+    "trainer.batch": 1024,
+    "trainer.td_lambda": 0.8,
+    "arena.opponents": "auto",
+}
 
 
-@kernel
-def _shifted(bits: int, by: int) -> int:
-    return bits << by if by > 0 else bits >> -by & ~(-1 << 64 + by)  # with no copies of the sign
+def shifted(bits: np.int64, by: int) -> np.int64:
+    return bits << by if by > 0 else bits >> -by & ~(-BIT << 64 + by)  # with no copies of the sign
 
 
-@kernel
-def _run(start: int, through: int, by: int) -> int:
+def run(start: np.int64, through: np.int64, by: int) -> np.int64:
     """The unbroken cells of `through` that follow a cell of `start`."""
-    run = _shifted(start, by) & through
+    cells = shifted(start, by) & through
     for _ in range(5):
-        run |= _shifted(run, by) & through
-    return run
+        cells |= shifted(cells, by) & through
+    return cells
 
 
-@kernel
-def _moves(own: int, other: int) -> int:
-    moves = 0
+def moves_of(own: np.int64, other: np.int64) -> np.int64:
+    moves = np.int64(0)
     for step, flippable in LINES:
         for by in (step, -step):
-            moves |= _shifted(_run(own, other & flippable, by), by)
+            moves |= shifted(run(own, other & flippable, by), by)
     return moves & ~(own | other)
 
 
-@kernel
-def _flips(own: int, other: int, cell: int) -> int:
-    flipped = 0
+def flips(own: np.int64, other: np.int64, cell: int) -> np.int64:
+    flipped = np.int64(0)
     for step, flippable in LINES:
         for by in (step, -step):
-            run = _run(1 << cell, other & flippable, by)
-            flipped |= run if _shifted(run, by) & own else 0
+            discs = run(BIT << cell, other & flippable, by)
+            flipped |= discs if shifted(discs, by) & own else 0
     return flipped
 
 
-@kernel
-def _play(state: State, action: int) -> None:
-    seat = state.mover
-    own, other = state.stones[seat], state.stones[1 - seat]
-    if action != PASS:
-        flipped = _flips(own, other, action)
-        own, other = own | flipped | 1 << action, other ^ flipped
-    state.stones[seat], state.stones[1 - seat] = own, other
-    state.mover, state.moves = 1 - seat, _moves(other, own)
-    if not state.moves and not _moves(own, other):
-        lead = count_bits(own) - count_bits(other)
-        end(state, NOBODY if lead == 0 else seat if lead > 0 else 1 - seat)
+def cells_of(bits: np.int64) -> Array:
+    cells = np.empty(count_bits(bits), np.int64)
+    for at in range(len(cells)):
+        cells[at] = highest_bit(bits)
+        bits ^= BIT << cells[at]
+    return cells
 
 
-@kernel
-def _step_all(states: States, actions: Array) -> States:
-    states = states.copy()
-    for index in range(len(states)):
-        _play(states[index], actions[index])
-    return states
+class Othello(CompiledGame, defaults=DEFAULTS, opponents={"minimax": Minimax(3, by_scores=True)}):
+    players, actions, longest, board_shape = 2, 65, 120, (4, 8, 8)
+    symmetries = tuple([*cells, PASS] for cells in IMAGES.tolist())
 
+    own: np.int64  # the discs of the seat whose turn it is
+    other: np.int64
+    moves: np.int64  # that seat's
+    seat: int
 
-@kernel
-def _wipe_outs(states: States) -> Array:
-    found = np.zeros((len(states), PASS + 1), np.bool_)
-    for index in range(len(states)):
-        state = states[index]
-        for cell in range(64):
-            if state.moves >> cell & 1:
-                own, other = state.stones[state.mover], state.stones[1 - state.mover]
-                found[index, cell] = _flips(own, other, cell) == other
-    return found
+    def __init__(self) -> None:
+        self.own, self.other, self.seat = BIT << 28 | BIT << 35, BIT << 27 | BIT << 36, 0
+        self.moves = moves_of(self.own, self.other)
 
+    def mover(self) -> int:
+        return self.seat if self.moves or moves_of(self.other, self.own) else OVER
 
-@kernel
-def _encode_all(states: States) -> Array:
-    rows = np.empty((len(states), FEATURES), np.uint8)
-    for index in range(len(states)):
-        state, row = states[index], rows[index]
-        own, other = state.stones[state.mover], state.stones[1 - state.mover]
-        replies, empty = _moves(other, own), count_bits(~(own | other))
-        for plane, bits in enumerate((own, other, state.moves, replies)):
-            write_bits(row, 64 * plane, bits, 64)
-        row[256], row[257] = 2 * count_bits(state.moves), 2 * count_bits(replies)
-        row[258], row[259] = empty, ONE * (empty & 1)
-    return rows
+    def legal(self) -> Array:
+        return cells_of(self.moves) if self.moves else np.full(1, PASS)
 
+    def play(self, action: int) -> None:
+        if action != PASS:
+            flipped = flips(self.own, self.other, action)
+            self.own, self.other = self.own | flipped | BIT << action, self.other ^ flipped
+        self.own, self.other, self.seat = self.other, self.own, 1 - self.seat
+        self.moves = moves_of(self.own, self.other)
 
-class Othello(BoardGame, WithSuddenWins, defaults={"selfplay.fast_moves": 0.5}):
-    """A row is four planes: each side's discs and each side's moves, the mover's first.
-
-    Then come the two numbers of moves, the number of empty cells, and whether that is odd.
-    """
-
-    name, shape, longest = "othello", Shape(FEATURES, FEATURES, 65, 2, (4, 8, 8)), 120
-    first = (1 << 28 | 1 << 35, 1 << 27 | 1 << 36), 1 << 19 | 1 << 26 | 1 << 37 | 1 << 44
-    grid, column_names, row_names = np.arange(64).reshape(8, 8), "abcdefgh", "12345678"
-    names = (*(column + row for row in "12345678" for column in "abcdefgh"), "pass")
-    cell_symmetries = square_symmetries(8)
-    symmetries = tuple([*cells.tolist(), PASS] for cells in cell_symmetries)
-    minimax_depth = 3
-
-    def step(self, states: States, actions: Array) -> States:
-        return _step_all(states, actions.astype(np.int64, copy=False))
-
-    def sudden_wins(self, states: States) -> Array:
+    def sudden_win(self) -> int:
         """Taking the other side's last discs. Good play keeps few, and its own kind never punishes that."""
-        return _wipe_outs(states)
+        if count_bits(self.other) <= 19:  # the most that a move can flip
+            for cell in cells_of(self.moves):
+                if flips(self.own, self.other, cell) == self.other:
+                    return int(cell)
+        return -1
 
-    def encode(self, states: States) -> Array:
-        return _encode_all(states)
+    def features(self) -> Array:
+        """Four planes: each side's discs and each side's moves, the mover's first.
 
-    def scores(self, states: States) -> Array:
-        """Discs."""
-        discs: Array = np.bitwise_count(states["stones"].astype(np.uint64))
-        return discs.astype(np.float32)
+        Then the two numbers of moves, the number of empty cells, and whether that is odd.
+        """
+        replies, empty = moves_of(self.other, self.own), count_bits(~(self.own | self.other))
+        row = np.empty(4 * 64 + 4, np.float32)
+        for plane, bits in enumerate((self.own, self.other, self.moves, replies)):
+            for cell in range(64):
+                row[64 * plane + cell] = bits >> cell & 1 != 0
+        row[256], row[257] = count_bits(self.moves) / 8, count_bits(replies) / 8
+        row[258], row[259] = empty / 16, empty % 2
+        return row
 
-    def heuristic(self, states: States) -> Array:
-        lead: Array = self.scores(states) @ [1, -1]
-        return lead
+    def scores(self) -> tuple[int, int]:
+        own, other = count_bits(self.own), count_bits(self.other)
+        return (other, own) if self.seat else (own, other)
+
+    def transform(self, symmetry: int) -> None:
+        own, other, self.own, self.other = self.own, self.other, np.int64(0), np.int64(0)
+        for cell, image in enumerate(IMAGES[symmetry]):
+            self.own |= (own >> cell & 1) << image
+            self.other |= (other >> cell & 1) << image
+        self.moves = moves_of(self.own, self.other)
+
+    def action_name(self, action: int) -> str:
+        return "pass" if action == PASS else "abcdefgh"[action % 8] + str(action // 8 + 1)
+
+    def picture(self) -> str:
+        black, white = (self.other, self.own) if self.seat else (self.own, self.other)
+        rows = (" ".join(".XO"[(black >> c & 1) + 2 * (white >> c & 1)] for c in row) for row in _CELLS)
+        return "\n".join(["  a b c d e f g h", *(f"{number} {row}" for number, row in enumerate(rows, 1))])

@@ -2,56 +2,69 @@
 
 import numpy as np
 
-from playmesh.api import Array, Shape, States, kernel
-from playmesh.games.bitboard import NOBODY, BoardGame, State, end, square_symmetries, write_bits
+from playmesh.api import OVER, Array, CompiledGame, Minimax
 
-LINES = (0o007, 0o070, 0o700, 0o111, 0o222, 0o444, 0o421, 0o124)
-
-
-@kernel
-def _play(state: State, cell: int) -> None:
-    seat = state.mover
-    state.stones[seat] |= 1 << cell
-    state.moves &= ~(1 << cell)
-    state.mover = 1 - seat
-    if not state.moves:
-        end(state, NOBODY)
-    for line in LINES:
-        if state.stones[seat] & line == line:
-            end(state, seat)
-
-
-@kernel
-def _step_all(states: States, actions: Array) -> States:
-    states = states.copy()
-    for index in range(len(states)):
-        _play(states[index], actions[index])
-    return states
+EMPTY = NOBODY = -1
+LINES = ((0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6))
+_CELLS = np.arange(9).reshape(3, 3)
+# Where each cell goes, in the seven ways to turn and flip the board.
+IMAGES = np.array([np.rot90(grid, turns).ravel() for grid in (_CELLS, _CELLS.T) for turns in range(4)][1:])
+DEFAULTS = {
+    "search.worlds": 1,
+    "search.simulations": 24,
+    "search.value_weight": 8,
+    "selfplay.games": 2048,
+    "selfplay.random_moves": 0.3,
+    "selfplay.cache_mb": 32,
+    "trainer.replay_ratio": 4,
+    "trainer.window": 1_000_000,
+    "trainer.batch": 1024,
+    "trainer.td_lambda": 0.8,
+    "arena.opponents": "auto",
+}
 
 
-@kernel
-def _encode_all(states: States) -> Array:
-    rows = np.empty((len(states), 27), np.uint8)
-    for index in range(len(states)):
-        state = states[index]
-        for plane, bits in enumerate((state.stones[state.mover], state.stones[1 - state.mover], state.moves)):
-            write_bits(rows[index], 9 * plane, bits, 9)
-    return rows
+class TicTacToe(CompiledGame, defaults=DEFAULTS, opponents={"minimax": Minimax(2)}):
+    players, actions, longest, board_shape, symmetries = 2, 9, 9, (3, 3, 3), IMAGES.tolist()
 
+    cells: Array  # a seat, or EMPTY
+    turn: int
+    winner: int
 
-class TicTacToe(BoardGame, defaults={"selfplay.random_moves": 0.3}):
-    """A row is three planes: the mover's stones, the opponent's, and the empty cells."""
+    def __init__(self) -> None:
+        self.cells, self.turn, self.winner = np.full(9, EMPTY, np.int8), 0, NOBODY
 
-    name, shape, longest = "tic_tac_toe", Shape(27, 27, 9, 2, (3, 3, 3)), 9
-    first = (0, 0), 0o777
-    grid, column_names, row_names = np.arange(9).reshape(3, 3), "abc", "123"
-    names = tuple(column + row for row in "123" for column in "abc")
-    cell_symmetries = square_symmetries(3)
-    symmetries = tuple(cells.tolist() for cells in cell_symmetries)
-    minimax_depth = 2
+    def mover(self) -> int:
+        return OVER if self.winner != NOBODY or self.turn == 9 else self.turn % 2
 
-    def step(self, states: States, actions: Array) -> States:
-        return _step_all(states, actions.astype(np.int64, copy=False))
+    def legal(self) -> list[int]:
+        return [cell for cell in range(9) if self.cells[cell] == EMPTY]
 
-    def encode(self, states: States) -> Array:
-        return _encode_all(states)
+    def play(self, action: int) -> None:
+        self.cells[action] = seat = self.turn % 2
+        self.turn += 1
+        for a, b, c in LINES:
+            if self.cells[a] == self.cells[b] == self.cells[c] == seat:
+                self.winner = seat
+
+    def features(self) -> Array:
+        """Three planes: the mover's stones, the opponent's, and the empty cells."""
+        planes = np.zeros((3, 9), np.bool_)
+        for cell, owner in enumerate(self.cells):
+            planes[2 if owner == EMPTY else int(owner != self.turn % 2), cell] = True
+        return planes
+
+    def scores(self) -> tuple[float, float]:
+        first = 0.5 if self.winner == NOBODY else 1.0 - self.winner
+        return first, 1 - first
+
+    def transform(self, symmetry: int) -> None:
+        for cell, owner in enumerate(self.cells.copy()):
+            self.cells[IMAGES[symmetry, cell]] = owner
+
+    def action_name(self, action: int) -> str:
+        return "abc"[action % 3] + "123"[action // 3]
+
+    def picture(self) -> str:
+        rows = (" ".join("XO."[owner] for owner in row) for row in self.cells.reshape(3, 3))
+        return "\n".join(["  a b c", *(f"{number} {row}" for number, row in enumerate(rows, 1))])

@@ -45,19 +45,20 @@ def _workload(options: Options, folder: Path) -> Workload:
         key: value for key, value in reference.items() if key not in asked.chosen
     }
     values["selfplay.cache_mb"] = 0  # the ceiling and the baselines have none
-    game = asked.settings.game.create()
+    game = asked.game()
     return Workload(
         values,
         fresh_model(
             game, values["network.name"], values["trainer.seed"], folder, asked.settings.network.options
         ),
+        asked,
     )
 
 
 def _take_turns(mesh: trial_mesh.Mesh, seconds: float) -> tuple[list[Activity], list[float], Arrangement]:
     """The mesh's stretches, and the ceiling after each."""
     settings, cards = mesh.settings, mesh.gpus_in_use()
-    game, allocation = settings.game.create(), mesh.plan.inference[0]
+    game, allocation = mesh.game(), mesh.plan.inference[0]
     file, rows = mesh.run.models.file(game.name, 1), game.encode(real_positions(game))
     activities, ceilings = [], []
     mesh.pause()

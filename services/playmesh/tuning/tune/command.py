@@ -47,8 +47,9 @@ class Tuning:
     def __init__(self, workload: Workload, seconds: float, began: float, step: Callable[[str], None]) -> None:
         self._yours, self._step = workload, step
         self._began, self._seconds, self._scale = began, seconds, min(seconds / FULL_SECONDS, 1)
-        game = resolve.without_run(workload.options()).game
-        usual = resolve.defaults(game.name, game.options).flat()
+        assert workload.measured
+        self._game, chosen = workload.measured.game(), workload.measured.settings.game
+        usual = resolve.defaults(chosen.name, chosen.options, workload.measured.calibration).flat()
         self.defaults = {key: usual[key] for key in TUNED}
         self._settings = resolve.without_run(workload.changed(self.defaults).options())
         self._plan = resources.plan(self._settings)
@@ -66,7 +67,7 @@ class Tuning:
         return self._began + share * self._seconds - time.monotonic()
 
     def measure_model(self, file: Path) -> None:
-        game, allocation = self._settings.game.create(), self._plan.inference[0]
+        game, allocation = self._game, self._plan.inference[0]
         allocations = {"cpu": placement.Allocation(self._plan.pools[placement.ACTING].cores)}
         if allocation.gpu:
             second_choice = (
@@ -194,7 +195,7 @@ class Tuning:
             activity = mesh.measure(min(self._left(0.95), 20))
             cards, settings = mesh.gpus_in_use(), mesh.settings
         self.found["training"] = {**activity._asdict(), "bottleneck": bottleneck(activity)._asdict()}
-        size = 1e6 * sum(activity.memory_mb.values()) + memory.window_bytes(settings, settings.game.create())
+        size = 1e6 * sum(activity.memory_mb.values()) + memory.window_bytes(settings, self._game)
         rate = activity.games_per_minute if warm else 0
         self.found["request"] = {
             "games": games,
@@ -245,14 +246,14 @@ def main(options: Options, out: Path, games: int, seconds: float, as_json: bool)
             model = asked.run.models.file(settings.game.short_name, versions[-1]).read_bytes()
         else:
             model = fresh_model(
-                settings.game.create(),
+                asked.game(),
                 settings.network.name,
                 settings.trainer.seed,
                 folder,
                 settings.network.options,
             )
         (file := folder / "model.onnx").write_bytes(model)
-        tuning = Tuning(Workload(settings.flat(), model), seconds, began, step)
+        tuning = Tuning(Workload(settings.flat(), model, asked), seconds, began, step)
         tuning.measure_model(file)
         tuned = tuning.compare(tuning.search())
         _write(out, asked, tuned)

@@ -1,0 +1,44 @@
+"""The defaults that follow from a game's calibration. Its own defaults, and the user's settings, go first."""
+
+from typing import Any
+
+from playmesh.games.base import Game
+from playmesh.games.calibration import Calibration
+from playmesh.learning import window
+
+QUICK_MICROSECONDS = 4  # a step that takes longer outweighs a small network and the search
+SLOW_MICROSECONDS = 1000
+MESH_MICROSECONDS = 3  # for a simulation, outside the game
+REQUEST_MICROSECONDS = 20_000  # of work in a request, beside which its fixed cost is small
+GAME_SECONDS = 20  # that a game should take, so that the trainer soon hears what the network has learned
+WINDOW_BYTES = 512e6
+
+
+def _within(value: float, low: int, high: int) -> int:
+    return min(max(round(value), low), high)
+
+
+def defaults(game: Game, measured: Calibration) -> dict[str, Any]:
+    step, length = measured.step_microseconds, measured.length
+    is_quick = step < QUICK_MICROSECONDS and not window.holds_rows(game)
+    worlds = 4 if game.hidden else 1
+    simulations = 8 if step > SLOW_MICROSECONDS else 16
+    if is_quick and not game.hidden:
+        simulations = _within(measured.branching, 16, 32)
+    cost = worlds * (step + MESH_MICROSECONDS)
+    worth_batching = 3 * max(REQUEST_MICROSECONDS / cost, 32)
+    soon_ended = 1e6 * GAME_SECONDS / (length * simulations * cost)
+    return {
+        "search.worlds": worlds,
+        "search.simulations": simulations,
+        "selfplay.processes": "auto" if is_quick else "all",
+        "selfplay.games": _within(min(worth_batching, soon_ended), 24, 4096),
+        "trainer.replay_ratio": 4 if is_quick else 8,
+        "trainer.batch": 1024 if is_quick else 256,
+        "trainer.window": _within(
+            WINDOW_BYTES / window.example_bytes(game), 1000, 10**6 if is_quick else 200_000
+        ),
+        "trainer.window_start": _within(250 * length, 20_000, 10**6),
+        # The outcome then reaches back a quarter of the game or so.
+        "trainer.td_lambda": round(min(max(1 - 4 / length, 0.6), 0.98), 2),
+    }

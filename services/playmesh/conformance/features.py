@@ -1,0 +1,44 @@
+"""Whether the features tell the network enough to learn from."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from playmesh.conformance.rules import contents
+from playmesh.games.base import Game, States
+
+COMMON = 0.05  # of the positions; a rare rule, such as one against repetition, may well be left out
+
+
+class Finding(NamedTuple):
+    text: str
+    spoils_learning: bool
+
+
+def findings(game: Game, choices: States) -> Iterator[Finding]:
+    """`game` is calibrated, and `choices` are states from random games."""
+    rows, legal = game.encode(choices)[:, : game.shape.view], game.status(choices).legal
+    if (rows == rows[0]).all():
+        if (legal != legal[0]).any() or len(
+            {contents(state) for state in choices[:: len(choices) // 200 + 1, None]}
+        ) > 1:
+            # With a secret, one view may be all that there is to see.
+            yield Finding(
+                "the features are constant, so the network cannot tell one state from another",
+                not game.hidden,
+            )
+        return
+    moves = defaultdict[bytes, set[bytes]](set)
+    for row, allowed in zip(rows, legal, strict=True):
+        moves[row.tobytes()].add(np.packbits(allowed).tobytes())
+    counts = np.array([*map(len, moves.values())])
+    if share := counts[counts > 1].sum() / counts.sum():
+        yield Finding(
+            f"the features are the same for states with other legal moves, in {share:.1%} of the positions, "
+            "so they leave out something that matters",
+            bool(share >= COMMON),
+        )
+    if (constant := (rows == rows[0]).all(axis=0)).mean() > 0.5:
+        yield Finding(f"{constant.sum()} of the {len(constant)} features were constant in random play", False)

@@ -1,0 +1,102 @@
+"""What it takes to make a `Game` of rules for one state, whether they are compiled or not."""
+
+import logging
+import random
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
+
+import numpy as np
+from numpy.random import Generator
+
+from playmesh import progress
+from playmesh.errors import InputError
+from playmesh.games.base import CHANCE, OVER, Array, Game, Shape, States, Strategy
+from playmesh.games.extensions import WithAdvance
+from playmesh.games.plain import PlainGame
+from playmesh.games.quantising import Quantiser
+from playmesh.games.units import FeatureUnits
+
+log = logging.getLogger(__name__)
+
+OPENING_STEPS = 10_000  # of chance, in the search for a state in which a seat moves
+UNEVEN = "features() and hidden_features() must always give as many numbers"
+
+
+def _first_choice(first: PlainGame) -> PlainGame:
+    state, rng = first.copy(), random.Random(0)
+    for _ in range(OPENING_STEPS):
+        if state.mover() >= 0:
+            return state
+        if state.mover() == OVER:
+            state = first.copy()
+        if state.mover() == CHANCE and (outcomes := list(state.legal())):
+            state.play(rng.choices(outcomes, [max(state.chance_weight(o), 1e-12) for o in outcomes])[0])
+    raise InputError("the game ends, or chance goes on, before any seat moves")
+
+
+class Adapter(Game, WithAdvance):
+    def __init__(self, kind: Callable[[], PlainGame]) -> None:
+        self.kind, self.first = kind, (first := kind())
+        for name in ("players", "actions", "longest"):
+            if not isinstance(value := getattr(first, name), int | np.integer) or value < 1:
+                raise InputError(
+                    f"{type(first).__name__}.{name} must be a whole number from 1, not {value!r:.40}"
+                )
+        self.longest, self.hidden, self.encoding = first.longest, first.hidden, first.encoding
+        self.symmetries, self.__declaration__ = first.symmetries, first.__declaration__
+        state = _first_choice(first)
+        view = np.size(state.features())
+        features = view + np.size(state.hidden_features())
+        # As the game gives them. The network's may be wider.
+        self.shape = self.own_shape = Shape(features, view, first.actions, first.players, first.board_shape)
+        self._quantiser, self._has_warned = Quantiser.of(None), False
+
+    @abstractmethod
+    def state_of(self, state: PlainGame) -> States:
+        """[1]"""
+
+    @abstractmethod
+    def objects(self, states: States) -> Iterable[PlainGame]:
+        """Copies, as instances of the user's class."""
+
+    @abstractmethod
+    def features(self, states: States) -> Array:
+        """float32 [n, own_shape.features], in the game's own units."""
+
+    def defines(self, method: str) -> bool:
+        return getattr(type(self.first), method) is not getattr(PlainGame, method)
+
+    def use_units(self, units: FeatureUnits) -> None:
+        if set(units.sources) != set(range(self.own_shape.features)) or not (
+            len(units.sources) == len(units.offsets) == len(units.scales)
+        ):
+            raise InputError(
+                f"it had {max(units.sources) + 1} features, and now has {self.own_shape.features}"
+            )
+        self.shape, self._quantiser = units.applied_to(self.own_shape), Quantiser.of(units)
+
+    def _report_misfit(self, states: States) -> None:
+        """Some feature of these states was beyond its byte."""
+        if not np.isfinite(self.features(states)).all():
+            raise InputError(f"{self.name}: features() gave numbers that are not finite: NaN or infinity")
+        if not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "%s has a feature far beyond what random play showed, so it is clipped. For a new run, scale "
+                "the features to lie within 0 to 15",
+                self.name,
+            )
+
+    def action_names(self, states: States) -> list[list[str]]:
+        names = [[""] * self.shape.actions for _ in states]
+        for row, state, legal in zip(names, self.objects(states), self.status(states).legal, strict=True):
+            for action in np.flatnonzero(legal).tolist():
+                row[action] = state.action_name(action)
+        return names
+
+    def pictures(self, states: States) -> list[str]:
+        return [state.picture() for state in self.objects(states)]
+
+    def strategy(self, function: Callable[[PlainGame, Generator], int]) -> Strategy:
+        """From a user's opponent, which takes one state."""
+        return lambda states, rng: np.array([function(s, rng) for s in progress.noting(self.objects(states))])

@@ -1,0 +1,123 @@
+"""Measures a game in random play, at a run's start: its units, its size, and the cost of a step."""
+
+import time
+import timeit
+import zlib
+
+import numpy as np
+from numpy.random import Generator
+from pydantic import BaseModel
+
+from playmesh import plugins, progress
+from playmesh.errors import InputError
+from playmesh.games import moves, units
+from playmesh.games.adapter import Adapter
+from playmesh.games.base import OVER, Array, Game, States
+from playmesh.games.units import FeatureUnits, Units, ValueUnits
+
+ROUNDS = (4, 28, 96, 384)  # of games; a slow or long game gets fewer
+ENOUGH_CHOICES, ENOUGH_SECONDS = 20_000, 2.0
+MOST_TURNS = 2000
+MOST_NUMBERS = 2**23  # of features, in the sample
+
+
+class Calibration(BaseModel):
+    subject: str = ""  # what was measured
+    units: Units = Units()
+    length: float = 1  # choices in a game
+    branching: float = 2  # legal actions at a choice
+    step_microseconds: float = 1  # to make a move and encode the result
+
+
+def random_games(game: Game, count: int, rng: Generator) -> tuple[States, States]:
+    """Every state in which a seat had a choice, and the ends of the games that finished."""
+    states = game.start(count, rng)
+    choices, ends = [states[:0]], [states[:0]]
+    status = game.status(states)
+    for _ in range(min(game.longest, MOST_TURNS) + 1):
+        ends.append(states.compress(status.mover == OVER))
+        choices.append(states.compress((status.mover >= 0) & (status.legal.sum(axis=1) > 1)))
+        if not len(states := states.compress(status.legal.any(axis=1))):
+            break
+        states, status = moves.advance(game, states, moves.random_actions(game, states, rng))
+        progress.note()
+    return np.concatenate(choices), np.concatenate(ends)
+
+
+def measure(game: Game, subject: str = "") -> Calibration:
+    """`game` is in its own units, and is left in the network's."""
+    with plugins.blamed_on(
+        f"{game.name} failed in a random game, of which `playmesh check-game` can say more"
+    ):
+        rng, rounds = np.random.default_rng(0), list[tuple[States, States]]()
+        for count in ROUNDS:
+            began = time.thread_time()
+            rounds.append(random_games(game, count, rng))
+            is_slow = len(rounds) > 1 and 4 * (time.thread_time() - began) > ENOUGH_SECONDS
+            if (
+                is_slow
+                or 4 * len(rounds[-1][0]) > ENOUGH_CHOICES
+                or (len(rounds) == 1 and _is_very_slow(game, rounds[0][0], rng))
+            ):
+                break
+        choices, ends = map(np.concatenate, zip(*rounds, strict=True))
+        if not len(choices):
+            raise InputError(f"in {game.name}, no seat ever has a choice")
+        sample = rng.permutation(choices)[: max(MOST_NUMBERS // game.shape.features, 16)]
+        found = Units(features=_feature_units(game, sample), values=_value_units(game, ends))
+        apply(game, found)
+        return Calibration(
+            subject=subject,
+            units=found,
+            length=len(choices) / sum(ROUNDS[: len(rounds)]),
+            branching=float(game.status(sample[:1000]).legal.sum(axis=1).mean()),
+            step_microseconds=_step_microseconds(game, sample, rng),
+        )
+
+
+def _is_very_slow(game: Game, choices: States, rng: Generator) -> bool:
+    """The first round's own time may be mostly compilation."""
+    some = choices[:16]
+    seconds = timeit.timeit(
+        lambda: moves.advance(game, some, moves.random_actions(game, some, rng)), number=1
+    )
+    return bool(len(some)) and 7 * len(choices) * seconds / len(some) > 2 * ENOUGH_SECONDS
+
+
+def _feature_units(game: Game, sample: States) -> FeatureUnits | None:
+    if not isinstance(game, Adapter):
+        return None  # it makes its own bytes
+    features: Array = game.features(sample)
+    if not np.isfinite(features).all():
+        raise InputError(f"{game.name}: features() gave numbers that are not finite: NaN or infinity")
+    return FeatureUnits.fitting(features, game.own_shape)
+
+
+def _value_units(game: Game, ends: States) -> ValueUnits:
+    if not len(ends):
+        return ValueUnits()
+    return ValueUnits.fitting(
+        game.values(ends), np.arange(game.shape.seats) < game.status(ends).players[:, None]
+    )
+
+
+def _step_microseconds(game: Game, sample: States, rng: Generator) -> float:
+    for size in (8, 64, 512):
+        states = np.resize(sample, size)
+        actions = moves.random_actions(game, states, rng)
+
+        def step(states: States = states, actions: Array = actions) -> None:
+            moves.advance(game, states, actions)
+            game.encode(states)
+
+        # In CPU time, since other services may be starting.
+        if (seconds := min(timeit.repeat(step, timer=time.thread_time, number=1, repeat=3))) > 0.005:
+            break
+    return round(1e6 * seconds / size, 2)
+
+
+def apply(game: Game, found: Units) -> None:
+    if found.features and isinstance(game, Adapter):
+        game.use_units(found.features)
+        vars(game)["__feature_units__"] = f"{zlib.crc32(found.features.model_dump_json().encode()):08x}"
+    units.rescale_values(game, found.values)

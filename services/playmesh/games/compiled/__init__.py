@@ -1,0 +1,1 @@
+"""Makes batched kernels from a `CompiledGame`."""

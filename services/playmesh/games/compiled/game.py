@@ -1,0 +1,165 @@
+"""A `CompiledGame` behind the `Game` interface. Its states are records."""
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
+from numpy.random import Generator
+
+from playmesh import plugins
+from playmesh.errors import InputError
+from playmesh.games.adapter import Adapter
+from playmesh.games.base import Array, States, Status, ranks
+from playmesh.games.batched import Batched, as_states
+from playmesh.games.compiled import compiler
+from playmesh.games.compiled.program import Program
+from playmesh.games.extensions import WithSuddenWins
+from playmesh.games.plain import CompiledGame, PlainGame
+
+METHODS = (
+    "mover",
+    "legal",
+    "play",
+    "features",
+    "hidden_features",
+    "scores",
+    "values",
+    "chance_weight",
+    "resample",
+    "transform",
+    "sudden_win",
+)
+_NO_MOVERS, _NO_LEGAL = np.empty(0, np.int8), np.empty((0, 0), bool)
+
+
+class Compiled(Adapter):
+    def __init__(self, kind: Callable[[], PlainGame], checked: bool = False) -> None:
+        """If `checked`, an index out of bounds is an error. If not, it can give any result, or a crash."""
+        super().__init__(kind)
+        self._program = Program(self.first, METHODS)
+        self._kernels = compiler.kernels(self._program, checked)
+        self._start = self.state_of(self.first)
+
+    def state_of(self, state: PlainGame) -> States:
+        record = np.zeros(1, self._program.dtype)
+        for name in record.dtype.names or ():
+            record[name] = getattr(state, name)
+        return record
+
+    def objects(self, states: States) -> Iterator[PlainGame]:
+        columns = {name: states[name].copy() for name in states.dtype.names or ()}
+        # Each is the kind of number that the constructor gave: Python's and NumPy's overflow differently.
+        rows = {
+            n: c.tolist() if type(getattr(self.first, n)) in (bool, int, float) else c
+            for n, c in columns.items()
+        }
+        for index in range(len(states)):
+            vars(state := copy.copy(self.first)).update({name: row[index] for name, row in rows.items()})
+            yield state
+
+    def _run(
+        self,
+        loop: str,
+        states: States,
+        *arguments: Any,
+        again: Callable[[Batched, States], object],
+        before: States | None = None,
+    ) -> Any:
+        """`again` does the same uncompiled, on the states as they were `before`, to find a fault's line."""
+        try:
+            return self._kernels[loop](np.ascontiguousarray(states), *arguments)
+        except (NumbaError, UnsupportedBytecodeError) as error:
+            raise InputError(compiler.explain(error, self._program, loop)) from None
+        except Exception as error:
+            with plugins.blamed_on(self.name):
+                again(Batched(self.kind), as_states(self.objects(states if before is None else before)))
+            raise InputError(f"{self.name}, only when compiled: {plugins.describe(error)}") from None
+
+    def start(self, count: int, rng: Generator) -> States:
+        return self._start.repeat(count)
+
+    def _advance(self, states: States, actions: Array, most_steps: int, **replay: Any) -> Status:
+        movers, legal = np.empty(len(states), np.int8), np.zeros((len(states), self.shape.actions), bool)
+        self._run("advance", states, np.array(actions, np.int64), most_steps, movers, legal, **replay)
+        return Status(movers, legal, np.full(len(states), self.shape.seats, np.int8))
+
+    def status(self, states: States) -> Status:
+        return self._advance(states, np.full(len(states), -1), 0, again=Batched.status)
+
+    def advance(self, states: States, actions: Array) -> tuple[States, Status]:
+        after = _copied(states)
+        return after, self._advance(
+            after, actions, self.longest, again=lambda g, s: g.advance(s, actions), before=states
+        )
+
+    def step(self, states: States, actions: Array) -> States:
+        arguments = (after := _copied(states)), np.array(actions, np.int64), 0, _NO_MOVERS, _NO_LEGAL
+        self._run(
+            "advance", *arguments, again=lambda game, objects: game.step(objects, actions), before=states
+        )
+        return after
+
+    def _encode(self, states: States, kept: int) -> tuple[Array, Array, bool]:
+        features = np.empty((kept, self.own_shape.features), np.float32)
+        rows = np.empty((len(states), self.shape.features), np.uint8)
+        arguments = self.own_shape.view, features, rows, *self._quantiser
+        return features, rows, self._run("encode", states, *arguments, again=Batched.features)
+
+    def features(self, states: States) -> Array:
+        return self._encode(states, len(states))[0]
+
+    def encode(self, states: States) -> Array:
+        _, rows, fits = self._encode(states, 1)
+        if not fits:
+            self._report_misfit(states)
+        return rows
+
+    def _table(
+        self, loop: str, states: States, width: int, again: Callable[[Batched, States], object]
+    ) -> Array:
+        self._run(loop, states, table := np.zeros((len(states), width), np.float32), again=again)
+        return table
+
+    def scores(self, states: States) -> Array:
+        return self._table("scores", states, self.shape.seats, Batched.scores)
+
+    def values(self, states: States) -> Array:
+        if self.defines("values"):
+            return self._table("values", states, self.shape.seats, Batched.values)
+        return ranks(self.scores(states), np.full(len(states), self.shape.seats))
+
+    def chances(self, states: States) -> Array:
+        weights = self._table("chance_weight", states, self.shape.actions, Batched.chances)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return weights
+
+    def sample_worlds(self, states: States, count: int, rng: Generator) -> States:
+        worlds = states.repeat(count)
+        if self.hidden:
+            self._run(
+                "resample", worlds, rng, again=lambda g, s: g.sample_worlds(s, count, rng), before=states
+            )
+        return worlds
+
+    def transform(self, states: States, symmetry: int) -> States:
+        images = _copied(states)
+        self._run("transform", images, symmetry, again=lambda g, s: g.transform(s, symmetry), before=states)
+        return images
+
+
+class CompiledWithSuddenWins(Compiled, WithSuddenWins):
+    def sudden_wins(self, states: States) -> Array:
+        wins = np.zeros((len(states), self.shape.actions), bool)
+        self._run("sudden_win", states, wins, again=lambda _, objects: [s.sudden_win() for s in objects])
+        return wins
+
+
+def adapter_for(kind: type[CompiledGame]) -> type[Compiled]:
+    return Compiled if kind.sudden_win is CompiledGame.sudden_win else CompiledWithSuddenWins
+
+
+def _copied(states: States) -> States:
+    """`copy` goes field by field, several times slower."""
+    return states.repeat(1)

@@ -1,0 +1,172 @@
+"""Finds what a game's rules consist of: fields, methods, constants, and the functions that they call."""
+
+import dis
+import hashlib
+import inspect
+import sys
+import types
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from playmesh.errors import InputError
+from playmesh.games.plain import PlainGame
+
+_SCALARS = {"bool": np.bool_, "int": np.int64, "float": np.float64}
+
+
+def state_dtype(first: PlainGame) -> np.dtype[Any]:
+    kind, fields = type(first), []
+    declared = {
+        name: note for base in kind.__mro__[::-1] for name, note in inspect.get_annotations(base).items()
+    }
+    for name, note in declared.items():
+        if name in inspect.get_annotations(PlainGame) or "ClassVar" in str(note):
+            continue
+        given = getattr(first, name, None)
+        value = np.asarray(given if isinstance(given, np.ndarray | np.generic | int | float) else None)
+        if value.dtype.kind not in "biuf":
+            raise InputError(
+                f"{kind.__name__}.{name} is a field, so the constructor must give it a number or a NumPy "
+                f"array of numbers, not {given!r:.40}"
+            )
+        is_numpy = isinstance(note, type) and issubclass(note, np.generic)
+        scalar = note if is_numpy else _SCALARS.get(getattr(note, "__name__", note), value.dtype)
+        fields.append((name, value.dtype if value.ndim else scalar, value.shape))
+    if not fields:
+        raise InputError(f"{kind.__name__} has no fields: declare each part of its state, as in `turn: int`")
+    return np.dtype(fields, align=True)
+
+
+def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _codes(constant)
+
+
+def names_in(function: types.FunctionType) -> list[str]:
+    return list(dict.fromkeys(name for code in _codes(function.__code__) for name in code.co_names))
+
+
+def frozen(value: Any) -> Any:
+    """Numba takes no list as a constant."""
+    return tuple(map(frozen, value)) if isinstance(value, list | range) or type(value) is tuple else value
+
+
+def as_function(value: Any) -> types.FunctionType | None:
+    """If `value` is a function for playmesh to compile, and not one that Numba knows already."""
+    value = getattr(value, "py_func", value) if callable(value) else value
+    is_own = isinstance(value, types.FunctionType) and not _is_library(value.__module__ or "")
+    return value if is_own else None
+
+
+def _is_library(module: str) -> bool:
+    top = module.partition(".")[0]
+    return (
+        top in ("numpy", "numba", "builtins")
+        or module == "playmesh.jit"
+        or top in sys.stdlib_module_names - {"__main__"}
+    )
+
+
+def is_own_module(value: Any) -> bool:
+    return isinstance(value, types.ModuleType) and not _is_library(value.__name__)
+
+
+class Program:
+    """`digest` changes whenever anything does that would be compiled in."""
+
+    def __init__(self, first: PlainGame, roots: Iterable[str]) -> None:
+        self.first, self.dtype = first, state_dtype(first)
+        self.methods: dict[str, types.FunctionType] = {}
+        self.properties: dict[str, types.FunctionType] = {}
+        self.constants: dict[str, Any] = {}
+        self.functions: list[types.FunctionType] = []  # all of the above, and whatever they call
+        self._hash = hashlib.sha256(repr((type(first).__module__, self.dtype.descr)).encode())
+        for name in roots:
+            self._visit_member(name)
+        self.digest = self._hash.hexdigest()[:16]
+
+    def _visit_member(self, name: str) -> None:
+        member = inspect.getattr_static(self.first, name, None)
+        if member is None or name in (
+            *self.methods,
+            *self.properties,
+            *self.constants,
+            *(self.dtype.names or ()),
+        ):
+            return
+        if isinstance(member, property) and isinstance(member.fget, types.FunctionType):
+            self.properties[name] = member.fget
+            self._visit(member.fget)
+        elif isinstance(member, types.FunctionType):
+            if name != "copy":  # which is for Python alone; an array has a method of that name too
+                self.methods[name] = member
+                self._visit(member)
+        else:
+            self.constants[name] = frozen(member)
+            self._note(name, member)
+
+    def _visit(self, function: types.FunctionType) -> None:
+        if function in self.functions:
+            return
+        self.functions.append(function)
+        self._check_assignments(function)
+        for code in _codes(function.__code__):
+            self._note(code.co_name, (code.co_code, code.co_names, code.co_varnames))
+            self._note(
+                "",
+                [
+                    sorted(map(repr, c)) if isinstance(c, frozenset) else repr(c)
+                    for c in code.co_consts
+                    if not inspect.iscode(c)
+                ],
+            )
+        self._note("", (function.__defaults__, function.__kwdefaults__))
+        names = names_in(function)
+        for cell in function.__closure__ or ():
+            self._visit_value("", cell.cell_contents, names)
+        for name in names:
+            self._visit_member(name)
+            if name in function.__globals__:
+                self._visit_value(name, function.__globals__[name], names)
+
+    def _visit_value(self, name: str, value: Any, names: list[str]) -> None:
+        if function := as_function(value):
+            self._note(name, function.__qualname__)
+            self._visit(function)
+        elif is_own_module(value):
+            for inner in names:
+                if not isinstance(part := getattr(value, inner, value), types.ModuleType):
+                    self._visit_value(inner, part, names)
+        else:
+            self._note(name, value)
+
+    def _note(self, name: str, value: Any) -> None:
+        if isinstance(value, list | tuple):
+            self._hash.update(f"{name}({len(value)}".encode())
+            for item in value:
+                self._note("", item)
+        elif isinstance(value, np.ndarray):
+            self._hash.update(f"{name}{value.dtype}{value.shape}".encode() + value.tobytes())
+        else:
+            text = getattr(value, "__name__", None) if callable(value) else repr(value)  # with no address
+            self._hash.update(f"{name}={text}".encode())
+
+    def _check_assignments(self, function: types.FunctionType) -> None:
+        for code in _codes(function.__code__):
+            for step in dis.get_instructions(code):
+                name = step.argval
+                if (
+                    step.opname == "STORE_ATTR"
+                    and name not in (self.dtype.names or ())
+                    and hasattr(self.first, name)
+                ):
+                    line = step.positions and step.positions.lineno
+                    raise InputError(
+                        f"{Path(code.co_filename).name}, line {line}: {name} is changed, so declare "
+                        f"it as a field, as in `{name}: int`"
+                    )

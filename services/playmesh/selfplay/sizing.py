@@ -1,0 +1,44 @@
+"""How many games to play at once: no more than suits the model's cost, and the run's age."""
+
+import math
+import time
+
+import numpy as np
+
+from playmesh.games.base import Game
+from playmesh.games.calibration import Calibration, random_games
+from playmesh.hardware.placement import COHORTS
+from playmesh.search.evaluator import Evaluator
+from playmesh.search.plan import Plan
+
+GAME_SECONDS = 30  # at most, or the trainer would wait long for its first games, and then get stale ones
+FEWEST = 24
+PATIENCE_SECONDS = 2  # other services are starting too, so a slow answer may be chance
+LONG_CALL_SECONDS = 0.05
+FIRST_GAMES, POSITIONS_FOR_A_GAME = 384, 32
+
+
+def cohort_after(games: int, measured: Calibration, processes: int) -> int:
+    """A young run learns most from few games at once, since each of them is played by a newer network."""
+    return math.ceil(max(FIRST_GAMES, games * measured.length / POSITIONS_FOR_A_GAME) / processes / COHORTS)
+
+
+async def games_at_once(
+    game: Game, evaluator: Evaluator, plan: Plan, measured: Calibration, most: int, sharing: float
+) -> int:
+    """Times the model as it is served. `sharing` is the self-play processes for each core."""
+    if most <= FEWEST or not len(choices := random_games(game, 1, np.random.default_rng(0))[0]):
+        return most
+    rows, affordable = game.encode(choices[:1]).repeat(256, axis=0), 0.0
+    await evaluator(rows[:1])  # which waits for the model
+    size, deadline = 16, time.monotonic() + PATIENCE_SECONDS
+    while affordable < most and time.monotonic() < deadline:
+        began = time.monotonic()
+        await evaluator(rows[:size])
+        seconds = time.monotonic() - began
+        simulation = sharing * seconds / size + measured.step_microseconds / 1e6
+        affordable = max(
+            affordable, GAME_SECONDS / (measured.length * plan.worlds * plan.simulations * simulation)
+        )
+        size = min(4 * size, len(rows)) if seconds < LONG_CALL_SECONDS else size
+    return min(most, max(int(affordable), FEWEST))

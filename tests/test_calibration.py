@@ -1,0 +1,268 @@
+"""A game in any units, of any size and cost, and one that stalls."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from playmesh.api import OVER, InputError, PlainGame, Player, Shape, evaluate
+from playmesh.cli import stored_games
+from playmesh.config import measured
+from playmesh.config.sources import Options
+from playmesh.evaluation import exports
+from playmesh.games import calibration, notation, registry
+from playmesh.games.calibration import Calibration
+from playmesh.games.quantising import Quantiser, quantise_all
+from playmesh.games.units import FeatureUnits, ValueUnits
+from playmesh.hardware import placement
+from playmesh.learning import examples
+from playmesh.learning.encoded import Encoded
+from playmesh.mesh import vetting
+from playmesh.search.plan import Plan
+from playmesh.selfplay import sizing
+from playmesh.store import run_config
+from support import training
+from support.cards import hardware
+from support.meshes import ROOT
+from support.plain_games import HighCard, Stroll
+from support.toys import StandInNetwork
+
+LINES = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]
+
+
+class Crosses(PlainGame):
+    """Tic-tac-toe, in the units that its options give."""
+
+    players, actions, longest, board_shape = 2, 9, 9, (2, 3, 3)
+
+    def __init__(self, unit=1.0, zero=0.0, signed=False, win=1.0, loss=-1.0):
+        self.stones, self.units = [set(), set()], (unit, zero, signed, win, loss)
+        self.board_shape = (2 - signed, 3, 3)
+
+    def winners(self):
+        return [any(own >= set(line) for line in LINES) for own in self.stones]
+
+    def mover(self):
+        count = sum(map(len, self.stones))
+        return OVER if count == 9 or any(self.winners()) else count % 2
+
+    def legal(self):
+        return sorted(set(range(9)).difference(*self.stones))
+
+    def play(self, action):
+        self.stones[self.mover()].add(action)
+
+    def features(self):
+        unit, zero, signed, *_ = self.units
+        own, other = ([cell in self.stones[self.mover() ^ side] for cell in range(9)] for side in (0, 1))
+        return zero + unit * (np.subtract(own, other, dtype=float) if signed else np.array(own + other))
+
+    def scores(self):
+        return self.winners()
+
+    def values(self):
+        win, loss = self.units[3:]
+        return [(win if won else loss) if any(self.winners()) else (win + loss) / 2 for won in self.winners()]
+
+
+@pytest.fixture(autouse=True)
+def few_games(monkeypatch):
+    monkeypatch.setattr(calibration, "ROUNDS", (4, 60))
+
+
+def calibrated(**options):
+    game = registry.create("test_calibration:Crosses", options)
+    return game, calibration.measure(game)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"unit": 0.01},
+        {"unit": 1e6},
+        {"signed": True},
+        {"signed": True, "unit": 1e-5},
+        {"zero": 1000.0},
+        {"win": 0.01, "loss": -0.01},
+        {"win": 500.0, "loss": 100.0},
+    ],
+    ids=str,
+)
+def test_the_network_gets_the_same_numbers_in_any_units(options):
+    (usual, measurement), (other, _) = calibrated(), calibrated(**options)
+    assert measurement.units.features is None and other.shape == usual.shape
+    for game_of_ours, theirs, method in zip(
+        *(calibration.random_games(g, 20, np.random.default_rng(1)) for g in (usual, other)),
+        ("encode", "values"),
+        strict=True,
+    ):
+        np.testing.assert_allclose(
+            getattr(other, method)(theirs), getattr(usual, method)(game_of_ours), atol=1e-6
+        )
+
+
+@given(st.integers(0, 2**32), st.floats(-6, 6), st.booleans())
+def test_no_feature_is_lost_or_clipped_whatever_its_scale(seed, power, centred):
+    rng = np.random.default_rng(seed)
+    samples = ((rng.random((200, 3)) - 0.5 * centred) * 10.0 ** (power * np.array([1, 0, -1]))).astype(
+        np.float32
+    )
+    units = FeatureUnits.fitting(samples, shape := Shape(3, 2, 1, 1))
+    rows = np.empty((200, (units.applied_to(shape) if units else shape).features), np.uint8)
+    assert quantise_all(samples, rows, *Quantiser.of(units))
+    sources = np.array(units.sources if units else range(3))
+    assert all(len(np.unique(rows[:, sources == feature], axis=0)) >= 4 for feature in range(3))
+    assert not units or set(sources[units.view :]) == {2}  # the hidden one stays out of the view
+
+
+@given(st.floats(-4, 6), st.floats(1.1, 50))
+def test_values_beyond_those_of_random_play_keep_their_order_and_come_back(power, beyond):
+    seen = np.random.default_rng(0).normal(size=(100, 1)) * 10.0**power
+    units = ValueUnits.fitting(seen, np.ones((100, 1), bool))
+    later = np.array([seen.min(), seen.mean(), seen.max(), seen.max() * beyond])
+    scaled = units.to_network(later)
+    assert (np.diff(scaled) > 0).all() and (not units.soft or abs(scaled).max() < 1)
+    np.testing.assert_allclose(units.to_game(scaled), later, rtol=1e-3, atol=1e-6 * 10.0**power)
+
+
+def test_a_run_and_its_export_keep_their_units_and_answer_in_the_games_own(tmp_path):
+    options = {"game.options": {"signed": True, "win": 500.0, "loss": 100.0}}
+    run = run_config.join(Options(tmp_path / "run", "test_calibration:Crosses", values=options))
+    training.new_trainer(run)
+    exports.write(run, "latest", tmp_path / "out")
+    for folder in ("run", "out"):
+        answer = Player(tmp_path / folder).move({"actions": list("0314")}, 64)
+        assert answer.action == "2" and answer.value == pytest.approx([500, 100], abs=0.1)
+
+
+def test_a_run_of_the_first_release_keeps_its_units_and_defaults(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tests/fixtures/release-1")
+    run = run_config.join(Options(shutil.copytree(ROOT / "tests/fixtures/format-1-own", tmp_path / "run")))
+    run_config.record_changes(run)
+    assert run.calibration is None and run.settings.trainer.window == 200_000
+    assert "format_version = 1" in run.run.settings_file.read_text() and not run.run.calibration_file.exists()
+
+
+def test_a_feature_that_outgrows_its_byte_is_clipped_and_warned_of_once(caplog):
+    game, _ = calibrated()
+    (state,) = states = notation.parse(game, None, ["4", "0"])
+    state.units = (99, *state.units[1:])
+    assert game.encode(states).max() == game.encode(states).max() == 255
+    assert caplog.text.count("is clipped") == 1
+
+
+def test_the_defaults_follow_the_games_length_width_and_cost():
+    def defaults(name, **facts):
+        return measured.defaults(
+            registry.create(name), Calibration(**{"length": 20, "branching": 5, **facts})
+        )
+
+    usual, long, wide = (
+        defaults("othello"),
+        defaults("othello", length=300),
+        defaults("othello", branching=99),
+    )
+    slow = defaults("support.plain_games:Stroll", step_microseconds=500)
+    assert long["trainer.td_lambda"] > 0.95 > usual["trainer.td_lambda"]
+    assert long["trainer.window_start"] > usual["trainer.window_start"]
+    assert wide["search.simulations"] > usual["search.simulations"]
+    assert max(long["selfplay.games"], slow["selfplay.games"]) < usual["selfplay.games"] / 2
+
+
+def test_every_core_plays_a_plain_game(tmp_path):
+    run = run_config.join(Options(tmp_path, "support.plain_games:Stroll"))
+    assert placement.plan(run.settings, hardware(cores=16)).selfplay_processes == 16
+
+
+@pytest.mark.parametrize(("seconds_a_row", "games"), [(1e-6, 4096), (1e-3, 100)])
+async def test_a_costly_model_gets_fewer_games_at_once(monkeypatch, seconds_a_row, games):
+    game, clock = registry.create("tic_tac_toe"), [0.0]
+
+    async def model(rows):
+        clock[0] += seconds_a_row * len(rows)
+        return StandInNetwork(game).predict(rows)
+
+    monkeypatch.setattr(sizing, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    found = await sizing.games_at_once(game, model, Plan(1, 30), Calibration(length=10), 4096, sharing=1)
+    assert found == pytest.approx(games, abs=1)
+
+
+def test_the_window_of_a_plain_game_holds_its_rows_and_turns_them_as_the_game_would(tmp_path):
+    run = run_config.join(
+        Options(tmp_path, "support.plain_games:Stroll", assignments=["search.simulations=1"])
+    )
+    drawn = training.take_turns(run, rounds=1, games=2, moves=101).replay.draw(np.random.default_rng(0))
+    assert not any(column.dtype.hasobject for column in drawn)
+    game = run.game()
+    states = calibration.random_games(game, 1, np.random.default_rng(0))[0]
+    policy, encoded = np.random.default_rng(0).random((len(states), 2)), Encoded(game)
+    whole = examples.augmented(game, examples.Examples(states, policy, None, None))
+    kept = examples.augmented(
+        encoded, examples.Examples(encoded.of(states, game.status(states)), policy, None, None)
+    )
+    assert np.array_equal(game.encode(whole.states), encoded.encode(kept.states))
+
+
+class Truce(PlainGame):
+    """Whoever attacks loses, so good players wait for ever."""
+
+    players, actions, longest = 2, 2, 6
+
+    def __init__(self):
+        self.turn, self.attacked = 0, False
+
+    def mover(self):
+        return OVER if self.attacked else self.turn % 2
+
+    def legal(self):
+        return [0, 1]
+
+    def play(self, action):
+        self.turn, self.attacked = self.turn + 1, bool(action)
+
+    def features(self):
+        return [self.turn % 2]
+
+    def scores(self):
+        return [self.turn % 2 == 0, self.turn % 2 == 1]
+
+
+def test_a_game_that_stalls_is_a_draw_everywhere_and_is_warned_of_once(tmp_path, caplog, capsys):
+    run = run_config.join(Options(tmp_path, "test_calibration:Truce", assignments=["trainer.batch=32"]))
+    training.take_turns(run, rounds=3, games=16, moves=14)
+    assert caplog.text.count("ended as draws") == 1 and not (tmp_path / "damaged").exists()
+    stored_games.main(run)
+    games = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert {tuple(game["scores"]) for game in games if game["actions"] == ["0"] * 6} == {(0, 0)}
+    assert evaluate(Player(tmp_path), "latest", games=8, simulations=8).win_rate == 0.5
+    assert evaluate(Player(tmp_path), "rollout", games=8, simulations=8).win_rate >= 0.5
+
+
+class Careless(HighCard):
+    def resample(self, rng):
+        if self.mover():
+            super().resample(rng)
+
+
+class Blind(Stroll):
+    def features(self):
+        return [1]
+
+
+def test_a_new_run_refuses_a_leak_and_warns_of_poor_features(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    with pytest.raises(InputError, match="resample leaves the secret in place at turn 4, when seat 0"):
+        vetting.check_new_game(run_config.load(Options(tmp_path, "test_calibration:Careless")))
+    vetting.check_new_game(run_config.load(Options(tmp_path, "test_calibration:Blind")))
+    assert "the features are constant" in caplog.text and not list(tmp_path.iterdir())
+
+
+def test_a_game_that_has_a_run_here_answers_to_its_short_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run_config.full_name("stroll", None) == "stroll"
+    run_config.join(Options(game="support.plain_games:Stroll"))
+    assert run_config.full_name("stroll", None) == "support.plain_games:Stroll"
+    assert run_config.full_name("strol", tmp_path / "runs/stroll") == "strol"
