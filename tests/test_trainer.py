@@ -75,8 +75,16 @@ def test_value_targets_blend_the_outcome_with_later_estimates(td_lambda, trust, 
         np.array([[2.0], [4.0], [0.0]]),
         np.array([[8.0], [-8.0]]),
     )
-    games = targets.Trajectories(owner, targets.TRUSTED_SHARE * np.array(trust), None, None, outcomes)
+    games = targets.Trajectories(
+        owner, targets.TRUSTED_PROBABILITY * np.array(trust), np.ones(3), None, None, outcomes
+    )
     assert targets.lambda_returns(games, estimates, td_lambda)[:, 0].tolist() == expected
+
+
+def test_the_outcome_reaches_back_through_a_wide_game_whose_every_move_is_unlikely():
+    even = np.full(30, 1 / 361)
+    games = targets.Trajectories(np.zeros(30, int), even, even, None, None, np.ones((1, 1)))
+    assert targets.lambda_returns(games, np.zeros((30, 1)), 1).min() == 1
 
 
 def test_an_example_is_valued_from_its_movers_seat_and_held_out_games_stay_apart(finished_run):

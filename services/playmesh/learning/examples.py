@@ -52,8 +52,8 @@ def from_records(
 
     trajectories = Trajectories(
         owner,
-        played=records.policy[np.arange(count), records.actions[owner, turn]].astype(np.float32)
-        / np.maximum(records.policy.astype(np.float32).max(axis=1), 1e-9),
+        played=records.policy[np.arange(count), records.actions[owner, turn]].astype(np.float32),
+        favourite=records.policy.astype(np.float32).max(axis=1),
         search_values=records.value.astype(np.float32),
         critic_values=lambda: rotate(critic(states), -status.mover, status.players),
         outcomes=outcomes,

@@ -7,16 +7,18 @@ import numpy as np
 
 from playmesh.games.base import Array
 
-# A move that the search gave less than this, as a share of its favourite's probability, was exploration. It
-# says little about the position before it.
-TRUSTED_SHARE = 0.05
+# A move that the search gave less than this was exploration, and says little about the position before it.
+TRUSTED_PROBABILITY = 0.05
+# Among many moves, none may get so much. Then this share of the favourite's probability is enough.
+TRUSTED_SHARE = 0.25
 
 
 class Trajectories(NamedTuple):
     """n finished games with d decisions, in order of game and then of turn. Values are by seat."""
 
     owner: Array  # int [d]: the game that each decision belongs to
-    played: Array  # float32 [d]: the search's probability for the move made, over its highest
+    played: Array  # float32 [d]: the search's probability for the move that was made
+    favourite: Array  # float32 [d]: its highest
     search_values: Array  # float32 [d, seats]
     critic_values: Callable[[], Array]  # float32 [d, seats]: the network's now, in the true state
     outcomes: Array  # float32 [n, seats]
@@ -45,9 +47,10 @@ def lambda_returns(games: Trajectories, estimates: Array, td_lambda: float) -> A
     """Each game's outcome, blended backwards with the later `estimates`, and truncated at exploration.
 
     A lambda of 1 gives the outcome, and 0 the next decision's estimate. After a move that the search gave
-    a fifth of TRUSTED_SHARE, what follows counts for a fifth, and the estimate for the rest.
+    a fifth of what is trusted, what follows counts for a fifth, and the estimate for the rest.
     """
-    targets, trust = np.empty_like(estimates), np.minimum(games.played / TRUSTED_SHARE, 1)
+    trusted = np.clip(TRUSTED_SHARE * games.favourite, 1e-9, TRUSTED_PROBABILITY)
+    targets, trust = np.empty_like(estimates), np.minimum(games.played / trusted, 1)
     counts = np.bincount(games.owner, minlength=len(games.outcomes))
     ends, ahead = counts.cumsum(), games.outcomes.copy()
     for back in range(1, counts.max() + 1):
