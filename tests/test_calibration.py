@@ -118,6 +118,13 @@ def test_no_feature_is_lost_or_clipped_whatever_its_scale(seed, power, centred):
     assert not units or set(sources[units.view :]) == {2}  # the hidden one stays out of the view
 
 
+def test_a_rescaled_feature_has_room_to_grow_and_one_that_never_showed_is_not_lost():
+    samples = np.array([[0.03, 0, 0], [0.05, 1000, 0], [0.04, 500, 0]], np.float32)
+    later, rows = np.array([[0.5, 0, 0], [15, 0, 1]], np.float32), np.empty((2, 3), np.uint8)
+    assert quantise_all(later, rows, *Quantiser.of(FeatureUnits.fitting(samples, Shape(3, 3, 1, 1))))
+    assert (rows[1] > rows[0]).tolist() == [True, False, True]
+
+
 @given(st.floats(-4, 6), st.floats(1.1, 50))
 def test_values_beyond_those_of_random_play_keep_their_order_and_come_back(power, beyond):
     seen = np.random.default_rng(0).normal(size=(100, 1)) * 10.0**power

@@ -100,6 +100,7 @@ FAULTS = {
             "play": lambda s, a: vars(s).update(coin=a) if s.coin is None else HighCard.play(s, a),
             "hidden_features": lambda s: [*s.cards, s.coin],
             "longest": 7,
+            "scores": lambda s: [s.coin, 0, 0],
         },
     ),
     "a sudden win that does not end the game": (
@@ -155,6 +156,12 @@ def test_a_planted_fault_in_a_game_is_named(rule):
     with pytest.raises(PlaymeshError, match=r"^broken: ") as caught:
         check_rules(planted(base, **faults), games=40 if "hidden feature" in rule else 20, seed=0)
     assert rule in str(caught.value)
+
+
+def test_a_spent_secret_may_stay_and_a_state_may_keep_notes_before_a_run():
+    check_rules(planted(HighCard, resample=forgets_the_last_seat, scores=lambda s: s.stays), 20, 0)
+    noting = planted(Race, legal=lambda s: vars(s).setdefault(f"legal at {s.total}", [0, 1]))
+    assert check_rules(noting, 5, 0, quick=True)[1][0].startswith("ok")
 
 
 def test_the_moves_that_are_printed_reproduce_the_fault():

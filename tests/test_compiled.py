@@ -1,10 +1,12 @@
 """Rules for one state, compiled: they do what they do in Python, and their faults are put down to a line."""
 
+import enum
 import itertools
 import os
 import subprocess
 import sys
 import textwrap
+import types
 
 import numpy as np
 import pyspiel
@@ -14,9 +16,11 @@ import cant_stop
 from playmesh.api import CHANCE, OVER, CompiledGame, InputError, PlaymeshError
 from playmesh.conformance.command import check_rules
 from playmesh.games import moves, notation, registry
+from playmesh.games.compiled.program import Program
 from support.meshes import ROOT
 
 WEIGHTS = [1, 2, 3, 4]
+Points = package = None  # for one test
 
 
 def above(cards, card):
@@ -186,8 +190,10 @@ def write_game(folder, module, fault):
             "self.marks[self.turn] = 0",
             "IndexError: index 3 is out of bounds for axis 0 with size 3 (mine_4.py, line 22)",
         ),
+        ("self.marks = self.marks[::-1]", "line 22: an array cannot be replaced"),
+        ("self.marks[0] = (action + 2**62) * 4 > 9", "play gives another state compiled than in Python"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_a_fault_is_put_down_to_the_users_line(tmp_path, monkeypatch, request, fault, message):
     write_game(tmp_path, module := f"mine_{request.node.callspec.id}", fault)
@@ -195,6 +201,25 @@ def test_a_fault_is_put_down_to_the_users_line(tmp_path, monkeypatch, request, f
     with pytest.raises(PlaymeshError) as caught:
         check_rules(registry.create(f"{module}:Mine", how="checked"), 2, 0)
     assert message in str(caught.value) and len(str(caught.value)) < 400
+
+
+def test_whatever_would_be_compiled_in_changes_the_caches_key(monkeypatch):
+    class Scored(Auction):
+        pot: "np.float32"
+
+        def play(self, action):
+            self.pot += Points.WIN + package.inner.STEP
+
+    def digest(win, step):
+        package = types.ModuleType("package")
+        package.inner = types.ModuleType("package.inner")
+        package.inner.STEP, package.inner.package = step, package
+        monkeypatch.setitem(globals(), "package", package)
+        monkeypatch.setitem(globals(), "Points", enum.IntEnum("Points", {"WIN": win}))
+        return Program(Scored(), ["play"]).digest
+
+    assert digest(3, 1) == digest(3, 1) and len({digest(3, 1), digest(7, 1), digest(3, 5)}) == 3
+    assert Program(Scored(), []).dtype["pot"] == np.float32
 
 
 def test_a_field_must_be_a_number_or_an_array(monkeypatch):

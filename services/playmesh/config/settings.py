@@ -177,6 +177,7 @@ class SecuritySettings(Section):
 
 
 class UpSettings(Section):
+    check_game: bool = True
     hang_seconds: Number = Field(default=30.0, ge=0, le=86_400)
 
 

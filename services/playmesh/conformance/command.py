@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from playmesh import plugins
 from playmesh.config.settings import Settings
@@ -19,6 +20,7 @@ from playmesh.evaluation import opponents
 from playmesh.games import calibration, registry
 from playmesh.games.base import Game, States
 from playmesh.games.calibration import random_games
+from playmesh.games.extensions import WithSuddenWins
 
 MAX_SECONDS = 60  # then no further game is begun
 QUICK_SECONDS = 1.5
@@ -32,15 +34,28 @@ def _failure(error: Exception, where: str = "") -> PlaymeshError:
     return PlaymeshError(f"broken: {rule}{where}")
 
 
+def _warm_up(game: Game, rng: Generator) -> None:
+    """So that compiling takes none of a quick walk's time. The walk says more of any failure."""
+    with contextlib.suppress(Exception):
+        choices, ends = random_games(game, 1, rng)
+        rows_of(game, some := choices[:1])
+        game.sample_worlds(some, 1, rng)
+        if game.symmetries:
+            game.transform(some, 0)
+        if isinstance(game, WithSuddenWins):
+            game.sudden_wins(some)
+        game.scores(ends)
+        game.values(ends)
+
+
 def check_rules(game: Game, games: int, seed: int, quick: bool = False) -> tuple[States, list[str]]:
     """`game` is in its own units. Returns some positions, and the lines to print.
 
     Raises PlaymeshError if a rule is broken.
     """
     rng, lines = np.random.default_rng(seed), []
-    if quick:  # so that compiling takes none of the time
-        with contextlib.suppress(Exception):  # the walk says more of it
-            rows_of(game, random_games(game, 1, rng)[0][:1])
+    if quick:
+        _warm_up(game, rng)
     deadline = time.monotonic() + (QUICK_SECONDS if quick else MAX_SECONDS)
     walk, secrets = Walk(game, rng, deadline + QUICK_SECONDS if quick else math.inf), SecretWatch(game, rng)
     watched = 0.0

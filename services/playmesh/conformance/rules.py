@@ -14,6 +14,7 @@ from playmesh.evaluation import openings, opponents
 from playmesh.games.adapter import Adapter
 from playmesh.games.base import CHANCE, OVER, Array, Game, States
 from playmesh.games.batched import Batched, as_states
+from playmesh.games.compiled.game import Compiled
 from playmesh.games.extensions import WithAdvance, WithEvidence, WithOpenings, WithSuddenWins
 from playmesh.games.moves import sample, skip_forced
 from playmesh.games.notation import parse
@@ -74,10 +75,14 @@ class Walk:
         self._worlds_differ = False
 
     def _call(self, method: str, states: States, *arguments: Any) -> Any:
-        before = contents(states) or self._look(states)
+        def mark() -> Any:
+            """A quick walk lets a state keep notes, such as of its legal moves."""
+            return (self._is_thorough and contents(states)) or self._look(states)
+
+        before = mark()
         result = getattr(self._game, method)(states, *arguments)
         hint = "; does copy() share a list or an array?" * states.dtype.hasobject
-        require((contents(states) or self._look(states)) == before, f"{method} changes its input{hint}")
+        require(mark() == before, f"{method} changes its input{hint}")
         return result
 
     def _look(self, state: States) -> list[Any]:
@@ -207,6 +212,16 @@ class Walk:
             self._same(game.step(state, action), after),
             "a random step: only chance's moves may be random",
         )
+        if isinstance(game, Compiled) and self._is_thorough:
+            with (
+                contextlib.suppress(OverflowError),
+                np.errstate(over="ignore"),
+            ):  # it counts on wrapping round
+                (twin,) = game.objects(state)
+                twin.play(int(action[0]))
+                require(
+                    self._same(game.state_of(twin), after), "play gives another state compiled than in Python"
+                )
         for index, images in enumerate(game.symmetries):
             # Chance's outcomes may turn with the board, as new tiles do; or not, as dice do not.
             ways = [np.array(images), *[np.arange(len(images))] * int(game.status(state).mover[0] == CHANCE)]

@@ -1,7 +1,7 @@
 """Finds a sampler of worlds that leaves the secret in place, so that the search sees it.
 
 The proof is a twin: the same game with another secret, which looks the same to the mover at each of its
-turns. If a state has one, sampling must sometimes change the state.
+turns, and yet goes on differently. If a state has one, sampling must sometimes change the state.
 """
 
 import time
@@ -13,7 +13,7 @@ from numpy.random import Generator
 from playmesh.conformance.rules import Broken, contents, rows_of
 from playmesh.games.adapter import Adapter
 from playmesh.games.base import CHANCE, Array, Game, States
-from playmesh.games.moves import sample
+from playmesh.games.moves import final_scores, sample
 
 DRAWS = (4, 400)  # a first look; and enough to be sure, where it changed nothing
 TWINS = 12  # tried for a state
@@ -43,9 +43,9 @@ class SecretWatch:
             if (seat := int(status.mover[0])) < 0 or status.legal.sum() < 2:
                 continue
             if self._is_redrawn(state, DRAWS[0]):
-                if not self._varied.all() and (twin := self._twin(history[: turn + 1], 1)) is not None:
+                if not self._varied.all() and (twin := self._twin(history, turn, 2)) is not None:
                     self._note_suspects(state, twin, turn)
-            elif self._twin(history[: turn + 1], TWINS) is not None and not self._is_redrawn(state, DRAWS[1]):
+            elif self._twin(history, turn, TWINS) is not None and not self._is_redrawn(state, DRAWS[1]):
                 raise Leak(
                     f"{self._sampler} leaves the secret in place at turn {turn + 1}, "
                     f"when seat {seat} is to move, so the search would see it",
@@ -77,12 +77,28 @@ class SecretWatch:
         self._varied |= (self._hidden(state) != self._hidden(worlds)).any(axis=0)
         return contents(state) is None or self._differs(state, worlds)
 
-    def _twin(self, history: History, tries: int) -> States | None:
-        for _ in range(tries if len(history) > 1 else 0):
-            twin = self._replayed(history, int(self._rng.integers(len(history) - 1)))
-            if twin is not None and self._differs(history[-1][0], twin):
+    def _twin(self, history: History, turn: int, tries: int) -> States | None:
+        for _ in range(tries if turn else 0):
+            twin = self._replayed(history[: turn + 1], int(self._rng.integers(turn)))
+            if (
+                twin is not None
+                and self._differs(history[turn][0], twin)
+                and self._matters(history[turn:], twin)
+            ):
                 return twin
         return None
+
+    def _matters(self, future: History, twin: States) -> bool:
+        """Whether the same actions lead elsewhere from the twin. A spent secret may be left in place."""
+        game = self._game
+        for state, action in future:
+            if any(
+                (ours != theirs).any()
+                for ours, theirs in zip(game.status(state), game.status(twin), strict=True)
+            ):
+                return True
+            end, twin = game.step(state, action), game.step(twin, action)
+        return bool((final_scores(game, end) != final_scores(game, twin)).any())
 
     def _replayed(self, history: History, fork: int) -> States | None:
         """With another world, or outcome of chance, at the turn `fork`. None if the mover could tell."""

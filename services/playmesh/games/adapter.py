@@ -68,7 +68,7 @@ class Adapter(Game, WithAdvance):
 
     def use_units(self, units: FeatureUnits) -> None:
         if set(units.sources) != set(range(self.own_shape.features)) or not (
-            len(units.sources) == len(units.offsets) == len(units.scales)
+            len(units.sources) == len(units.offsets) == len(units.scales) == len(units.soft)
         ):
             raise InputError(
                 f"it had {max(units.sources) + 1} features, and now has {self.own_shape.features}"
@@ -82,8 +82,8 @@ class Adapter(Game, WithAdvance):
         if not self._has_warned:
             self._has_warned = True
             log.warning(
-                "%s has a feature far beyond what random play showed, so it is clipped. For a new run, scale "
-                "the features to lie within 0 to 15",
+                "%s has a feature beyond the range that the run began with, so it is clipped. For a new "
+                "run, keep every feature within 0 to 15",
                 self.name,
             )
 

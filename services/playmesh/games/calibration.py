@@ -40,6 +40,8 @@ def random_games(game: Game, count: int, rng: Generator) -> tuple[States, States
         if not len(states := states.compress(status.legal.any(axis=1))):
             break
         states, status = moves.advance(game, states, moves.random_actions(game, states, rng))
+        # One legal action, after `advance`, means forced moves without end.
+        status = status._replace(legal=status.legal & (status.legal.sum(axis=1, keepdims=True) > 1))
         progress.note()
     return np.concatenate(choices), np.concatenate(ends)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from playmesh.games.base import OVER, Game, States
 from playmesh.games.moves import random_actions
+from playmesh.games.units import value_units
 
 GAMES = 8
 MOVES = 100
@@ -20,6 +21,10 @@ def _declared(game: Game) -> dict[str, int]:
     return {"encoding": game.encoding, **{name: getattr(game.shape, name) for name in game.shape._fields[:4]}}
 
 
+def _value_units(game: Game) -> dict[str, Any]:
+    return value_units(game).model_dump(exclude={"draw"})
+
+
 def take(game: Game) -> dict[str, Any]:
     """As JSON. The games are kept, so that nothing depends on how random numbers are drawn."""
     rng, games = np.random.default_rng(0), []
@@ -30,7 +35,7 @@ def take(game: Game) -> dict[str, Any]:
             action = random_actions(game, state, rng)
             moves.append((_checksum(game, state), int(action[0])))
             state = game.step(state, action)
-    return {**_declared(game), "games": games}
+    return {**_declared(game), "values": _value_units(game), "games": games}
 
 
 def change(game: Game, taken: dict[str, Any]) -> str | None:
@@ -38,6 +43,10 @@ def change(game: Game, taken: dict[str, Any]) -> str | None:
     for name, value in _declared(game).items():
         if taken[name] != value:
             return f"its {name} was {taken[name]}, and is now {value}"
+    if taken.get("values", _value_units(game)) != _value_units(game):
+        return (
+            "its values are now scaled otherwise, so calibration.json is not the one that the run began with"
+        )
     for played in taken["games"]:
         state = game.from_setups([played["setup"]])
         for checksum, action in played["moves"]:

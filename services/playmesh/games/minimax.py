@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.random import Generator
 
-from playmesh.games.base import OVER, Array, Game, States, Strategy
+from playmesh.errors import InputError
+from playmesh.games.base import CHANCE, OVER, Array, Game, States, Strategy
 from playmesh.games.moves import sample
 
 POSITIONS_AT_ONCE = 64
@@ -26,13 +27,18 @@ def best_actions(worth: Array, legal: Array, rng: Generator) -> Array:
 
 
 def minimax(game: Game, depth: int, by_scores: bool) -> Strategy:
+    if not (isinstance(depth, int) and depth >= 1) or game.shape.seats != 2 or game.hidden:
+        raise InputError(f"{game.name}: Minimax needs two seats, nothing hidden, and 1 or more plies")
+
     def for_seat_0(states: States, left: int) -> Array:
         status = game.status(states)
+        if (status.mover == CHANCE).any():
+            raise InputError(f"{game.name}: Minimax cannot play a game with chance")
         worth, over = np.zeros(len(states)), status.mover == OVER
         if by_scores:
             worth += game.scores(states) @ [1, -1]
         # A win is worth more the sooner it comes.
-        worth[over] += (WON + left) * game.values(states.compress(over))[:, 0]
+        worth[over] += (WON + left) * (game.values(states.compress(over)) @ [0.5, -0.5])
         if left and not over.all():
             owners, actions = np.nonzero(status.legal)
             sign = 1 - 2 * status.mover.astype(float)

@@ -12,7 +12,8 @@ from playmesh.games.base import ONE, Array, Game, Shape, States
 log = logging.getLogger(__name__)
 
 MOST = 255 / ONE  # that a byte can stand for
-WIDEST = 4  # what a rescaled feature's largest sample becomes, which leaves room for four times as much
+FAR = 8  # times its range from 0, for a feature that is shifted
+WIDEST = 4  # what a rescaled feature's largest sample becomes, so that twice as much stays in proportion
 LEAST_RANGE = 0.25  # of a feature that is left as it is, unless bytes hold it exactly
 COMMON = 0.1  # the share of games that must reach an extreme value for it to be taken as a bound
 
@@ -26,6 +27,7 @@ class FeatureUnits(BaseModel):
     sources: list[int]
     offsets: list[float]
     scales: list[float]
+    soft: list[bool]  # whether the byte is logarithmic from 128 on, and so has room for almost anything
     view: int
     planes: int  # of the board, if there is one
 
@@ -37,12 +39,12 @@ class FeatureUnits(BaseModel):
         groups = [range(at, at + cells) for at in range(0, planes * cells, cells)]
         groups += [range(at, at + 1) for at in range(planes * cells, shape.features)]
         fits = [_Fit.to(np.unique(samples[:, group.start : group.stop])) for group in groups]
-        if all(fit.scale in (1, None) and not (fit.offset or fit.signed) for fit in fits):
+        if all(fit.is_kept or fit == _Fit(0, None) for fit in fits):
             return None
-        # What random play did not show is likely to resemble the rest.
-        usual = float(np.median([fit.scale for fit in fits if fit.scale] or [1]))
+        # What random play did not show may be as faint as the rest. If it is large, its byte bends.
+        usual = max(float(np.median([fit.scale for fit in fits if fit.scale] or [1])), 1)
         any_signed = any(fit.signed for fit in fits)
-        columns: list[tuple[int, float, float]] = []
+        columns: list[tuple[int, float, float, bool]] = []
         ends = []
         for low, high in ((0, planes * cells), (planes * cells, shape.view), (shape.view, shape.features)):
             part = [
@@ -51,10 +53,15 @@ class FeatureUnits(BaseModel):
             for sign in (1, -1):
                 for group, fit in part:
                     if sign > 0 or fit.signed or (any_signed and not fit.is_flag):
-                        columns += [(source, fit.offset, sign * (fit.scale or usual)) for source in group]
+                        columns += [
+                            (source, fit.offset, sign * (fit.scale or usual), not fit.is_kept)
+                            for source in group
+                        ]
             ends.append(len(columns))
-        sources, offsets, scales = map(list, zip(*columns, strict=True))
-        return cls(sources=sources, offsets=offsets, scales=scales, view=ends[1], planes=ends[0] // cells)
+        sources, offsets, scales, soft = map(list, zip(*columns, strict=True))
+        return cls(
+            sources=sources, offsets=offsets, scales=scales, soft=soft, view=ends[1], planes=ends[0] // cells
+        )
 
     def applied_to(self, shape: Shape) -> Shape:
         board = shape.board and (self.planes, *shape.board[1:])
@@ -66,6 +73,7 @@ class _Fit(NamedTuple):
     scale: float | None  # None for a feature that never varied
     signed: bool = False
     is_flag: bool = False
+    is_kept: bool = False  # as it is
 
     @classmethod
     def to(cls, values: Array) -> Self:
@@ -73,10 +81,10 @@ class _Fit(NamedTuple):
         low, high = float(values[0]), float(values[-1])
         is_exact = bool((ONE * values % 1 == 0).all())
         if low >= 0 and high <= MOST and high and (low == high or is_exact or high - low >= LEAST_RANGE):
-            return cls(0, 1, is_flag=len(values) == 2)
+            return cls(0, 1, is_flag=len(values) == 2, is_kept=True)
         if low == high:
             return cls(low, None)
-        is_far = min(abs(low), abs(high)) > high - low  # from 0, for its range
+        is_far = min(abs(low), abs(high)) > FAR * (high - low)
         offset = low if is_far else 0.0
         sizes = abs(values[values != offset].astype(float) - offset)
         scale = min(1 / sizes.min(), WIDEST / sizes.max())  # so that a flag becomes 1
@@ -100,7 +108,8 @@ class ValueUnits(BaseModel):
         seen = values[seated].astype(float)
         low, high = seen.min(), seen.max()
         size, shares = max(-low, high), [((values == end) & seated).any(axis=1).mean() for end in (low, high)]
-        is_bounded = values.shape[1] > 1 and high > low and min(shares) >= COMMON
+        # Wins, draws and losses. Margins have more levels, and may grow with skill.
+        is_bounded = values.shape[1] > 1 and 1 < len(np.unique(seen)) <= 3 and min(shares) >= COMMON
         if size == 0 or (0.5 if is_bounded else 0.1) <= size <= 1:
             units = cls()
         else:  # good play may well go beyond what random play has shown
@@ -148,7 +157,7 @@ def rescale_values(game: Game, units: ValueUnits) -> None:
             low, high = units.to_game(np.array([-1, 1]))
             log.warning(
                 "%s has a value outside %.4g to %.4g, the range that the run began with, so it is clipped. "
-                "For a new run, scale values() to lie within -1 to 1",
+                "For a new run, make that range lie within -1 to 1, and random play reach 0.5",
                 game.name,
                 low,
                 high,

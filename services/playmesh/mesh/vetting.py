@@ -15,7 +15,11 @@ log = logging.getLogger(__name__)
 
 def check_new_game(config: Config, environment: Mapping[str, str] | None = None) -> None:
     """The shipped games pass the whole of `check-game` in the tests."""
-    if config.run.has_begun() or config.settings.game.name in registry.SHIPPED:
+    if (
+        not config.settings.up.check_game
+        or config.run.has_begun()
+        or config.settings.game.name in registry.SHIPPED
+    ):
         return
     log.info("checking %s", config.settings.game.name)
     command = [sys.executable, "-P", "-m", "playmesh", "check-game", "--quick", *config.pinned().arguments()]

@@ -103,6 +103,14 @@ class RunDirectory:
                 raise PlaymeshError(f"another {service} is already running on {self.path}")
             yield
 
+    def is_in_use(self) -> bool:
+        """By another process's `up` or trainer. Asking would free a lock that this process holds."""
+        for service in ("up", "trainer"):
+            with _locked(self.path / "live" / f"{service}.lock") as was_free:
+                if not was_free:
+                    return True
+        return False
+
     @contextlib.contextmanager
     def starting(self) -> Iterator[None]:
         """Waits for any other process that is starting the run."""

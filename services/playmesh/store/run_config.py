@@ -211,7 +211,10 @@ def join(options: Options, import_game: bool = True, measured: Config | None = N
     with run.starting():
         if import_game or not run.settings_file.exists():
             config = load(options)
-            config = _resolved(config.layer, run, measured.calibration) if measured else calibrated(config)
+            if not (config.calibration and (run.has_begun() or run.is_in_use())):  # or others count on it
+                config = (
+                    _resolved(config.layer, run, measured.calibration) if measured else calibrated(config)
+                )
             if config.calibration and config.calibration != _calibration_of(run):
                 files.write(run.calibration_file, config.calibration.model_dump_json().encode())
         if not run.settings_file.exists():

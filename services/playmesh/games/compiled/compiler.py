@@ -80,21 +80,18 @@ class _Translation:
         scope |= {n: self._value(function.__globals__[n], names) for n in names if n in function.__globals__}
         return result
 
-    def _value(self, value: Any, names: list[str]) -> Any:
+    def _value(self, value: Any, names: list[str], within: tuple[Any, ...] = ()) -> Any:
         if function := as_function(value):
             if function not in self._helpers:
                 compile_ = numba.njit(**self._options)
                 self._translated(function, lambda copy: self._helpers.setdefault(function, compile_(copy)))
             return self._helpers[function]
-        if not is_own_module(value):
+        if not is_own_module(value) or value in within:
             return frozen(value)
         module = types.ModuleType(value.__name__)
         for name in names:
             if hasattr(value, name):
-                part = getattr(value, name)
-                setattr(
-                    module, name, part if isinstance(part, types.ModuleType) else self._value(part, names)
-                )
+                setattr(module, name, self._value(getattr(value, name), names, (*within, value)))
         return module
 
     def _state_type(self) -> Any:

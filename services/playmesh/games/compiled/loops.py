@@ -104,6 +104,7 @@ def encode(
     offsets: Array,
     scales: Array,
     floors: Array,
+    soft: Array,
 ) -> bool:
     """`features` has a row for each state, or one for them all to pass through. Returns whether all fit."""
     fits, is_simple = True, len(features) < len(states) and view == rows.shape[1] and len(sources) == 0
@@ -114,7 +115,7 @@ def encode(
             continue
         put(numbers[:view], seen)
         put(numbers[view:], state.hidden_features())
-        fits &= quantise(numbers, rows[index], sources, offsets, scales, floors)
+        fits &= quantise(numbers, rows[index], sources, offsets, scales, floors, soft)
     return fits
 
 

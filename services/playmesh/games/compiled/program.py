@@ -3,6 +3,7 @@
 import dis
 import hashlib
 import inspect
+import itertools
 import sys
 import types
 from collections.abc import Iterable, Iterator
@@ -32,8 +33,8 @@ def state_dtype(first: PlainGame) -> np.dtype[Any]:
                 f"{kind.__name__}.{name} is a field, so the constructor must give it a number or a NumPy "
                 f"array of numbers, not {given!r:.40}"
             )
-        is_numpy = isinstance(note, type) and issubclass(note, np.generic)
-        scalar = note if is_numpy else _SCALARS.get(getattr(note, "__name__", note), value.dtype)
+        kind_name = str(getattr(note, "__name__", note)).rpartition(".")[2]  # an annotation may be text
+        scalar = _SCALARS.get(kind_name) or np.sctypeDict.get(kind_name, value.dtype)
         fields.append((name, value.dtype if value.ndim else scalar, value.shape))
     if not fields:
         raise InputError(f"{kind.__name__} has no fields: declare each part of its state, as in `turn: int`")
@@ -134,22 +135,26 @@ class Program:
             if name in function.__globals__:
                 self._visit_value(name, function.__globals__[name], names)
 
-    def _visit_value(self, name: str, value: Any, names: list[str]) -> None:
-        if function := as_function(value):
+    def _visit_value(self, name: str, value: Any, names: list[str], within: tuple[Any, ...] = ()) -> None:
+        if function := as_function(getattr(value, "_dispatcher", value)):  # that is a ufunc's
             self._note(name, function.__qualname__)
             self._visit(function)
         elif is_own_module(value):
-            for inner in names:
-                if not isinstance(part := getattr(value, inner, value), types.ModuleType):
-                    self._visit_value(inner, part, names)
+            for inner in names if value not in within else ():
+                if hasattr(value, inner):
+                    self._visit_value(inner, getattr(value, inner), names, (*within, value))
         else:
             self._note(name, value)
 
     def _note(self, name: str, value: Any) -> None:
         if isinstance(value, list | tuple):
-            self._hash.update(f"{name}({len(value)}".encode())
+            self._hash.update(f"{name}{getattr(value, '_fields', '')}({len(value)}".encode())
             for item in value:
                 self._note("", item)
+        elif isinstance(value, type):
+            self._note(
+                value.__name__, [*getattr(value, "_fields", ()), *getattr(value, "__members__", {}).values()]
+            )
         elif isinstance(value, np.ndarray):
             self._hash.update(f"{name}{value.dtype}{value.shape}".encode() + value.tobytes())
         else:
@@ -157,16 +162,18 @@ class Program:
             self._hash.update(f"{name}={text}".encode())
 
     def _check_assignments(self, function: types.FunctionType) -> None:
+        fields = self.dtype.names or ()
         for code in _codes(function.__code__):
-            for step in dis.get_instructions(code):
-                name = step.argval
-                if (
-                    step.opname == "STORE_ATTR"
-                    and name not in (self.dtype.names or ())
-                    and hasattr(self.first, name)
-                ):
-                    line = step.positions and step.positions.lineno
+            for before, step in itertools.pairwise(dis.get_instructions(code)):
+                if step.opname != "STORE_ATTR" or not hasattr(self.first, name := step.argval):
+                    continue
+                where = f"{Path(code.co_filename).name}, line {step.positions and step.positions.lineno}"
+                if name not in fields:
                     raise InputError(
-                        f"{Path(code.co_filename).name}, line {line}: {name} is changed, so declare "
-                        f"it as a field, as in `{name}: int`"
+                        f"{where}: {name} is changed, so declare it as a field, as in `{name}: int`"
+                    )
+                # Compiled, an array lies inside the state, so a swap would lose one. SWAP comes of `+=`.
+                if self.dtype[name].shape and before.opname != "SWAP":
+                    raise InputError(
+                        f"{where}: an array cannot be replaced; write `{name}[:] = ...` to fill it"
                     )

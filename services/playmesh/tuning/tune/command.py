@@ -49,7 +49,10 @@ class Tuning:
         self._began, self._seconds, self._scale = began, seconds, min(seconds / FULL_SECONDS, 1)
         assert workload.measured
         self._game, chosen = workload.measured.game(), workload.measured.settings.game
-        usual = resolve.defaults(chosen.name, chosen.options, workload.measured.calibration).flat()
+        measured = workload.measured.calibration  # a blank one, for a run of format 1
+        usual = resolve.defaults(
+            chosen.name, chosen.options, measured if measured and measured.subject else None
+        ).flat()
         self.defaults = {key: usual[key] for key in TUNED}
         self._settings = resolve.without_run(workload.changed(self.defaults).options())
         self._plan = resources.plan(self._settings)
