@@ -5,16 +5,12 @@ python benchmarks/search_options.py FOLDER GAME SECONDS '' 'search.root_selectio
 A variant is a list of settings. Its run stays in FOLDER, and is not trained again.
 """
 
-import asyncio
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
-
-from playmesh.evaluation import matches, openings, versions
-from playmesh.evaluation.player import AsyncPlayer
+from playmesh.api import Player, evaluate
 from playmesh.store import run_config
 
 GAMES, SIMULATIONS = 1500, 32
@@ -41,24 +37,14 @@ def trained(folder, game, seconds, variant):
     return run_config.as_stored(path)
 
 
-def player(run, rng):
-    game = run.game()
-    evaluator = versions.load(game, run.run, "latest")
-    return AsyncPlayer(game, evaluator, rng, leaves=1).chooser(SIMULATIONS)
-
-
 def main(folder, game, seconds, first, *others):
     reference = trained(Path(folder), game, seconds, first)
-    game = reference.game()
     for variant in others:
-        run, rng = (
-            trained(Path(folder), reference.settings.game.name, seconds, variant),
-            np.random.default_rng(0),
-        )
-        starts = openings.for_games(game, GAMES, rng)
-        match = asyncio.run(matches.play(game, starts, player(run, rng), player(reference, rng), rng))
+        run = trained(Path(folder), game, seconds, variant)
+        sides = Player(run.run.path), Player(reference.run.path)
+        match = evaluate(*sides, GAMES, SIMULATIONS, opponent_simulations=SIMULATIONS)
         games = run.run.chunks.listing().games
-        print(f"{match.win_rate:.1%} ±{match.win_rate_ci95:.1%} after {games:,} games: {variant}", flush=True)
+        print(f"{match.score:.1%} ±{match.score_ci95:.1%} after {games:,} games: {variant}", flush=True)
 
 
 if __name__ == "__main__":

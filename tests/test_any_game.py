@@ -14,7 +14,7 @@ from playmesh.cli import stored_games as stored
 from playmesh.config import sources
 from playmesh.config.sources import Options
 from playmesh.errors import InputError
-from playmesh.evaluation import matches, openings, opponents
+from playmesh.evaluation import matches, opponents
 from playmesh.evaluation.local import LocalEvaluator
 from playmesh.games import registry
 from playmesh.games.notation import parse
@@ -125,13 +125,11 @@ async def test_a_users_opponent_plays_and_a_lone_player_is_set_beside_it():
     def player(name):
         return matches.fixed(opponents.find(game, name), rng)
 
-    starts = openings.for_games(game, 10, rng)
-    outcome = await matches.play(
-        game, starts, player("support.plain_games:always_right"), player("random"), rng
-    )
+    right = player("support.plain_games:always_right")
+    outcome = await training.match(game, 10, right, player("random"), rng, shared=True)
     assert outcome.win_rate == 1 and outcome.margin > 0.8
     with pytest.raises(InputError, match="chose 2, which was not legal"):
-        await player("support.plain_games:off_the_road")(starts[0])
+        await player("support.plain_games:off_the_road")(game.start(1, rng))
 
 
 async def test_a_status_that_does_not_fit_never_reaches_a_kernel():

@@ -7,6 +7,7 @@ from playmesh.games.base import OVER
 from playmesh.games.blob.game import Blob
 from playmesh.games.moves import advance, random_actions, skip_forced
 from playmesh.games.notation import parse
+from support import training
 from support.plain_blob import RANKS, PlainBlob
 from support.toys import random_positions
 
@@ -118,5 +119,5 @@ def test_a_match_runs_down_to_one_card_and_back():
 async def test_the_fixed_opponents_have_their_known_strength(player, opponent, known):
     game, rng = Blob(), np.random.default_rng(4)
     both = [matches.fixed(opponents.find(game, name), rng) for name in (player, opponent)]
-    outcome = await matches.play(game, game.openings(3000, rng), *both, rng)
+    outcome = await training.match(game, 12_000, *both, rng)
     assert outcome.margin == pytest.approx(known, abs=0.25)

@@ -5,7 +5,7 @@ import pyspiel
 import pytest
 
 from playmesh.errors import InputError
-from playmesh.evaluation import matches, openings, opponents
+from playmesh.evaluation import matches, openings, opponents, tallies
 from playmesh.games import registry
 from playmesh.games.base import OVER
 from playmesh.games.connect_four.game import LINES
@@ -128,6 +128,6 @@ def test_minimax_picks_what_a_plain_search_of_depth_3_would():
 async def test_the_fixed_opponents_beat_random_play_from_varied_openings(name, opponent):
     game, rng = registry.create(name), np.random.default_rng(0)
     starts = openings.for_games(game, 100, rng)
-    assert len({start.tobytes() for start in starts}) > 25
+    assert len(set(starts.keys)) > 25
     players = (matches.fixed(opponents.find(game, how), rng) for how in (opponent, "random"))
-    assert (await matches.play(game, starts, *players, rng)).win_rate > 0.65
+    assert tallies.match(await matches.play(game, starts, *players, rng)).win_rate > 0.65

@@ -11,7 +11,7 @@ import pytest
 import torch
 from torch import nn
 
-from playmesh.api import CHANCE, OVER, WithAdvance, WithOpenings, WithSuddenWins
+from playmesh.api import CHANCE, OVER, WithAdvance, WithEndings, WithOpenings
 from playmesh.conformance import cost
 from playmesh.conformance.command import check_features, check_network, check_rules
 from playmesh.errors import PlaymeshError
@@ -103,9 +103,9 @@ FAULTS = {
             "scores": lambda s: [s.coin, 0, 0],
         },
     ),
-    "a sudden win that does not end the game": (
-        type("Eager", (Nim, WithSuddenWins), {"sudden_wins": None}),
-        {"sudden_wins": lambda g, s: g.status(s).legal},
+    "endings() does not give the actions that end": (
+        type("Eager", (Nim, WithEndings), {"endings": None}),
+        {"endings": lambda g, s: g.status(s).legal},
     ),
     "openings() must give states of the shape": (
         type("Flat", (Nim, WithOpenings), {"openings": None}),

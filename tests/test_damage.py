@@ -20,7 +20,7 @@ from playmesh.errors import InputError, PlaymeshError
 from playmesh.evaluation.local import model_metadata
 from playmesh.games.blob.game import Blob
 from playmesh.inference import catalog
-from playmesh.mesh import disk
+from playmesh.mesh import disk, resources
 from playmesh.mesh.remote import RemoteEvaluator
 from playmesh.selfplay import service as selfplay
 from playmesh.store import damage, files, parquet, run_config
@@ -199,7 +199,8 @@ async def test_a_full_disk_pauses_selfplay_and_loses_no_game(run, full_disk, mon
     full_disk.append(store.folder)
     async with models.serve(run.run.models.root, own_model="blob") as server:
         player = selfplay.Selfplay(served_by(run, server), run.game(), metrics)
-        playing = asyncio.create_task(player.play(QUICK_SETTINGS["selfplay.games"], 0))
+        placed = resources.plan(run.settings)._replace(games=QUICK_SETTINGS["selfplay.games"])
+        playing = asyncio.create_task(player.play(placed, 0))
         await models.until(lambda: "the disk is full" in caplog.text and not player._may_play.is_set())
         assert store.listing().games == before and not list(store.folder.glob(".*"))
         full_disk.clear()

@@ -61,7 +61,7 @@ class Busy(Nim):
     """Has methods of its own under every name that an extension uses."""
 
     advance = parse = fill_unknown = openings = observed_actions = pick_worlds = _not_for_playmesh
-    sudden_wins = play_in_terminal = defaults = networks = options = random_actions = _not_for_playmesh
+    endings = play_in_terminal = defaults = networks = options = random_actions = _not_for_playmesh
 
 
 def test_a_game_that_takes_on_no_extension_may_use_their_names(tmp_path):

@@ -1,6 +1,6 @@
 import re
 
-from playmesh.arena.service import ArenaMetrics
+from playmesh.arena.metrics import ArenaMetrics
 from playmesh.inference.metrics import InferenceMetrics
 from playmesh.mesh.service_metrics import published
 from playmesh.selfplay.service import SelfplayMetrics

@@ -8,7 +8,8 @@ import time
 import numpy as np
 import pytest
 
-from playmesh.arena.service import Arena, ArenaMetrics
+from playmesh.arena.metrics import ArenaMetrics
+from playmesh.arena.service import Arena
 from playmesh.config.sources import Options
 from playmesh.errors import InputError
 from playmesh.exporter.service import Exporter

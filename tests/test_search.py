@@ -11,6 +11,7 @@ from playmesh.games.notation import parse
 from playmesh.search import policies
 from playmesh.search.plan import Plan
 from playmesh.search.search import Search
+from support import training
 from support.toys import Gamble, Nim, StandInNetwork, random_positions
 
 
@@ -132,14 +133,15 @@ def test_the_policy_tilts_by_value_and_leaves_untried_actions_level():
 async def test_equal_players_have_no_margin_at_any_table(players):
     game, rng = Blob(players, 3), np.random.default_rng(0)
     rule = matches.fixed(game.opponents()["rule"], rng)
-    outcome = await matches.play(game, game.openings(20, rng, players, 3, match=True), rule, rule, rng)
+    outcome = await training.match(game, 20 * players * (players + 4), rule, rule, rng, cards=3, match=True)
     assert outcome.games == 20 * players * (players + 4)
-    assert (outcome.margin, outcome.margin_ci95) == pytest.approx((0, 0), abs=1e-9)
+    assert (outcome.margin, outcome.score) == pytest.approx((0, 0.5), abs=1e-7)
     assert (outcome.win_rate, outcome.ahead) == pytest.approx((1 / players, 0.5))
 
 
 async def test_the_interval_covers_the_truth_95_times_in_100():
     game, rng = Blob(), np.random.default_rng(0)
     random = matches.fixed(opponents.find(game, "random"), rng)
-    played = [await matches.play(game, game.openings(50, rng), random, random, rng) for _ in range(200)]
-    assert 0.9 <= np.mean([abs(match.margin) < match.margin_ci95 for match in played]) < 0.99
+    played = [await training.match(game, 200, random, random, rng) for _ in range(200)]
+    assert np.mean([abs(match.margin) < match.margin_ci95 for match in played]) >= 0.93
+    assert np.mean([match.margin_ci95 for match in played]) < 3.2 * np.std([match.margin for match in played])

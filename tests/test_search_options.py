@@ -3,12 +3,14 @@
 import functools
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from playmesh.api import PlainGame
 from playmesh.config.sources import Options
 from playmesh.errors import InputError
 from playmesh.evaluation import solved
@@ -17,8 +19,10 @@ from playmesh.games.base import OVER
 from playmesh.games.moves import random_actions
 from playmesh.games.notation import parse
 from playmesh.learning import examples, targets
+from playmesh.learning.methods import playing_plan
 from playmesh.search import gumbel, tree
 from playmesh.search.cache import Cache
+from playmesh.search.evaluator import Prediction
 from playmesh.search.plan import Plan
 from playmesh.search.search import Search
 from playmesh.selfplay.cohort import Cohort
@@ -84,16 +88,19 @@ def wipe_outs(game, states):
     return wins
 
 
-async def test_othello_sees_wipe_outs_that_the_network_gives_no_chance():
+@pytest.mark.parametrize("is_compiled", [True, False])
+async def test_the_search_sees_wins_that_the_network_gives_no_chance(is_compiled):
     game = registry.create("othello")
     states = near_wipe_outs(game)
     wins = wipe_outs(game, states)
-    found = game.sudden_wins(states)
-    assert (found <= wins).all() and (found.any(axis=1) == wins.any(axis=1)).all()
+    assert (game.endings(states) == wins).all()
+    if not is_compiled:  # the same rules, with no quick way to their endings
+        names = ("shape", "name", "longest", "hidden", "status", "step", "encode", "values", "sample_worlds")
+        game = SimpleNamespace(**{name: getattr(game, name) for name in names}, scores=game.scores)
     search, _ = new_search(game, scale=30)
 
     ripe = wins.any(axis=1)
-    chosen = (await search.run(states[ripe], Plan(1, 1, proofs=True))).policy.argmax(axis=1)
+    chosen = (await search.run(states[ripe], playing_plan(game, 1))).policy.argmax(axis=1)
     assert len(chosen) > 10 and wins[ripe][np.arange(len(chosen)), chosen].all()
 
     states = states[~ripe]
@@ -102,8 +109,46 @@ async def test_othello_sees_wipe_outs_that_the_network_gives_no_chance():
     fatal = np.zeros_like(legal)
     fatal[owners, actions] = wipe_outs(game, game.step(states[owners], actions)).any(axis=1)
     risky = fatal.any(axis=1) & (legal & ~fatal).any(axis=1)
-    chosen = (await search.run(states[risky], Plan(1, 8, proofs=True))).policy.argmax(axis=1)
+    chosen = (await search.run(states[risky], playing_plan(game, 8, leaves=1))).policy.argmax(axis=1)
     assert len(chosen) > 100 and not fatal[risky][np.arange(len(chosen)), chosen].any()
+
+
+class Cash(PlainGame):
+    """Take 0.6 and stop, or walk on for nothing."""
+
+    players, actions, longest = 1, 3, 12
+
+    def __init__(self):
+        self.steps, self.has_cashed = 0, False
+
+    def mover(self):
+        return OVER if self.has_cashed or self.steps == 12 else 0
+
+    def legal(self):
+        return [0, 1, 2] if self.steps < 2 else [0, 1]
+
+    def play(self, action):
+        self.steps, self.has_cashed = self.steps + 1, action == 2
+
+    def features(self):
+        return [self.steps]
+
+    def scores(self):
+        return [0.3 * self.steps * self.has_cashed]
+
+
+async def test_an_ending_that_is_good_but_no_win_is_tried_at_the_root_and_below():
+    async def blind(rows):
+        logits = np.tile(np.float32([0, 0, -40]), (len(rows), 1))
+        return Prediction(logits, np.zeros((len(rows), 1), np.float32), 1)
+
+    game = registry.create(f"{__name__}:Cash")
+    states = np.concatenate([parse(game, None, actions) for actions in ([], ["0"])])
+    search = Search(game, blind, np.random.default_rng(0))
+    assert (await search.run(states, Plan(1, 60, proofs=True))).value.max() == 0
+    found = await search.run(states, playing_plan(game, 60, leaves=1))
+    assert found.policy[1].argmax() == 2
+    assert found.value.min() > 0.35  # more than is to be had at once from the start
 
 
 @functools.cache

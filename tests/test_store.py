@@ -33,7 +33,7 @@ async def test_games_come_back_whole_and_legal(tmp_path):
         assert np.array_equal(getattr(records, field), np.concatenate([getattr(b, field) for b in batches]))
     assert all(map(replays, in_notation(game, records)))
     assert records.policy.sum(axis=1) == pytest.approx(1, abs=0.01)
-    for turn, (games, states) in enumerate(replay(game, records)):
+    for turn, (games, states, _) in enumerate(replay(game, records)):
         choices = game.status(states).legal.sum(axis=1)
         assert not choices.any() or (records.searched[games, turn] == (choices > 1)).all()
 

@@ -18,7 +18,7 @@ from playmesh.store import history, run_config
 from playmesh.store.history import Point
 from playmesh.store.metric_files import SnapshotReader
 from playmesh.store.run import RunDirectory
-from playmesh.store.standings import Trial
+from playmesh.store.standings import Match, Trial
 from playmesh.telemetry import logs
 from support.meshes import playmesh
 
@@ -124,12 +124,37 @@ def test_a_run_that_has_only_just_begun_has_a_report(tmp_path):
     assert "too early to say" in Page(tmp_path / "r.html").text
 
 
+def scoring(score, ci95):
+    return Match(200, 0, 1, score, ci95, score, ci95)
+
+
 @pytest.mark.parametrize(
-    ("ratings", "answer"),
-    [((0, 90), "Yes"), ((0, 12), "Not measurably"), ((0, 90, 60), "It has fallen back")],
+    ("played", "answer"),
+    [
+        ([{"random": (0.9, 0.05)}], "It is too early to say"),
+        (
+            [{"8": (0.9, 0.05), "20": (0.6, 0.05), "38": (0.5, 0.05)}],
+            "It is still improving: version 40 scores 60",
+        ),
+        (
+            [{"8": (0.9, 0.05), "20": (0.53, 0.05)}],
+            "It has levelled off: version 40 scores 53.0% ±5.0% against",
+        ),
+        (
+            [{"8": (0.9, 0.05), "38": (0.4, 0.05)}],
+            "It has got worse: version 40 scores 40.0% ±5.0% against version 38",
+        ),
+        ([{"20": (0.6, 0.2)}], "There are too few different games"),
+        ([{"20": (0.65, 0.2)}] * 3, "It is still improving: versions 40 to 42 score 65.0% ±11.6%"),
+    ],
 )
-def test_the_report_says_whether_it_is_learning(finished_run, ratings, answer):
-    trials = [Trial(version=n, time=n, rating=r, rating_ci95=10, matches={}) for n, r in enumerate(ratings)]
+def test_the_report_says_whether_it_is_learning(finished_run, played, answer):
+    trials = [
+        Trial(
+            version=40 + n, time=n, rating=9, rating_ci95=1, matches={k: scoring(*v) for k, v in one.items()}
+        )
+        for n, one in enumerate(played)
+    ]
     assert report.is_it_learning(RunSummary.read(finished_run)._replace(trials=trials)).startswith(answer)
 
 

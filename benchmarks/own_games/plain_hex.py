@@ -1,5 +1,8 @@
-"""The rules and features of examples/hex.py, as one would write them for speed in plain Python."""
+"""examples/hex.py as a PlainGame: its own code, and as one would rewrite it for speed in plain Python."""
 
+import copy
+
+from hex import Hex
 from playmesh.api import OVER, PlainGame
 
 NEAR, FAR = 1, 2
@@ -11,6 +14,16 @@ NEIGHBOURS = [
     [cell + SIZE * r + c for r, c in STEPS if 0 <= cell // SIZE + r < SIZE and 0 <= cell % SIZE + c < SIZE]
     for cell in CELLS
 ]
+
+
+def _copy(self):
+    twin = copy.copy(self)
+    twin.stones, twin.edges = self.stones.copy(), self.edges.copy()
+    return twin
+
+
+_METHODS = {name: member for name, member in vars(Hex).items() if callable(member)}
+SameHex = type("SameHex", (PlainGame,), {**_METHODS, "players": 2, "copy": _copy})
 
 
 class PlainHex(PlainGame):

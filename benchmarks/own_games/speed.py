@@ -1,8 +1,10 @@
 """Hex 7x7 in the mesh with `mlp` and the defaults, without training: compiled, and as a PlainGame.
 
-The two take turns. Then the plain game plays alone, while its self-play processes sample their own stacks.
+They take turns. Then each plain game plays alone, while its self-play processes sample their own stacks.
 """
 
+import collections
+import contextlib
 import itertools
 import os
 import sys
@@ -15,7 +17,8 @@ from playmesh.tuning import trial_mesh
 from playmesh.tuning.workload import Workload, asked_for, fresh_model
 
 HERE = Path(__file__).parent
-SECONDS, ROUNDS = 6, 3
+SECONDS, ROUNDS = 4, 3
+PLAIN = ("SameHex", "PlainHex")
 
 
 def workload(game, folder):
@@ -24,27 +27,26 @@ def workload(game, folder):
 
 
 def compare(folder):
-    rates = {"hex:Hex": [], "plain_hex:PlainHex": []}
-    with trial_mesh.started(workload("hex:Hex", folder)) as compiled:
-        compiled.warm_up(10)
-        compiled.pause()
-        with trial_mesh.started(workload("plain_hex:PlainHex", folder)) as plain:
-            plain.warm_up(20)
-            plain.pause()
-            for _ in range(ROUNDS):
-                for mesh, turns in zip((compiled, plain), rates.values(), strict=True):
-                    mesh.resume()
-                    turns.append(mesh.measure(SECONDS).simulations_per_second)
-                    mesh.pause()
+    with contextlib.ExitStack() as stack:
+        meshes, rates = {}, collections.defaultdict(list)
+        for name in ("hex:Hex", *(f"plain_hex:{name}" for name in PLAIN)):
+            meshes[name] = mesh = stack.enter_context(trial_mesh.started(workload(name, folder)))
+            mesh.warm_up(6)
+            mesh.pause()
+        for _, (name, mesh) in itertools.product(range(ROUNDS), meshes.items()):
+            mesh.resume()
+            rates[name].append(mesh.measure(SECONDS).simulations_per_second)
+            mesh.pause()
     for name, turns in rates.items():
-        print(f"{name}: {median(turns):,.0f} simulations/s")
-    print(f"ratio: {median(ours / theirs for ours, theirs in zip(*rates.values(), strict=True)):.1f}")
+        ratio = median(ours / theirs for ours, theirs in zip(rates["hex:Hex"], turns, strict=True))
+        print(f"{name}: {median(turns):,.0f} simulations/s; compiled is {ratio:.1f} times that", flush=True)
 
 
-def own_share(folder):
-    os.environ["SAMPLES"] = str(folder)
-    with trial_mesh.started(workload("sampled:PlainHex", folder)) as mesh:
-        mesh.warm_up(20)
+def own_share(name, folder):
+    os.environ["SAMPLES"] = str(folder := folder / name)
+    folder.mkdir()
+    with trial_mesh.started(workload(f"sampled:{name}", folder)) as mesh:
+        mesh.warm_up(6)
         turns = []
         for _ in range(ROUNDS + 1):
             mesh.measure(SECONDS)
@@ -55,7 +57,7 @@ def own_share(folder):
                 ]
             )
     shares = [(now[0] - then[0]) / (now[1] - then[1]) for then, now in itertools.pairwise(turns)]
-    print(f"the plain game's own methods: {median(shares):.0%} of self-play's CPU time")
+    print(f"{name}'s own methods: {median(shares):.0%} of self-play's CPU time")
 
 
 if __name__ == "__main__":
@@ -63,4 +65,5 @@ if __name__ == "__main__":
     os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
     with tempfile.TemporaryDirectory(prefix="playmesh-") as name:
         compare(Path(name))
-        own_share(Path(name))
+        for game in PLAIN:
+            own_share(game, Path(name))

@@ -13,18 +13,19 @@ from playmesh.games.extensions import (
     Minimax,
     ObservedActions,
     WithAdvance,
+    WithEndings,
     WithEvidence,
     WithOpenings,
     WithParser,
-    WithSuddenWins,
     WithTerminal,
 )
 from playmesh.games.plain import CompiledGame, PlainGame, WithPlainEvidence
 
 if TYPE_CHECKING:
-    from playmesh.evaluation.evaluate import Result, evaluate
+    from playmesh.evaluation.contest import Result
     from playmesh.evaluation.player import Player
     from playmesh.jit import count_bits, highest_bit, kernel
+    from playmesh.mesh.evaluate import evaluate
     from playmesh.mesh.train import Summary, train
 
 __all__ = [
@@ -48,11 +49,11 @@ __all__ = [
     "Strategy",
     "Summary",
     "WithAdvance",
+    "WithEndings",
     "WithEvidence",
     "WithOpenings",
     "WithParser",
     "WithPlainEvidence",
-    "WithSuddenWins",
     "WithTerminal",
     "count_bits",
     "evaluate",
@@ -63,9 +64,10 @@ __all__ = [
 
 if not TYPE_CHECKING:  # a type checker would take any name for one of these
     _HOMES = {
-        "playmesh.evaluation.evaluate": ("Result", "evaluate"),
+        "playmesh.evaluation.contest": ("Result",),
         "playmesh.evaluation.player": ("Player",),
         "playmesh.jit": ("count_bits", "highest_bit", "kernel"),
+        "playmesh.mesh.evaluate": ("evaluate",),
         "playmesh.mesh.train": ("Summary", "train"),
     }
 

@@ -5,7 +5,7 @@ import asyncio
 import numpy as np
 import torch
 
-from playmesh.evaluation import matches, openings, opponents
+from playmesh.evaluation import matches, openings, opponents, tallies
 from playmesh.evaluation.local import LocalEvaluator
 from playmesh.evaluation.player import AsyncPlayer
 from playmesh.hardware.placement import Allocation
@@ -60,4 +60,9 @@ def margin_against(run, opponent, games=1000):
     game, rng = run.game(), np.random.default_rng(0)
     network = AsyncPlayer(game, latest(run), rng).chooser(0)
     other = matches.fixed(opponents.find(game, opponent), rng)
-    return asyncio.run(matches.play(game, openings.for_games(game, games, rng), network, other, rng)).margin
+    return asyncio.run(match(game, games, network, other, rng)).margin
+
+
+async def match(game, games, player, opponent, rng, shared=False, **options):
+    starts = openings.for_games(game, games, rng, options, shared)
+    return tallies.match(await matches.play(game, starts, player, opponent, rng, shared))

@@ -1,82 +1,66 @@
 """`playmesh arena`."""
 
 import asyncio
+import collections
 import contextlib
 import logging
+import math
 import time
 
 import numpy as np
-from prometheus_client import Counter, Gauge
 
 from playmesh import plugins
+from playmesh.arena import table
+from playmesh.arena.metrics import ArenaMetrics
+from playmesh.arena.pairing import Account, Pairing, clock
 from playmesh.errors import PlaymeshError
-from playmesh.evaluation import matches, openings, opponents, ratings
+from playmesh.evaluation import goals, matches, openings, opponents, ratings, sequential, tallies, trend
+from playmesh.evaluation.engines import Engine, EngineFailed
 from playmesh.evaluation.local import LocalEvaluator, NotFinite
 from playmesh.evaluation.player import AsyncPlayer
-from playmesh.games.base import Array, States
+from playmesh.games.base import Array
 from playmesh.hardware import machine
 from playmesh.mesh import disk, heartbeat, lifetime, resources
 from playmesh.mesh.service_metrics import published
+from playmesh.search.warm_up import compile_kernels
 from playmesh.store import metric_files, standings
 from playmesh.store.run_config import Config
-from playmesh.store.standings import Match, Trial
-from playmesh.telemetry.metrics import Metrics
+from playmesh.store.standings import Trial
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
 ANCHORS_PLAYED = 2  # the newest ones
 FAILED_SECONDS = 60  # of rest after a trial that failed
-SLOW_SECONDS = 120  # for a match, after which the log says so
-MAX_TRIALS = 500  # beyond which the history is thinned
-
-
-class ArenaMetrics(Metrics):
-    def __init__(self) -> None:
-        super().__init__("arena", only_stage="arena")
-
-        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
-            return Gauge(f"playmesh_arena_{name}", meaning, labels, registry=self.registry)
-
-        self._by_opponent = {
-            "margin": gauge("margin", "Points per game over the opponents' mean.", "opponent"),
-            "margin_ci95": gauge("margin_ci95", "Half the margin's 95% interval.", "opponent"),
-            "win_rate": gauge("win_rate", "Share of first places.", "opponent"),
-            "win_rate_ci95": gauge("win_rate_ci95", "Half the win rate's 95% interval.", "opponent"),
-        }
-        self._of_trial = {
-            "version": gauge("version", "The version last measured."),
-            "rating": gauge("rating", "Elo scale, with random play at 0."),
-            "rating_ci95": gauge("rating_ci95", "Half the rating's 95% interval."),
-        }
-        self._best = gauge("best_version", "The last version to beat the best before it.")
-        self.failures = Counter(
-            "playmesh_arena_failures", "Trials or opponents that failed.", registry=self.registry
-        )
-
-    def show(self, trial: Trial, best: int | None) -> None:
-        self._best.set(best or 0)
-        for field, gauge in self._of_trial.items():
-            gauge.set(getattr(trial, field))
-        for opponent, match in trial.matches.items():
-            for field, gauge in self._by_opponent.items() if standings.is_fixed(opponent) else ():
-                gauge.labels(opponent).set(getattr(match, field))
+FIRST_REST_SECONDS = 20  # at most, since the first trial's time is mostly compilation
+# A trial is sized so that the next can come within a minute, or a fifth of the run's age.
+SOONEST_SECONDS, AGE_SHARE = 60, 0.2
+FIXED_SHARE, ANCHOR_SHARE, TEST_SHARE = 0.25, 0.4, 0.35  # of a trial's time
+TEST_OPENINGS = 64  # between looks at the test
 
 
 class Arena:
-    def __init__(self, config: Config, metrics: ArenaMetrics) -> None:
-        self._run, self._settings, self._metrics = config.run, config.settings, metrics
-        self._game = config.game()
-        self._rng = np.random.default_rng()
-        chosen = config.settings.arena.opponents
+    def __init__(self, config: Config, metrics: ArenaMetrics, machine_cores: int = 1) -> None:
+        self._run, self._settings, self._metrics = config.run, config.settings.arena, metrics
+        self._game, self._rng = config.game(), np.random.default_rng()
+        self._cores = self._settings.share * machine_cores
+        self._is_sized = "arena.games" not in config.chosen  # a number that the user gave is kept to
+        chosen, patience = self._settings.opponents, config.settings.engine.hang_seconds
         names = opponents.named(self._game) if chosen == "auto" else [ratings.ZERO, *chosen]
-        self._fixed = {name: matches.fixed(opponents.find(self._game, name), self._rng) for name in names}
+        self._fixed = {name: opponents.rival(self._game, name, self._rng, patience) for name in names}
+        self._engines = [rival for rival in self._fixed.values() if isinstance(rival, Engine)]
+        self._accounts = collections.defaultdict[tuple[str, str], Account](Account)
+        self._test: Pairing | None = None  # the challenger's
+        self._shared = False
         self.standings = standings.read(self._run)
         self._unusable: set[int] = set()
-        self._slow: set[str] = set()  # opponents that the log has said so of
         self._outage = disk.Outage("the arena")
         if self.standings.trials:
             metrics.show(self.standings.trials[-1], self.standings.best)
+
+    def close(self) -> None:
+        for engine in self._engines:
+            engine.close()
 
     def next_version(self) -> int | None:
         """The newest that has not been measured; but the first version first, as the run's starting point."""
@@ -86,120 +70,155 @@ class Arena:
         waiting = [version for version in versions if version > done and version not in self._unusable]
         return waiting[-1 if done else 0] if waiting else None
 
+    def _save(self) -> None:
+        self._outage.insist(lambda: standings.write(self._run, self.standings))
+
     async def measure(self, version: int) -> None:
-        table = self.standings
-        table.on_trial = version  # which keeps the trainer from thinning it away
-        self._outage.insist(lambda: standings.write(self._run, table))
+        self.standings.on_trial = version  # which keeps the trainer from thinning it away
+        self._save()
+        age = metric_files.SnapshotReader(self._run.metrics).totals().get("playmesh_run_seconds_total")
+        seconds = self._cores * max(SOONEST_SECONDS, AGE_SHARE * age) if self._is_sized else math.inf
         try:
-            results = await self._play_all(version)
+            player = self._network(version)
+            self._shared = await goals.is_shared(self._game, player, self._rng)
+            found = await self._play_anchors(version, player, ANCHOR_SHARE * seconds)
+            found = await self._play_fixed(player, (FIXED_SHARE if found else 1) * seconds, not found) | found
         except PlaymeshError as error:
             log.warning("skipping version %d: %s", version, error)
             self._unusable.add(version)
             return
-        played = {(str(version), name): match for name, match in results.items()}
-        for anchor in table.trials:
-            if anchor.version in table.anchors:
-                played |= {(str(anchor.version), name): match for name, match in anchor.matches.items()}
-        rating = ratings.rate(str(version), played)
+        for name, played in (await self._test_for_promotion(version, player, TEST_SHARE * seconds)).items():
+            found[name] = np.concatenate([found.get(name, played[:0]), played])
         trial = Trial(
             version=version,
             time=time.time(),
-            seconds=metric_files.SnapshotReader(self._run.metrics).totals().get("playmesh_run_seconds_total"),
-            rating=rating.mean,
-            rating_ci95=rating.ci95,
-            matches=results,
+            seconds=age,
+            simulations=self._settings.simulations,
+            scale="result" if self._shared else "elo",
+            rating=0,
+            rating_ci95=0,
+            matches={name: tallies.match(played) for name, played in found.items()},
         )
-        # Equal players have a margin of 0 at any size of table, where a share of wins would depend on it.
-        if str(table.best) not in results or results[str(table.best)].margin > 0:
-            table.best = version
-        if not table.anchors or version >= 2 * table.anchors[-1]:
-            table.anchors.append(version)
-        table.trials = _thinned([*table.trials, trial], table.versions_in_use())
-        table.on_trial = None
-        self._outage.insist(lambda: standings.write(self._run, table))
-        self._metrics.show(trial, table.best)
-        fixed = [
-            f"{m.margin:+.2f} ±{m.margin_ci95:.2f} against {name}"
-            for name, m in results.items()
-            if standings.is_fixed(name)
-        ]
-        log.info("version %d: %s; rating %.0f ±%.0f", version, ", ".join(fixed), *rating)
-
-    async def _play_all(self, version: int) -> dict[str, Match]:
-        player = self._network(version)
-        rivals = dict(self._fixed)
-        there = self._run.models.versions(self._game.name)
-        anchors = [anchor for anchor in self.standings.anchors if anchor in there]
-        for earlier in {*anchors[-ANCHORS_PLAYED:], self.standings.best or 0}.intersection(there):
-            try:
-                rivals[str(earlier)] = self._network(earlier)
-            except PlaymeshError as error:
-                log.warning("doing without version %d as an opponent: %s", earlier, error)
-        results = {}
-        for name, opponent in rivals.items():
-            starts = openings.for_games(self._game, self._settings.arena.games, self._rng)
-            try:
-                results[name] = await matches.play(
-                    self._game, starts, player, self._watched(name, opponent), self._rng
-                )
-            except opponents.Misplayed as error:
-                log.error("%s. Until a restart, the arena does without it", error)
-                self._metrics.failures.inc()
-                del self._fixed[name]
-            except NotFinite as error:
-                if error.version == version:
-                    raise
-                log.warning("doing without version %s as an opponent: %s", name, error)
-        return results
-
-    def _watched(self, name: str, opponent: matches.Chooser) -> matches.Chooser:
-        began, moves = time.monotonic(), 0
-
-        async def choose(states: States) -> Array:
-            nonlocal moves
-            actions, moves = await opponent(states), moves + len(states)
-            if (seconds := time.monotonic() - began) > SLOW_SECONDS and name not in self._slow:
-                self._slow.add(name)
-                log.info(
-                    "the match against %s takes %.2g s a move; fewer arena.games would end sooner",
-                    name,
-                    seconds / moves,
-                )
-            return actions
-
-        return choose
+        if self._shared and (own := trial.matches.get(ratings.ZERO)):
+            trial.rating, trial.rating_ci95 = own.value, own.value_ci95
+        table.add(self.standings, trial)
+        self._save()
+        self._metrics.show(trial, self.standings.best)
+        log.info(
+            "version %d: %s", version, "; ".join(filter(None, [trend.margins(trial), trend.rating(trial)]))
+        )
 
     def _network(self, version: int) -> matches.Chooser:
         evaluator = LocalEvaluator.load(self._game, self._run.models, version)
-        return AsyncPlayer(self._game, evaluator, self._rng).chooser(0)
+        return AsyncPlayer(self._game, evaluator, self._rng).chooser(self._settings.simulations)
 
-    async def run(self, machine_cores: int) -> None:
+    def _earlier(self, version: int | None) -> matches.Chooser | None:
+        try:
+            return self._network(version) if version in self._run.models.versions(self._game.name) else None
+        except PlaymeshError as error:
+            log.warning("doing without version %d as an opponent: %s", version, error)
+            return None
+
+    def _pairing(
+        self, player: matches.Chooser, opponent: matches.Opponent, games: int, repeats: bool
+    ) -> Pairing:
+        """Two networks would only play the same games again from an opening that is repeated."""
+        starts = openings.for_games(self._game, games, self._rng, shared=self._shared)
+        return Pairing(
+            self._game, starts if repeats else starts.without_repeats(), player, opponent, self._shared
+        )
+
+    async def _play_fixed(self, player: matches.Chooser, seconds: float, is_alone: bool) -> dict[str, Array]:
+        """With no anchor to tie its rating to, a version plays `random` whatever that costs."""
+        found = {}
+        for name, opponent in [*self._fixed.items()]:
+            (account := self._accounts["fixed", name]).grant(seconds / len(self._fixed))
+            if account.credit <= 0 and not (name == ratings.ZERO and (is_alone or self._shared)):
+                continue
+            if self._shared and name == ratings.ZERO:  # its rating is the result from the game's own start
+                starts = openings.starts_of(self._game, self._settings.games, self._rng)
+                pairing = Pairing(self._game, openings.unvaried(starts, self._rng), player, opponent, True)
+            else:
+                pairing = self._pairing(player, opponent, self._settings.games, repeats=True)
+            try:
+                await pairing.play(account, self._rng)
+                found[name] = pairing.tallies
+            except (opponents.Misplayed, EngineFailed) as error:
+                log.error("%s. Until a restart, the arena does without it", error)
+                self._metrics.failures.inc()
+                del self._fixed[name]
+        return found
+
+    async def _play_anchors(self, version: int, player: matches.Chooser, seconds: float) -> dict[str, Array]:
+        there, found = self._run.models.versions(self._game.name), {}
+        anchors = [anchor for anchor in self.standings.anchors if anchor in there][-ANCHORS_PLAYED:]
+        for place, anchor in enumerate(anchors):
+            if opponent := self._earlier(anchor):
+                (account := self._accounts["anchor", str(place)]).grant(seconds / len(anchors))
+                pairing = self._pairing(player, opponent, self._settings.games, repeats=False)
+                try:
+                    await pairing.play(account, self._rng)
+                    found[str(anchor)] = pairing.tallies
+                except NotFinite as error:
+                    if error.version == version:
+                        raise
+                    log.warning("doing without version %d as an opponent: %s", anchor, error)
+        return found
+
+    async def _test_for_promotion(
+        self, version: int, player: matches.Chooser, seconds: float
+    ) -> dict[str, Array]:
+        """A test may last several trials. Returns the games that are this trial's version's."""
+        now, best = self.standings, self.standings.best
+        if not self._test:
+            if best == version or not (opponent := self._earlier(best)):
+                now.best, now.challenger = version, None
+                return {}
+            self._test, now.challenger = (
+                self._pairing(player, opponent, sequential.MOST_GAMES, False),
+                version,
+            )
+        test, challenger = self._test, now.challenger
+        (account := self._accounts["test", ""]).grant(seconds)
+        try:
+            await test.play(account, self._rng, TEST_OPENINGS, lambda t: sequential.verdict(t) is not None)
+        except PlaymeshError as error:
+            log.warning("the test of version %d against version %d ends: %s", challenger, best, error)
+            now.best = challenger if isinstance(error, NotFinite) and error.version == best else best
+            self._test = now.challenger = None
+            return {}
+        if (is_better := sequential.verdict(test.tallies)) is not None or test.is_over:
+            games, how = test.tallies["games"].sum(), "replaces" if is_better else "does not replace"
+            log.info("version %d %s version %d as the best, after %d games", challenger, how, best, games)
+            self._test, now.challenger, now.best = None, None, challenger if is_better else best
+        return {str(best): test.tallies} if challenger == version else {}
+
+    def _clock(self) -> float:
+        return clock() + sum(engine.seconds for engine in self._engines)
+
+    async def run(self) -> None:
         """Rest after each trial for long enough to keep to the arena's share of the machine."""
-        cores = self._settings.arena.share * machine_cores
-        rested = 0.0
+        rested, is_first = 0.0, True
         while True:
             heartbeat.beat()
-            ready = cores and time.monotonic() > rested and self._run.chunks.folder.exists()
+            ready = self._cores and time.monotonic() > rested and self._run.chunks.folder.exists()
             if ready and (version := self.next_version()):
-                began = time.process_time()
                 try:
+                    if is_first:
+                        await compile_kernels(self._game)
+                    began = self._clock()
                     await self.measure(version)
                 except Exception as error:  # under a Procfile runner, the arena's end would end training
                     log.error("the trial of version %d failed: %s", version, plugins.describe(error))
                     self._metrics.failures.inc()
                     rested = time.monotonic() + FAILED_SECONDS
                     continue
-                used = time.process_time() - began
-                # The first trial's time is mostly compilation.
-                rest = used / cores - used if len(self.standings.trials) > 1 else min(used / cores, 20)
-                rested = time.monotonic() + rest
+                rest = (self._clock() - began) * (1 / self._cores - 1)
+                rested, is_first = (
+                    time.monotonic() + (min(rest, FIRST_REST_SECONDS) if is_first else rest),
+                    False,
+                )
             await asyncio.sleep(POLL_SECONDS)
-
-
-def _thinned(trials: list[Trial], spare: set[int]) -> list[Trial]:
-    if len(trials) <= MAX_TRIALS:
-        return trials
-    return [trial for index, trial in enumerate(trials) if index % 2 == 0 or trial.version in spare]
 
 
 def main(config: Config) -> None:
@@ -210,4 +229,4 @@ def main(config: Config) -> None:
         stack.enter_context(published(metrics, config.run.metrics))
         # Every result is on disk as soon as it is known, so a stop signal may end the arena at once.
         lifetime.end_on_stop(stack.close)
-        asyncio.run(Arena(config, metrics).run(cores))
+        asyncio.run(stack.enter_context(contextlib.closing(Arena(config, metrics, cores))).run())

@@ -40,6 +40,7 @@ class Model:
     def __init__(self, source: Source, threads: int = 1) -> None:
         with explained():
             self._session = Cpu().open(source, SessionOptions(threads=threads))
+        self.source = source
         self.inputs = [TensorSpec.of(tensor) for tensor in self._session.get_inputs()]
         self.outputs = [TensorSpec.of(tensor) for tensor in self._session.get_outputs()]
         self.metadata: dict[str, str] = dict(self._session.get_modelmeta().custom_metadata_map)

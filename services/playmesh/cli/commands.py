@@ -190,7 +190,8 @@ def games(options: Options) -> None:
 def eval_(
     options: Options,
     opponent: Annotated[
-        str | None, Option(metavar="NAME", help="Such as random or rollout; a version; or module:function.")
+        str | None,
+        Option(metavar="NAME", help="Such as random or rollout; a version; module:function; or gtp:COMMAND."),
     ] = None,
     positions: Annotated[
         Path | None, Option(metavar="FILE", help="Solved positions, in place of an opponent.")
@@ -199,6 +200,9 @@ def eval_(
         int, Option(min=1, max=2_000_000, help="Rounded up to whole turns of the table.")
     ] = 2000,
     simulations: Simulations = 0,
+    opponent_simulations: Annotated[
+        int, Option(min=0, max=MAX_SIMULATIONS, help="The same, for an opponent that is a version.")
+    ] = 0,
     version: Version = "latest",
     opponent_run: Annotated[
         Path | None, Option(metavar="RUN", help="Take the opponent from this run.")
@@ -214,13 +218,17 @@ def eval_(
     from playmesh.cli import evaluate
 
     table = _match_options(match_options, players, cards, match)
-    if (opponent is None) == (positions is None) or (positions and (opponent_run or table)):
+    if (opponent is None) == (positions is None) or (
+        positions and (opponent_run or opponent_simulations or table)
+    ):
         raise InputError("give either --opponent NAME, or --positions FILE with no options for a match")
     if opponent is None:
         assert positions
         evaluate.on_positions(run_config.existing(options), positions, version, simulations, seed, as_json)
         return
-    request = evaluate.Request(opponent, opponent_run, version, games, simulations, table, seed)
+    request = evaluate.Request(
+        opponent, opponent_run, version, games, simulations, opponent_simulations, table, seed
+    )
     evaluate.main(run_config.existing(options), request, as_json)
 
 
@@ -353,13 +361,18 @@ def compare(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN RUN...", help="Run directories.")],
     out: Page = Path("compare.html"),
     games: Annotated[int, Option(min=1, max=2_000_000, help="In each match against the first run.")] = 4000,
+    simulations: Simulations = 0,
+    opponent_simulations: Annotated[
+        int | None, Option(min=0, max=MAX_SIMULATIONS, help="For the first run.  [default: --simulations]")
+    ] = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Set runs side by side: settings, speed, memory, curves and a match."""
     from playmesh.reports import compare
 
-    compare.main(runs, out, games, seed, as_json)
+    budgets = simulations, simulations if opponent_simulations is None else opponent_simulations
+    compare.main(runs, out, games, seed, as_json, budgets)
 
 
 @command

@@ -1,7 +1,8 @@
 """`playmesh eval`: one version against a table of one opponent, or on solved positions."""
 
 import json
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playmesh.errors import InputError
-from playmesh.evaluation import solved, versions
-from playmesh.evaluation.evaluate import play_match
+from playmesh.evaluation import intervals, solved, versions
+from playmesh.evaluation.contest import Result, Side, budget
 from playmesh.evaluation.local import LocalEvaluator
 from playmesh.evaluation.player import AsyncPlayer, finish
+from playmesh.mesh.evaluate import play_match
 from playmesh.store.run import RunDirectory
 from playmesh.store.run_config import Config
 
@@ -23,6 +25,7 @@ class Request(NamedTuple):
     version: str
     games: int
     simulations: int
+    opponent_simulations: int
     match_options: Mapping[str, Any]
     seed: int
 
@@ -36,21 +39,43 @@ def main(config: Config, request: Request, as_json: bool) -> None:
         )
     elif request.opponent_run:
         raise InputError(f"--opponent-run goes with a version as the opponent, not with {name}")
-    ours = versions.load(game, config.run, request.version)
-    result = play_match(ours, theirs, request.games, request.simulations, request.match_options, request.seed)
-    if as_json:
-        print(json.dumps({"opponent": name, **asdict(result)}))
-        return
-    how = f"{result.simulations} simulations a move" if result.simulations else "bare network"
-    players = max(result.players, 2)  # a lone player is set beside its opponent
-    wins = f"{result.match_length}-round matches" if result.match_length > 1 else "games"
-    rival = name + (f" of {request.opponent_run}" if request.opponent_run else "")
-    print(f"version {result.version} ({how}) against {players - 1} x {rival}, {result.games:,} games")
-    print(f"margin    {result.margin:+.2f} ±{result.margin_ci95:.2f} points a game")
-    print(
-        f"win rate  {result.win_rate:.1%} ±{result.win_rate_ci95:.1%} of {wins} "
-        f"(equals win {1 / players:.1%})"
+    ours = Side(versions.load(game, config.run, request.version), request.simulations)
+    result = play_match(
+        config, ours, theirs, request.opponent_simulations, request.games, request.match_options, request.seed
     )
+    if as_json:
+        print(json.dumps({**asdict(result), "opponent": name}))
+        if result.caveat:
+            print(result.caveat, file=sys.stderr)
+    else:
+        print(*_described(result, request.opponent_run), sep="\n")
+    if result.interrupted:
+        raise KeyboardInterrupt
+
+
+def _described(result: Result, opponent_run: Path | None) -> Iterator[str]:
+    players = 2 if result.shared else result.players
+    rival = result.opponent
+    if result.opponent_simulations is not None:
+        where = f" of {opponent_run}" if opponent_run else ""
+        rival = f"version {rival}{where} ({budget(result.opponent_simulations)})"
+    versus = f"beside {rival}" if result.shared else f"against {players - 1} x {rival}"
+    yield f"version {result.version} ({budget(result.simulations)}) {versus}, {result.games:,} games"
+    yield f"margin    {intervals.number(result.margin, result.margin_ci95)} points a game"
+    wins = f"{result.match_length}-round matches" if result.match_length > 1 else "games"
+    win_rate = intervals.share(result.win_rate, result.win_rate_ci95)
+    yield f"win rate  {win_rate} of {wins} (equals win {1 / players:.1%})"
+    if result.shared:
+        yield f"result    {intervals.number(result.value, result.value_ci95, '')} on average"
+    elif abs(result.score - result.ahead) > 1e-6:
+        score = intervals.share(result.score, result.score_ci95)
+        yield f"score     {score} by the game's values (equals score 50%)"
+    moves = f", of {result.random_moves} random moves each" if result.random_moves else ""
+    yield f"openings  {result.openings:,} different{moves}"
+    if result.caveat:
+        yield f"{result.caveat} To find that, give --simulations and --opponent-simulations the same number."
+    if result.interrupted:
+        yield "The match was interrupted: these are the games so far."
 
 
 def on_positions(

@@ -10,7 +10,7 @@ from playmesh.errors import InputError
 from playmesh.evaluation import openings, versions
 from playmesh.evaluation.player import AsyncPlayer, finish
 from playmesh.games.base import CHANCE, OVER, Game, States
-from playmesh.games.extensions import Answer, WithOpenings, WithTerminal
+from playmesh.games.extensions import Answer, WithTerminal
 from playmesh.games.moves import sample
 from playmesh.games.notation import action_named, legal_by_name
 from playmesh.store.run_config import Config
@@ -91,7 +91,7 @@ class Session:
 
 def main(config: Config, request: Request) -> None:
     game, rng = config.game(), np.random.default_rng(request.seed)
-    (starts,) = openings.draw(game, 1, rng, request.match_options)
+    (starts,) = openings.starts_of(game, 1, rng, request.match_options)
     if request.seat >= (seats := game.status(starts).players[0]):
         raise InputError(f"--seat must be at most {seats - 1} in this game")
     evaluator = versions.load(game, config.run, request.version)
@@ -106,8 +106,7 @@ def main(config: Config, request: Request) -> None:
         return
     print(HELP)
     session = Session(game, request.seat, advise, rng)
-    # Other openings than a game's own are random moves, which nobody would want made for them.
-    for start in starts[:, None] if isinstance(game, WithOpenings) else [game.start(1, rng)]:
+    for start in starts[:, None]:
         if not session.play(start):
             print("\nLeft the game.")
             return

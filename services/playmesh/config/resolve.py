@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from playmesh import plugins, schema
-from playmesh.config import released, sources
+from playmesh.config import engines, released, sources
 from playmesh.config.settings import KEYS, NetworkSettings, Settings
 from playmesh.config.sources import Given, Layer, Options
 from playmesh.errors import InputError, unknown
@@ -81,6 +81,8 @@ def resolve(layer: Layer, measured: "Calibration | None" = None, has_begun: bool
         raise InputError(
             f"the defaults of {name} cannot set {own}: its constructor has the options' defaults"
         )
+    if (listed := defaults.get(engines.KEY)) and engines.removed(engines.KEY, listed.value) != listed.value:
+        raise InputError(f"the defaults of {name} cannot name an outside engine; only its user can")
     usual = defaults.get("network.name", Given(NetworkSettings().name, ""))
     if (
         has_begun or layer.get("network.name", usual).value != usual.value

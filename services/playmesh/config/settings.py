@@ -90,6 +90,7 @@ class SearchSettings(Section):
     value_weight: Number = Field(default=20.0, gt=0, le=1000)
     root_selection: Literal["puct", "gumbel"] = "gumbel"
     proofs: bool = True
+    endings: bool = False
     schedule: list[tuple[Annotated[Integer, Field(ge=0)], Simulations]] = Field(default=[], max_length=100)
 
     @field_validator("schedule")
@@ -101,7 +102,7 @@ class SearchSettings(Section):
         reached = [simulations for games, simulations in self.schedule if games <= games_played]
         simulations = reached[-1] if reached else self.simulations
         plan = Plan(self.worlds, simulations, self.candidates, self.exploration, self.value_weight)
-        return method.selfplay_plan(plan._replace(proofs=self.proofs))
+        return method.selfplay_plan(plan._replace(proofs=self.proofs, endings=self.endings))
 
 
 class SelfplaySettings(Section):
@@ -139,8 +140,13 @@ class TrainerSettings(LearningSettings):
 class ArenaSettings(Section):
     share: Number = Field(default=0.03, ge=0, le=1)
     games: Integer = Field(default=200, ge=16, le=1_000_000)
+    simulations: Integer = Field(default=16, ge=0, le=MAX_SIMULATIONS)
     gate: bool = False
     opponents: Annotated[list[str], Field(max_length=16)] | Auto = Field(default=["random"])
+
+
+class EngineSettings(Section):
+    hang_seconds: Number = Field(default=60.0, gt=0, le=86_400)
 
 
 class PlacementSettings(Section):
@@ -199,6 +205,7 @@ class Settings(Section):
     inference: InferenceSettings = InferenceSettings()
     trainer: TrainerSettings = TrainerSettings()
     arena: ArenaSettings = ArenaSettings()
+    engine: EngineSettings = EngineSettings()
     placement: PlacementSettings = PlacementSettings()
     store: StoreSettings = StoreSettings()
     exporter: ExporterSettings = ExporterSettings()

@@ -20,7 +20,6 @@ from playmesh.evaluation import opponents
 from playmesh.games import calibration, registry
 from playmesh.games.base import Game, States
 from playmesh.games.calibration import random_games
-from playmesh.games.extensions import WithSuddenWins
 
 MAX_SECONDS = 60  # then no further game is begun
 QUICK_SECONDS = 1.5
@@ -42,8 +41,6 @@ def _warm_up(game: Game, rng: Generator) -> None:
         game.sample_worlds(some, 1, rng)
         if game.symmetries:
             game.transform(some, 0)
-        if isinstance(game, WithSuddenWins):
-            game.sudden_wins(some)
         game.scores(ends)
         game.values(ends)
 

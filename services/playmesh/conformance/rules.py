@@ -15,8 +15,8 @@ from playmesh.games.adapter import Adapter
 from playmesh.games.base import CHANCE, OVER, Array, Game, States
 from playmesh.games.batched import Batched, as_states
 from playmesh.games.compiled.game import Compiled
-from playmesh.games.extensions import WithAdvance, WithEvidence, WithOpenings, WithSuddenWins
-from playmesh.games.moves import sample, skip_forced
+from playmesh.games.extensions import WithAdvance, WithEndings, WithEvidence, WithOpenings
+from playmesh.games.moves import endings_by_trial, sample, skip_forced
 from playmesh.games.notation import parse
 
 WORLDS = 4
@@ -173,11 +173,11 @@ class Walk:
         )
         if isinstance(game, WithEvidence):
             self._check_evidence(worlds, mover)
-        if isinstance(game, WithSuddenWins) and (wins := self._call("sudden_wins", state)).any():
-            require(not (wins & ~legal).any(), "a sudden win that is not legal")
-            ends = game.step(state.repeat(wins.sum()), np.flatnonzero(wins))
-            require((game.status(ends).mover == OVER).all(), "a sudden win that does not end the game")
-            require((game.values(ends).argmax(axis=1) == mover).all(), "a sudden win that does not win")
+        if isinstance(game, WithEndings) and self._is_thorough:
+            require(
+                np.array_equal(self._call("endings", state), endings_by_trial(game, state)),
+                "endings() does not give the actions that end the game",
+            )
         return legal
 
     def _check_picture(self, state: States) -> None:
@@ -298,7 +298,7 @@ class Walk:
             return choosing
         require(len(choosing), "no seat ever has a choice")
         if isinstance(game, WithOpenings):
-            openings.draw(game, 2, self._rng)
+            openings.starts_of(game, 2, self._rng)
         some = choosing[:OPPONENT_POSITIONS]
         for name, strategy in opponents.named(game).items():
             chosen = strategy(some, self._rng)

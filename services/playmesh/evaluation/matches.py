@@ -1,19 +1,32 @@
-"""One player against a table of another, with every deal played once from each seat."""
+"""One player against a table of another, with every opening played once from each seat."""
 
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from playmesh.games.base import CHANCE, OVER, Array, Game, States, Strategy, margins
-from playmesh.games.moves import final_scores, sample
-from playmesh.store.standings import Match
+from playmesh.evaluation import tallies
+from playmesh.evaluation.engines import RESIGNS, Engine, History
+from playmesh.evaluation.openings import Openings, mixed
+from playmesh.games.base import CHANCE, OVER, Array, Game, States, Strategy
+from playmesh.games.moves import drawn, final_scores, sample
+from playmesh.games.records import NO_ACTION
+from playmesh.games.units import value_units
 
 # Chooses an action for the mover of each state.
 Chooser = Callable[[States], Coroutine[Any, Any, Array]]
+Opponent = Chooser | Engine
 
 GAMES_AT_ONCE = 2048
+ALL, NONE = -1, -2  # in place of the player's seat
+
+
+class _Ends(NamedTuple):
+    states: States
+    scores: Array  # [n, seats]
+    values: Array  # [n, seats]: in the game's own units
+    traces: Array  # uint64 [n]: a hash of each game's actions
 
 
 def fixed(strategy: Strategy, rng: Generator) -> Chooser:
@@ -24,61 +37,98 @@ def fixed(strategy: Strategy, rng: Generator) -> Chooser:
 
 
 async def play(
+    game: Game, openings: Openings, player: Chooser, opponent: Opponent, rng: Generator, shared: bool = False
+) -> Array:
+    """A tally for each opening. If the result is `shared`, each side has a table to itself instead."""
+    count, length = openings.starts.shape
+    if shared:
+        opening, seat, table = np.arange(count), np.zeros(count, np.int64), np.full(count, 2)
+        sides = [
+            await _play(game, openings, opening, seat + who, player, opponent, rng) for who in (ALL, NONE)
+        ]
+        seats = game.status(openings.starts.ravel()).players
+        scores = np.stack([side.scores.sum(axis=1) / seats for side in sides], axis=1)
+        values, traces = (
+            np.stack([side.values[:, 0] for side in sides], axis=1),
+            mixed(*(s.traces for s in sides)),
+        )
+    else:
+        players = game.status(openings.starts[:, 0].copy()).players.astype(np.int64)
+        opening, seat = np.arange(count).repeat(players), np.concatenate([np.arange(n) for n in players])
+        _, scores, values, traces = await _play(game, openings, opening, seat, player, opponent, rng)
+        table = players[opening]
+    units = openings.keys.copy()
+    if openings.by_play:
+        np.add.at(units, opening.repeat(length), mixed(traces, seat.repeat(length)))
+    scores, values = (part.reshape(len(opening), length, -1).astype(np.float64) for part in (scores, values))
+    return tallies.of(units, opening, seat, table, scores, values)
+
+
+async def ends_alone(game: Game, openings: Openings, player: Chooser, rng: Generator) -> States:
+    """With the player in every seat."""
+    opening = np.arange(len(openings.keys))
+    return (await _play(game, openings, opening, np.full(len(opening), ALL), player, player, rng)).states
+
+
+async def _play(
     game: Game,
-    starts: States,
+    openings: Openings,
+    opening: Array,
+    seat: Array,
     player: Chooser,
-    opponent: Chooser,
+    opponent: Opponent,
     rng: Generator,
-    progress: Callable[[int], object] = lambda _games: None,
-) -> Match:
-    """`starts` is [two or more openings, games from each]. The points from one opening add up."""
-    count, length = starts.shape
-    players = game.status(starts[:, 0].copy()).players.astype(np.int64)
-    opening = np.arange(count).repeat(players)
-    seat = np.concatenate([np.arange(seats) for seats in players])
-    states, seats = starts.take(opening, axis=0).ravel(), seat.repeat(length)
-    parts = []
+) -> _Ends:
+    length, parts = openings.starts.shape[1], []
+    states, seats = openings.starts.take(opening, axis=0).ravel(), seat.repeat(length)
+    scripts = openings.actions.take(opening.repeat(length), axis=0)
     for at in range(0, len(states), GAMES_AT_ONCE):
         part = slice(at, at + GAMES_AT_ONCE)
-        parts.append(await _play_out(game, states[part], seats[part], player, opponent, rng))
-        if game.shape.seats == 1:  # the opponent plays a game of its own, as if in a second seat
-            theirs = await _play_out(game, states[part], seats[part], opponent, opponent, rng)
-            parts[-1] = np.hstack([parts[-1], theirs])
-        progress(len(parts[-1]))
-    scores = np.concatenate(parts).reshape(len(opening), length, -1).sum(axis=1, dtype=np.float64)
-
-    table, rows = np.maximum(players[opening], 2), np.arange(len(opening))
-    seated, own = np.arange(scores.shape[1]) < table[:, None], scores[rows, seat][:, None]
-    above, level = (seated & (scores > own)).sum(axis=1), (seated & (scores == own)).sum(axis=1)
-
-    def estimate(samples: Array) -> tuple[float, float]:
-        # The seats of one deal share its luck, so the deal is the unit of sampling.
-        means = np.bincount(opening, samples) / players
-        return float(means.mean()), float(1.96 * means.std(ddof=1) / np.sqrt(count))
-
-    return Match(
-        len(states),
-        *estimate(margins(scores, table)[rows, seat] / length),
-        *estimate((above == 0) / level),
-        *estimate(1 - (above + (level - 1) / 2) / (table - 1)),
-    )
+        parts.append(await _play_out(game, states[part], scripts[part], seats[part], player, opponent, rng))
+    return _Ends(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 async def _play_out(
-    game: Game, states: States, seats: Array, player: Chooser, opponent: Chooser, rng: Generator
-) -> Array:
-    states = states.copy()
-    for _ in range(game.longest):
-        if not len(live := np.flatnonzero(game.status(states).mover != OVER)):
+    game: Game,
+    states: States,
+    scripts: Array,
+    seats: Array,
+    player: Chooser,
+    opponent: Opponent,
+    rng: Generator,
+) -> _Ends:
+    states, traces, resigned = states.copy(), np.zeros(len(states), np.uint64), np.zeros(len(states), bool)
+    histories = [History(setup, []) for setup in game.setups(states)] if isinstance(opponent, Engine) else []
+    live = np.arange(len(states))
+    for turn in range(game.longest):
+        status = game.status(now := states.take(live))
+        if (over := status.mover == OVER).all():
             break
-        now = states.take(live)
-        status = game.status(now)
-        actions, free = status.legal.argmax(axis=1), status.legal.sum(axis=1) > 1
-        chance, own = status.mover == CHANCE, status.mover == seats[live]
+        actions = scripts[live, turn] if turn < scripts.shape[1] else np.full(len(live), NO_ACTION)
+        free = (actions == NO_ACTION) & (status.legal.sum(axis=1) > 1)
+        actions = np.where(actions == NO_ACTION, status.legal.argmax(axis=1), actions)
+        chance, own = free & (status.mover == CHANCE), (status.mover == seats[live]) | (seats[live] == ALL)
         if chance.any():
             actions[chance] = sample(game.chances(now.compress(chance)), rng)
-        for choose, turn in ((player, free & own), (opponent, free & ~own & ~chance)):
-            if turn.any():
-                actions[turn] = await choose(now.compress(turn))
+        if (ours := free & ~chance & own).any():
+            actions[ours] = await player(now.compress(ours))
+        if (theirs := free & ~chance & ~own).any():
+            if isinstance(opponent, Engine):
+                actions[theirs] = opponent.choose(now.compress(theirs), [histories[n] for n in live[theirs]])
+            else:
+                actions[theirs] = await opponent(now.compress(theirs))
+        resigned[live[actions == RESIGNS]] = True
+        if not (going := ~over & (actions != RESIGNS)).any():
+            break
+        live, now, actions = live[going], now.compress(going), actions[going]
+        if histories:
+            History.extend_all(game, now, actions, [histories[n] for n in live])
+        traces[live] = mixed(traces[live], actions)
         states.put(live, game.step(now, actions))
-    return final_scores(game, states)
+    scores, values, over = final_scores(game, states), drawn(game, states), game.status(states).mover == OVER
+    if over.any():
+        values[over] = game.values(states.compress(over))
+    # An unfinished game has no points, so a resignation is worth one.
+    scores[resigned] = np.arange(game.shape.seats) == seats[resigned, None]
+    values[resigned] = 2 * scores[resigned] - 1
+    return _Ends(states, scores, value_units(game).to_game(values), traces)

@@ -9,7 +9,10 @@ import numpy as np
 from numpy.random import Generator
 
 from playmesh import plugins, progress
+from playmesh.config import engines
 from playmesh.errors import InputError, unknown
+from playmesh.evaluation import matches
+from playmesh.evaluation.gtp import GtpEngine
 from playmesh.games.adapter import Adapter
 from playmesh.games.base import Array, Game, States, Strategy
 from playmesh.games.extensions import Minimax
@@ -18,6 +21,8 @@ from playmesh.games.moves import play_out, random_actions
 
 PLAYOUTS = 32  # for a move, shared among its actions; each gets at least one
 PART_SECONDS = 0.5  # that a user's opponent is asked to think at a time
+ENGINES = dict(zip(engines.PROTOCOLS, [GtpEngine], strict=True))
+OTHERS = ("module:function", *(f"{protocol}:COMMAND" for protocol in ENGINES))
 
 
 class Misplayed(InputError):
@@ -42,9 +47,16 @@ def find(game: Game, name: str) -> Strategy:
     """One of the game's, or the user's `module:function`."""
     if ":" not in name:
         if name not in named(game):
-            raise unknown("opponent", name, [*named(game), "module:function"])
+            raise unknown("opponent", name, [*named(game), *OTHERS])
         return named(game)[name]
     return _guarded(game, name, plugins.load(name))
+
+
+def rival(game: Game, name: str, rng: Generator, hang_seconds: float) -> matches.Opponent:
+    """Any opponent but a version. An engine must be closed after use."""
+    if engines.is_engine(name):
+        return ENGINES[name.partition(":")[0]](game, name, hang_seconds)
+    return matches.fixed(find(game, name), rng)
 
 
 def _guarded(game: Game, name: str, function: Callable[..., Any]) -> Strategy:

@@ -2,41 +2,46 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import choix
 import numpy as np
+from scipy.sparse.csgraph import connected_components
+from scipy.special import expit
 
-from playmesh.games.base import Array
+from playmesh.evaluation.intervals import Estimate, Z
 from playmesh.store.standings import Match
 
 ELO_PER_LOGIT = 400 / math.log(10)
 ZERO = "random"
-RESAMPLES = 100
 
 
-class Estimate(NamedTuple):
-    mean: float
-    ci95: float  # half the interval's width
+def _worth(match: Match) -> float:
+    """As so many games with no pairing and no draws."""
+    by_interval = match.score * (1 - match.score) * (Z / max(match.score_ci95, 1e-9)) ** 2
+    return max(min(by_interval, 10 * match.games), match.openings or match.games / 2, 2)
 
 
-def rate(player: str, matches: Mapping[tuple[str, str], Match]) -> Estimate:
-    """`matches` is by player and opponent, and must connect `player` to `random`.
-
-    The interval comes from fitting again to results drawn from within each match's own interval.
-    """
-    names = sorted({name for pair in matches for name in pair})
-    first, second = np.array([[names.index(name) for name in pair] for pair in matches]).T
-    games, ahead, ci95 = np.array([(m.games, m.ahead, m.ahead_ci95) for m in matches.values()]).T
-
-    def fit(shares: Array) -> float:
-        shares = np.clip(shares, 0.5 / games, 1 - 0.5 / games)  # a clean sweep has no finite rating
-        wins = np.zeros((len(names), len(names)))
-        np.add.at(wins, (first, second), games * shares)
-        np.add.at(wins, (second, first), games * (1 - shares))
-        strengths = choix.ilsr_pairwise_dense(wins, max_iter=1000, tol=1e-4)
-        return float(ELO_PER_LOGIT * (strengths[names.index(player)] - strengths[names.index(ZERO)]))
-
-    rng = np.random.default_rng(0)
-    resampled = [fit(rng.normal(ahead, ci95 / 1.96)) for _ in range(RESAMPLES)]
-    return Estimate(fit(ahead), float(1.96 * np.std(resampled)))
+def rate(matches: Mapping[tuple[str, str], Match]) -> dict[str, Estimate]:
+    """`matches` is by player and opponent. Rates every player that they connect to `random`."""
+    names = sorted({ZERO, *(name for pair in matches for name in pair)})
+    wins = np.zeros((len(names), len(names)))
+    for pair, match in matches.items():
+        (first, second), games = map(names.index, pair), _worth(match)
+        won = min(max(games * match.score, 0.5), games - 0.5)  # a clean sweep has no finite rating
+        wins[first, second] += won
+        wins[second, first] += games - won
+    groups = connected_components(wins)[1]
+    linked = np.flatnonzero(groups == groups[names.index(ZERO)])
+    names, wins = [names[index] for index in linked], wins[np.ix_(linked, linked)]
+    if len(names) == 1:
+        return {}
+    strengths, others = choix.ilsr_pairwise_dense(wins, max_iter=1000, tol=1e-4), np.array(names) != ZERO
+    chances = expit(strengths[:, None] - strengths)
+    weights = (wins + wins.T) * chances * chances.T
+    information = np.diag(weights.sum(axis=1)) - weights
+    errors = np.sqrt(np.linalg.inv(information[np.ix_(others, others)]).diagonal())
+    rated = zip(np.array(names)[others].tolist(), strengths[others] - strengths[~others], errors, strict=True)
+    return {
+        name: Estimate(float(ELO_PER_LOGIT * gap), float(Z * ELO_PER_LOGIT * error))
+        for name, gap, error in rated
+    }

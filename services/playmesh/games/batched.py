@@ -1,5 +1,6 @@
 """Batches a `PlainGame`. The loops are kept bare, so that the time goes to the game's own methods."""
 
+import contextlib
 import itertools
 import struct
 from collections.abc import Iterable, Sequence
@@ -22,9 +23,13 @@ def as_states(items: Iterable[PlainGame]) -> States:
 
 
 def as_numbers(rows: Sequence[Any], width: int) -> Array:
-    """NumPy takes three times as long over lists as `struct` does."""
+    """Over lists, `struct` is three times as quick as NumPy. `bytearray` is quicker still, if it fits."""
     try:
         if len(rows) and isinstance(rows[0], list | tuple) and np.ndim(rows[0]) == 1:
+            with contextlib.suppress(TypeError, ValueError):  # a fraction, or a number beyond a byte
+                if {list, tuple} >= {*map(type, rows)} and {*map(len, rows)} == {width}:
+                    whole = np.frombuffer(b"".join(map(bytearray, rows)), np.uint8)
+                    return whole.reshape(len(rows), width).astype(np.float32)
             packed = b"".join(itertools.starmap(struct.Struct(f"{width}f").pack, rows))
             return np.frombuffer(bytearray(packed), np.float32).reshape(len(rows), width)
         return np.array(rows, np.float32).reshape(len(rows), width)

@@ -90,9 +90,9 @@ class WithAdvance(ABC):
         """`step`, then play on while there is only one legal action."""
 
 
-class WithSuddenWins(ABC):
-    """A search with proofs takes these wins, whatever the network thinks of them."""
+class WithEndings(ABC):
+    """Finds the actions that end the game so quickly that the search can ask at every node."""
 
     @abstractmethod
-    def sudden_wins(self, states: States) -> Array:
-        """bool [n, actions]: actions that win at once, and are too rare in self-play to be learned."""
+    def endings(self, states: States) -> Array:
+        """bool [n, actions]: the legal actions after which the game is over. A seat moves in each state."""

@@ -4,8 +4,10 @@ import numpy as np
 from numpy.random import Generator
 
 from playmesh.games.base import CHANCE, OVER, Array, Game, States, Status
-from playmesh.games.extensions import WithAdvance
+from playmesh.games.extensions import WithAdvance, WithEndings
 from playmesh.games.units import value_units
+
+TRIAL_CELLS = 2**18  # states x actions at a time
 
 
 def sample(weights: Array, rng: Generator) -> Array:
@@ -42,6 +44,20 @@ def skip_forced(game: Game, states: States) -> tuple[States, Status]:
             column[forced] = changed
         forced = forced[status.legal[forced].sum(axis=1) == 1]
     return states, status
+
+
+def endings(game: Game, states: States) -> Array:
+    """bool [n, actions]: the actions after which the game is over."""
+    return game.endings(states) if isinstance(game, WithEndings) else endings_by_trial(game, states)
+
+
+def endings_by_trial(game: Game, states: States) -> Array:
+    owners, actions = np.nonzero(game.status(states).legal)
+    ends, most = np.zeros((len(states), game.shape.actions), bool), TRIAL_CELLS // game.shape.actions
+    for at in range(0, len(owners), most):
+        part = owners[at : at + most], actions[at : at + most]
+        ends[part] = game.status(game.step(states.take(part[0]), part[1])).mover == OVER
+    return ends
 
 
 def play_out(game: Game, states: States, rng: Generator) -> Array:

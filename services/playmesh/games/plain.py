@@ -8,9 +8,7 @@ from typing import Self
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from playmesh.games.base import (
-    Declaring,
-)
+from playmesh.games.base import Declaring
 
 
 class PlainGame(Declaring, ABC):
@@ -81,10 +79,6 @@ class CompiledGame(PlainGame):
 
     The constructor gives each field a number or a NumPy array. Any other attribute is a constant.
     """
-
-    def sudden_win(self) -> int:
-        """An action that wins at once, and is too rare in self-play to be learned; or -1."""
-        return -1
 
 
 class WithPlainEvidence(ABC):

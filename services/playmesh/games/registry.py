@@ -100,11 +100,11 @@ def _built(name: str, arguments: Mapping[str, Any], how: How) -> "Game":
         game: Game = kind(**arguments)
         return game
     from playmesh.games import batched
-    from playmesh.games.compiled.game import adapter_for
+    from playmesh.games.compiled.game import Compiled
 
     first = functools.partial(kind, **arguments)
     if issubclass(kind, CompiledGame) and how != "uncompiled":
-        return adapter_for(kind)(first, how == "checked")
+        return Compiled(first, how == "checked")
     return (
         batched.BatchedWithEvidence(first) if issubclass(kind, WithPlainEvidence) else batched.Batched(first)
     )

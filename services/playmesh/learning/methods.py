@@ -75,7 +75,7 @@ PIMC = Method(
     root="try_all",
     value_target=targets.critic_returns,
     losses={"policy": Loss(losses.annealed_reverse_kl), "value": _VALUE},
-    unused=frozenset({"search.root_selection", "search.proofs", "agent.leaves"}),
+    unused=frozenset({"search.root_selection", "search.proofs", "search.endings", "agent.leaves"}),
 )
 METHODS = {method.name: method for method in (GUMBEL, PUCT, ALPHAZERO, PIMC)}
 
@@ -101,7 +101,7 @@ def choose(name: str, game: Game, root_selection: str = "gumbel") -> Method:
 def playing_plan(game: Game, simulations: int, leaves: int = LEAVES) -> Plan:
     """The strongest way known to spend `simulations` in all on one move, whichever method has trained."""
     if not game.hidden:
-        return Plan(1, simulations, proofs=True, leaves=leaves)
+        return Plan(1, simulations, proofs=True, endings=True, leaves=leaves)
     if not simulations:
         return Plan(BARE_WORLDS, 0)
     worlds = max(1, simulations // min(game.shape.actions, MOST_TRIED))  # each can just try every action

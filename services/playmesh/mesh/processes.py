@@ -27,6 +27,7 @@ class Launch(NamedTuple):
     output: TextIO | None = None  # by default, standard error
     environment: Mapping[str, str] = {}
     unrecorded: Sequence[str] = ()  # settings kept from the trainer, which would make them the run's own
+    flags: Sequence[str] = ()
 
 
 class Child:
@@ -44,7 +45,7 @@ class Child:
         self._line.setblocking(False)
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "playmesh", name, *options.arguments()],
+                [sys.executable, "-P", "-m", "playmesh", name, *launch.flags, *options.arguments()],
                 stdin=theirs.fileno(),
                 stdout=launch.output or sys.stderr,
                 stderr=launch.output or sys.stderr,

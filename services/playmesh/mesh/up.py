@@ -8,6 +8,8 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 
+import numpy as np
+
 from playmesh.config.settings import LISTENERS
 from playmesh.config.sources import Options
 from playmesh.errors import PlaymeshError
@@ -112,7 +114,7 @@ def processes(asked: Config, worker: bool = False) -> list[str]:
     if not worker and settings.arena.opponents != "auto":
         game = settings.game.create()
         for name in settings.arena.opponents:  # the arena's own failure would not stop the run
-            opponents.find(game, name)
+            opponents.rival(game, name, np.random.default_rng(), settings.engine.hang_seconds)
     return plan.processes(services)
 
 

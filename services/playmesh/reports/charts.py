@@ -29,13 +29,16 @@ def _margins(run: RunSummary, opponent: str) -> Line:
     return Line(*run.over_trials(lambda trial: trial.matches[opponent].margin), intervals)
 
 
+def _ratings(run: RunSummary) -> Line:
+    run = run._replace(trials=[trial for trial in run.trials if trial.scale == run.trials[-1].scale])
+    return Line(*run.over_trials(lambda t: t.rating), run.over_trials(lambda t: t.rating_ci95)[1])
+
+
 def learning(runs: Sequence[RunSummary]) -> list[Chart]:
-    ratings = {
-        _name(run, runs, ""): Line(
-            *run.over_trials(lambda t: t.rating), run.over_trials(lambda t: t.rating_ci95)[1]
-        )
-        for run in runs
-    }
+    ratings = {_name(run, runs, ""): _ratings(run) for run in runs}
+    meaning, unit = "Its rating in the arena; random play is 0", "Elo"
+    if runs[0].is_rated_by_result:
+        meaning, unit = "Its mean result in the arena", "mean result"
     figures = {name for run in runs for point in run.history.points for name in point.means}
     heads = {name.removesuffix("_loss") for name in figures if re.fullmatch("(?!validation_).*_loss", name)}
     opponents = list(dict.fromkeys(n for run in runs for t in run.trials for n in t.matches if is_fixed(n)))
@@ -47,9 +50,8 @@ def learning(runs: Sequence[RunSummary]) -> list[Chart]:
     return [
         page.lines(
             "Strength",
-            "The network's rating without search; random play is 0. Bands are 95% intervals. "
-            "Higher is better.",
-            "Elo",
+            f"{meaning}. Bands are 95% intervals. Higher is better.",
+            unit,
             ratings,
         ),
         page.lines(

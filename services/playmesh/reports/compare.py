@@ -11,36 +11,47 @@ from rich.console import Console
 
 from playmesh.config import released
 from playmesh.errors import InputError
-from playmesh.evaluation import versions
-from playmesh.evaluation.evaluate import play_match
+from playmesh.evaluation import intervals, versions
+from playmesh.evaluation.contest import Result, Side, budget
+from playmesh.mesh.evaluate import play_match
 from playmesh.reports import charts, page
 from playmesh.reports.page import Section, Table
-from playmesh.reports.run_summary import FIGURE_NAMES, RunSummary, shown
+from playmesh.reports.run_summary import RunSummary, shown
 from playmesh.store import run_config
 from playmesh.telemetry.activity import STAGE_NAMES
 
 MAX_RUNS = 8
 
 
-def _head_to_head(first: RunSummary, other: RunSummary, games: int, seed: int) -> dict[str, Any]:
-    """The other run's latest version, against a table of the first's. Both play as bare networks."""
+def _head_to_head(
+    first: RunSummary, other: RunSummary, games: int, seed: int, budgets: tuple[int, int]
+) -> Result | str:
+    """The other run's latest version, against a table of the first's; or why they cannot play."""
     game = run_config.as_stored(first.config.run.path, import_game=True).game()
     if other.config.settings.game.short_name != game.name:
-        return {"error": "they play different games"}
+        return "they play different games"
     try:
         challenger, holder = (versions.load(game, run.config.run, "latest") for run in (other, first))
     except InputError as error:
-        return {"error": str(error)}
-    return asdict(play_match(challenger, holder, games, 0, {}, seed))
+        return str(error)
+    return play_match(first.config, Side(challenger, budgets[0]), holder, budgets[1], games, {}, seed)
 
 
-def _verdict(first: str, other: str, match: dict[str, Any]) -> str:
-    if "error" in match:
-        return f"{other} cannot play {first}: {match['error']}."
-    result = "{margin:+.2f} ±{margin_ci95:.2f} points a game, over {games:,} games".format_map(match)
-    if round(abs(match["margin"]) - match["margin_ci95"], 6) <= 0:
+def _verdict(first: str, other: str, match: Result | str) -> str:
+    if isinstance(match, str):
+        return f"{other} cannot play {first}: {match}."
+    margin = intervals.number(match.margin, match.margin_ci95)
+    result = (
+        f"version {match.version} ({budget(match.simulations)}) scores "
+        f"{intervals.share(match.score, match.score_ci95)} against version {match.opponent_version} "
+        f"({budget(match.opponent_simulations or 0)}), with {margin} "
+        f"points a game, over {match.games:,} games{' before an interrupt' * match.interrupted}"
+    )
+    if match.caveat:
+        return f"{other} against {first}: {result}. {match.caveat}"
+    if abs(match.score - 0.5) <= match.score_ci95:
         return f"{other} and {first} cannot be told apart: {result}."
-    return f"{other} is {'stronger' if match['margin'] > 0 else 'weaker'} than {first}: {result}."
+    return f"{other} is {'stronger' if match.score > 0.5 else 'weaker'} than {first}: {result}."
 
 
 def _tables(runs: Sequence[RunSummary], differing: dict[str, list[Any]]) -> list[Table]:
@@ -58,7 +69,7 @@ def _tables(runs: Sequence[RunSummary], differing: dict[str, list[Any]]) -> list
             ["", *names],
             [[key, *map(str, values)] for key, values in differing.items()],
         ),
-        side_by_side("Figures", figures, FIGURE_NAMES),
+        side_by_side("Figures", figures, runs[0].figure_names()),
         side_by_side(
             "CPU microseconds per evaluation", [run.stage_microseconds() for run in runs], STAGE_NAMES
         ),
@@ -66,7 +77,10 @@ def _tables(runs: Sequence[RunSummary], differing: dict[str, list[Any]]) -> list
     ]
 
 
-def main(paths: Sequence[Path], out: Path, games: int, seed: int, as_json: bool) -> None:
+def main(
+    paths: Sequence[Path], out: Path, games: int, seed: int, as_json: bool, budgets: tuple[int, int] = (0, 0)
+) -> None:
+    """`budgets` are the simulations of each other run, and of the first."""
     if not 2 <= len(paths) <= MAX_RUNS:
         raise InputError(f"give from 2 to {MAX_RUNS} run directories")
     page.check_replaceable(out)
@@ -76,7 +90,15 @@ def main(paths: Sequence[Path], out: Path, games: int, seed: int, as_json: bool)
     settings = [released.as_released(run.config.settings.flat()) for run in runs]
     columns = {key: [values.get(key) for values in settings] for keys in settings for key in keys}
     differing = {key: values for key, values in columns.items() if any(v != values[0] for v in values)}
-    played = {run.name: _head_to_head(runs[0], run, games, seed) for run in runs[1:]}
+    played: dict[str, Result | str] = {}
+    is_interrupted = False
+    for run in runs[1:]:
+        match = (
+            "an earlier match was interrupted"
+            if is_interrupted
+            else _head_to_head(runs[0], run, games, seed, budgets)
+        )
+        played[run.name], is_interrupted = match, is_interrupted or getattr(match, "interrupted", False)
     verdicts, tables = (
         [_verdict(runs[0].name, name, match) for name, match in played.items()],
         _tables(runs, differing),
@@ -89,18 +111,25 @@ def main(paths: Sequence[Path], out: Path, games: int, seed: int, as_json: bool)
         ),
     ]
     title = " against ".join(run.name for run in runs)
-    page.write(out, title, "Each run's latest network plays the first run's, without search.", {}, sections)
+    page.write(out, title, "Each run's latest network plays the first run's.", {}, sections)
     if as_json:
         described = [
             {"run": run.name, **run.figures(), "stage_cpu_microseconds": run.stage_microseconds()}
             for run in runs
         ]
-        print(json.dumps({"runs": described, "differing_settings": differing, "head_to_head": played}))
-        return
+        matches = {name: {"error": m} if isinstance(m, str) else asdict(m) for name, m in played.items()}
+        print(json.dumps({"runs": described, "differing_settings": differing, "head_to_head": matches}))
+    else:
+        _print(tables)
+        print(*verdicts, f"The curves are in {out}", sep="\n")
+    if is_interrupted:
+        raise KeyboardInterrupt
+
+
+def _print(tables: Sequence[Table]) -> None:
     console = Console(highlight=False, markup=False, emoji=False)
     for title, heads, rows in tables:
         table = rich.table.Table(title, *heads[1:], box=None)
         for row in rows or [["none"]]:
             table.add_row(*map(str, row))
         console.print(table, "")
-    print(*verdicts, f"The curves are in {out}", sep="\n")

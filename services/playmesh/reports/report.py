@@ -1,30 +1,20 @@
 """`playmesh report`."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
 from playmesh.config.sources import Options
+from playmesh.evaluation import trend
 from playmesh.reports import charts, page, results
 from playmesh.reports.page import Section, Table
-from playmesh.reports.run_summary import FIGURE_NAMES, RunSummary, shown
+from playmesh.reports.run_summary import RunSummary, shown
 from playmesh.store import run_config
 from playmesh.telemetry.activity import STAGE_NAMES
 
 
 def is_it_learning(run: RunSummary) -> str:
-    if len(run.trials) < 2:
-        return "It is too early to say: fewer than two versions of the network have been measured."
-    first, best, last = run.trials[0], max(run.trials, key=lambda trial: trial.rating), run.trials[-1]
-    change = (
-        f"its rating went from {first.rating:.0f} at version {first.version} "
-        f"to {last.rating:.0f} ±{last.rating_ci95:.0f} at version {last.version}"
-    )
-    if best.rating - last.rating > best.rating_ci95 + last.rating_ci95:
-        return f"It has fallen back: {change}, and was {best.rating:.0f} at version {best.version}."
-    if last.rating - first.rating > math.hypot(first.rating_ci95, last.rating_ci95):
-        return f"Yes: {change}."
-    return f"Not measurably: {change}."
+    level = [f"Version {trial.version} has {trend.rating(trial)}." for trial in run.trials[-1:]]
+    return " ".join([trend.of(run.trials).sentence, *level])
 
 
 def _how_fast(run: RunSummary) -> str:
@@ -76,6 +66,6 @@ def main(options: Options, out: Path, result_files: Sequence[Path]) -> None:
         settings, figures = run.config.settings, run.figures()
         game = settings.game.short_name
         subtitle = f"The network {settings.network.name}, learning {game} by playing against itself."
-        headline = {meaning: shown(figures[name]) for name, meaning in FIGURE_NAMES.items()}
+        headline = {meaning: shown(figures[name]) for name, meaning in run.figure_names().items()}
         page.write(out, run.name, subtitle, headline, [*_sections(run), *measured])
     print(out)

@@ -41,6 +41,13 @@ class RunSummary(NamedTuple):
     def seconds(self) -> float:
         return self.totals.get("playmesh_run_seconds_total")
 
+    @property
+    def is_rated_by_result(self) -> bool:
+        return any(trial.scale == "result" for trial in self.trials[-1:])
+
+    def figure_names(self) -> dict[str, str]:
+        return FIGURE_NAMES | ({"rating": "mean result"} if self.is_rated_by_result else {})
+
     def curve(self, name: str) -> tuple[list[float], list[float]]:
         """Seconds of running, and the figure's values."""
         points = [point for point in self.history.points if name in point.means]
@@ -67,13 +74,14 @@ class RunSummary(NamedTuple):
     def figures(self) -> dict[str, float | None]:
         """Over the whole run."""
         p99 = quantile(self.totals.by_label("playmesh_inference_request_seconds_bucket", "le"), 0.99)
+        last = self.trials[-1] if self.trials else None
         return {
             "seconds": self.seconds,
             "games": self.games,
             **throughput(self.totals, self.games),
             "request_p99_ms": 1000 * p99 or None,
-            "rating": self.trials[-1].rating if self.trials else None,
-            "rating_ci95": self.trials[-1].rating_ci95 if self.trials else None,
+            "rating": last.rating if last else None,
+            "rating_ci95": last.rating_ci95 if last else None,
             "peak_memory_mb": self.history.peak_memory_mb.get("all"),
         }
 

@@ -12,6 +12,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from playmesh.evaluation import trend
 from playmesh.store import metric_files, standings
 from playmesh.store.run_config import Config
 from playmesh.telemetry import snapshots
@@ -37,6 +38,7 @@ def status(config: Config, before: Snapshots, after: Snapshots) -> dict[str, Any
         "latest_version": max(run.models.usable_versions(config.settings.game.short_name), default=None),
         "served_version": int(totals.get("playmesh_model_version")) or None,
         "strength": trials[-1].model_dump() if trials else None,
+        "trend": trend.of(trials)._asdict(),
         "disk_free_gb": shutil.disk_usage(run.path).free / 1e9,
         "bottleneck": bottleneck(activity)._asdict() if running else None,
         **activity._asdict(),
@@ -59,18 +61,11 @@ def _listed(values: dict[str, float], form: str) -> str:
     return ", ".join(f"{name} {value:{form}}" for name, value in sorted(values.items(), key=lambda v: -v[1]))
 
 
-def _strength(trial: dict[str, Any] | None) -> dict[str, str]:
-    if trial is None:
+def _strength(found: dict[str, Any] | None) -> dict[str, str]:
+    if found is None:
         return {"strength": "not measured yet"}
-    fixed = {name: match for name, match in trial["matches"].items() if standings.is_fixed(name)}
-    return {
-        "strength": "{rating:.0f} ±{rating_ci95:.0f} Elo above random play, at version {version}".format_map(
-            trial
-        ),
-        "margins": ", ".join(
-            f"{m['margin']:+.2f} ±{m['margin_ci95']:.2f} against {n}" for n, m in fixed.items()
-        ),
-    }
+    trial = standings.Trial.model_validate(found)
+    return {"strength": f"{trend.rating(trial)}, at version {trial.version}", "margins": trend.margins(trial)}
 
 
 def _while_running(now: dict[str, Any]) -> dict[str, str]:
@@ -118,7 +113,7 @@ def view(now: dict[str, Any]) -> Group:
         table.add_row(name, Text(text or "none yet"))
     stopped = "The run is stopped; `playmesh up`, with the same --game or --run-dir, resumes it."
     sentence = now["bottleneck"]["sentence"] if now["running"] else stopped
-    return Group(Text(title, "bold"), Text(sentence), Text(), table)
+    return Group(Text(title, "bold"), Text(sentence), Text(now["trend"]["sentence"]), Text(), table)
 
 
 def main(config: Config, as_json: bool) -> None:

@@ -16,7 +16,7 @@ def _mixed(key: np.uint64, word: np.uint64) -> np.uint64:
 
 
 @kernel
-def _hashes(rows: Array) -> Array:
+def row_hashes(rows: Array) -> Array:
     """64 bits each, so two rows are mistaken for each other about once in 10^13 look-ups."""
     hashes, whole = np.empty(len(rows), np.uint64), rows.shape[1] // 8 * 8
     for index in range(len(rows)):
@@ -65,7 +65,7 @@ class Cache:
         self.hits = 0
 
     async def __call__(self, rows: Array) -> Prediction:
-        hashes = _hashes(np.ascontiguousarray(rows))
+        hashes = row_hashes(np.ascontiguousarray(rows))
         answers = np.empty((len(rows), self._table.shape[1]), np.float32)
         missing = _look_up(self._keys, self._table, hashes, self._version, answers)
         self.hits += len(rows) - len(missing)

@@ -24,6 +24,7 @@ class Plan(NamedTuple):
     noise: float = 0.0
     root: Root = "puct"
     proofs: bool = False  # sound only in the true state
+    endings: bool = False  # look for moves that end the game; needs proofs
     leaves: int = 1  # the most that a tree adds to a batch
 
     def positions_at_once(self, actions: int) -> int:

@@ -10,10 +10,10 @@ from numpy.random import Generator
 
 from playmesh.errors import InputError
 from playmesh.games.base import CHANCE, OVER, Array, Game, States, Status, rotate
-from playmesh.games.extensions import WithEvidence, WithSuddenWins
+from playmesh.games.extensions import WithEndings, WithEvidence
 from playmesh.games.moves import advance, sample
 from playmesh.games.notation import fill_unknown
-from playmesh.search import gumbel, policies, tree
+from playmesh.search import endings, gumbel, policies, tree
 from playmesh.search.evaluator import Evaluator, Prediction, softmax
 from playmesh.search.plan import Plan
 
@@ -51,6 +51,8 @@ class Search:
         self._states: States = np.empty(0)
         self._size = 0
         self._resumed = 0.0
+        self._checked_parents: float = 0  # the children of the nodes before this one are checked for endings
+        self._endings: list[endings.Endings] = []  # by node, of the leaves that wait for the network
 
     async def run(self, states: States, plan: Plan, status: Status | None = None) -> SearchResult:
         """Search states in which a seat is to move, using only what that seat can see.
@@ -117,12 +119,8 @@ class Search:
         _require(len(worlds) == len(status.mover) * plan.worlds, self._game, "sample of worlds")
         # The policy sees only the mover's view, so one evaluation serves the root of every world.
         logits, values, version = await self._evaluate(worlds[:: plan.worlds].copy())
-        considered = status.legal
-        if plan.proofs and isinstance(self._game, WithSuddenWins):
-            wins = self._game.sudden_wins(worlds)
-            considered = np.where(wins.any(axis=1, keepdims=True), wins, considered)
-        prior = softmax(logits, considered)
-        self._size = 0
+        prior = self._prior(worlds, status, plan, Prediction(logits, values, version))
+        self._size, self._endings = 0, []
         self._reserve(len(worlds) * (plan.simulations + 1), worlds)
         none = np.full(len(worlds), tree.NONE)
         roots = self._add(worlds, Status(*(c.repeat(plan.worlds, 0) for c in status)), none, none)
@@ -134,6 +132,7 @@ class Search:
         while left.any():
             if len(leaves := self._expand(roots, left, selection)):
                 prediction = await self._evaluate(self._states.take(leaves))
+                self._favour_endings(leaves, prediction)
                 tree.absorb(*self._trees, leaves, prediction.logits, prediction.values)
         self.cost.simulations += int(self._trees.nodes["visits"][roots].sum()) - len(roots)
 
@@ -143,6 +142,38 @@ class Search:
         tried = (policy * (found.visits > 0)).any(axis=1, keepdims=True)
         value = np.where(tried, found.mean_under(policy), rotate(values, -status.mover, status.players))
         return SearchResult(policy, value, found.visits, drawn, version)
+
+    def _prior(self, roots: States, status: Status, plan: Plan, prediction: Prediction) -> Array:
+        game, logits, considered = self._game, prediction.logits, status.legal
+        self._checked_parents = 0
+        if not (plan.proofs and plan.endings):
+            return softmax(logits, considered)
+        # Without a quick way, each check costs a step for every action. Then it stops at the replies.
+        self._checked_parents = math.inf if isinstance(game, WithEndings) else len(roots)
+        if found := endings.best(game, roots, status.mover, np.arange(len(roots))):
+            endings.favour(found, found.owner, status.legal[found.owner], prediction)
+            wins, considered = found.wins(), considered.copy()
+            considered[wins.owner] = False
+            considered[wins.owner, wins.action] = True
+        return softmax(logits, considered)
+
+    def _take_wins(self, children: States, status: Status, parents: Array) -> Status:
+        """A child whose mover can win at once becomes that win. Other endings are noted for their leaves."""
+        among = np.flatnonzero((status.mover >= 0) & (parents < self._checked_parents))
+        if not (found := endings.best(self._game, children, status.mover, among)):
+            return status
+        if (lesser := found.value < tree.SURE).any():
+            self._endings.append(found._replace(owner=self._size + found.owner).take(lesser))
+        wins, (mover, legal, players) = found.wins(), map(np.array, status)
+        children.put(wins.owner, wins.after)
+        mover[wins.owner], legal[wins.owner] = OVER, False
+        return Status(mover, legal, players)
+
+    def _favour_endings(self, leaves: Array, prediction: Prediction) -> None:
+        while self._endings:
+            found = self._endings.pop()
+            legal = self._trees.edges["prior"][found.owner] != tree.ILLEGAL
+            endings.favour(found, np.searchsorted(leaves, found.owner), legal, prediction)
 
     def _selection(self, prior: Array, status: Status, plan: Plan) -> tree.Selection:
         scores, schedules = np.empty((0, 0)), np.empty((0, 0), np.int32)
@@ -187,14 +218,8 @@ class Search:
         if selection.leaves > 1:
             tree.count_walks(self._trees.nodes, parents, -1)
         children, status = advance(game, self._states.take(parents), actions)
-        if (
-            selection.proofs
-            and isinstance(game, WithSuddenWins)
-            and (wins := game.sudden_wins(children)).any()
-        ):
-            won = np.flatnonzero(wins.any(axis=1))
-            children.put(won, game.step(children.take(won), wins[won].argmax(axis=1)))
-            status = game.status(children)
+        if self._checked_parents:
+            status = self._take_wins(children, status, parents)
         new = self._add(children, status, parents, actions)
         leaves: Array = new[status.mover >= 0]
         if len(over := new[status.mover == OVER]):

@@ -22,10 +22,11 @@ async def compile_kernels(game: Game) -> None:
 
     rng = np.random.default_rng(0)
     search, states = Search(game, Cache(blank, game.shape, 1), rng), game.start(1, rng)
+    plan = Plan(1, 2, candidates=2, proofs=True, endings=not game.hidden, leaves=2)
     (setup,), actions = game.setups(states), list[str]()
     while len(actions) < MOVES and (mover := game.status(states).mover[0]) != OVER:
         if mover >= 0:
-            await search.run(parse(game, setup, actions), Plan(1, 2, candidates=2, proofs=True, leaves=2))
+            await search.run(parse(game, setup, actions), plan)
         action = random_actions(game, states, rng)
         actions.append(game.action_names(states)[0][action[0]])
         states = game.step(states, action)

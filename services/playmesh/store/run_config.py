@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import tomli_w
 
 from playmesh import plugins
-from playmesh.config import released, resolve, sources
+from playmesh.config import engines, released, resolve, sources
 from playmesh.config.settings import Settings
 from playmesh.config.sources import Given, Layer, Options
 from playmesh.errors import InputError
@@ -233,7 +233,10 @@ def _is_settled(config: Config) -> bool:
 
 
 def record_defaults(config: Config) -> None:
-    if (data := json.dumps(config.defaults).encode()) != files.read(config.run.defaults_file):
+    options = {
+        key: value for key, value in config.settings.flat().items() if key.startswith(registry.OPTIONS)
+    }
+    if (data := json.dumps({**config.defaults, **options}).encode()) != files.read(config.run.defaults_file):
         files.write(config.run.defaults_file, data)
 
 
@@ -245,7 +248,7 @@ def record_changes(config: Config, freeze: bool = True) -> None:
     now = datetime.datetime.now(datetime.UTC).replace(microsecond=0)
     changes = [
         {"time": now, "key": key, "from": before[key], "to": value}
-        for key, value in released.as_released(config.settings.flat()).items()
+        for key, value in _without_engines(released.as_released(config.settings.flat())).items()
         if value != before.get(key, value)
     ]
     record_defaults(config)
@@ -258,8 +261,12 @@ def _run_file(config: Config, changes: list[Any], freeze: bool) -> bytes:
     history = {"changes": changes[-MAX_CHANGES:]} if changes else {}
     version = _format_of(config.run) if config.run.has_begun() else FORMAT_VERSION
     return tomli_w.dumps(
-        {"format_version": version, **history, **sources.nested(config.given(freeze))}
+        {"format_version": version, **history, **sources.nested(_without_engines(config.given(freeze)))}
     ).encode()
+
+
+def _without_engines(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: engines.removed(key, value) for key, value in values.items()}
 
 
 def _format_of(run: RunDirectory) -> Any:
@@ -288,4 +295,5 @@ def _stored(run: RunDirectory) -> Layer:
             f"{FORMAT_VERSION}: {remedy}"
         )
     stored.pop("changes", None)
+    stored = {key: given._replace(value=engines.removed(key, given.value)) for key, given in stored.items()}
     return released.as_options(stored, stored.get("game.name", Given(registry.DEFAULT, "")).value)

@@ -10,13 +10,14 @@ from numpy.random import Generator
 
 from playmesh import plugins
 from playmesh.errors import InputError
+from playmesh.games import moves
 from playmesh.games.adapter import Adapter
 from playmesh.games.base import Array, States, Status, ranks
 from playmesh.games.batched import Batched, as_states
 from playmesh.games.compiled import compiler
 from playmesh.games.compiled.program import Program
-from playmesh.games.extensions import WithSuddenWins
-from playmesh.games.plain import CompiledGame, PlainGame
+from playmesh.games.extensions import WithEndings
+from playmesh.games.plain import PlainGame
 
 METHODS = (
     "mover",
@@ -29,12 +30,11 @@ METHODS = (
     "chance_weight",
     "resample",
     "transform",
-    "sudden_win",
 )
 _NO_MOVERS, _NO_LEGAL = np.empty(0, np.int8), np.empty((0, 0), bool)
 
 
-class Compiled(Adapter):
+class Compiled(Adapter, WithEndings):
     def __init__(self, kind: Callable[[], PlainGame], checked: bool = False) -> None:
         """If `checked`, an index out of bounds is an error. If not, it can give any result, or a crash."""
         super().__init__(kind)
@@ -148,16 +148,10 @@ class Compiled(Adapter):
         self._run("transform", images, symmetry, again=lambda g, s: g.transform(s, symmetry), before=states)
         return images
 
-
-class CompiledWithSuddenWins(Compiled, WithSuddenWins):
-    def sudden_wins(self, states: States) -> Array:
-        wins = np.zeros((len(states), self.shape.actions), bool)
-        self._run("sudden_win", states, wins, again=lambda _, objects: [s.sudden_win() for s in objects])
-        return wins
-
-
-def adapter_for(kind: type[CompiledGame]) -> type[Compiled]:
-    return Compiled if kind.sudden_win is CompiledGame.sudden_win else CompiledWithSuddenWins
+    def endings(self, states: States) -> Array:
+        ends = np.zeros((len(states), self.shape.actions), bool)
+        self._run("endings", states, _copied(self._start), ends, again=moves.endings)
+        return ends
 
 
 def _copied(states: States) -> States:

@@ -147,12 +147,15 @@ def transform(states: States, symmetry: int) -> None:
         as_state(states[index]).transform(symmetry)
 
 
-def sudden_win(states: States, wins: Array) -> None:
+def endings(states: States, scratch: States, ends: Array) -> None:
+    """`scratch` has room for one state."""
     for index in range(len(states)):
-        state = as_state(states[index])
-        action = state.sudden_win() if state.mover() >= 0 else -1
-        if 0 <= action < wins.shape[1]:
-            wins[index, action] = True
+        for action in as_state(states[index]).legal():
+            if 0 <= action < ends.shape[1]:
+                scratch[0] = states[index]
+                after = as_state(scratch[0])
+                after.play(np.int64(action))
+                ends[index, action] = after.mover() == OVER
 
 
-LOOPS = (advance, encode, scores, values, chance_weight, resample, transform, sudden_win)
+LOOPS = (advance, encode, scores, values, chance_weight, resample, transform, endings)

@@ -34,7 +34,7 @@ def state_dtype(first: PlainGame) -> np.dtype[Any]:
                 f"array of numbers, not {given!r:.40}"
             )
         kind_name = str(getattr(note, "__name__", note)).rpartition(".")[2]  # an annotation may be text
-        scalar = _SCALARS.get(kind_name) or np.sctypeDict.get(kind_name, value.dtype)
+        scalar = _SCALARS.get(kind_name) or np.sctypeDict.get(kind_name) or value.dtype
         fields.append((name, value.dtype if value.ndim else scalar, value.shape))
     if not fields:
         raise InputError(f"{kind.__name__} has no fields: declare each part of its state, as in `turn: int`")

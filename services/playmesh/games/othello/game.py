@@ -90,14 +90,6 @@ class Othello(CompiledGame, defaults=DEFAULTS, opponents={"minimax": Minimax(3, 
         self.own, self.other, self.seat = self.other, self.own, 1 - self.seat
         self.moves = moves_of(self.own, self.other)
 
-    def sudden_win(self) -> int:
-        """Taking the other side's last discs. Good play keeps few, and its own kind never punishes that."""
-        if count_bits(self.other) <= 19:  # the most that a move can flip
-            for cell in cells_of(self.moves):
-                if flips(self.own, self.other, cell) == self.other:
-                    return int(cell)
-        return -1
-
     def features(self) -> Array:
         """Four planes: each side's discs and each side's moves, the mover's first.
 

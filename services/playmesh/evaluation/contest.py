@@ -1,0 +1,182 @@
+"""A long match, in parts: on every core, with its progress shown, and a result even if it is interrupted."""
+
+import contextlib
+import math
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from playmesh.config import engines
+from playmesh.errors import InputError, unknown
+from playmesh.evaluation import goals, intervals, matches, openings, opponents, tallies
+from playmesh.evaluation.engines import Engine
+from playmesh.evaluation.local import LocalEvaluator, finite, joined
+from playmesh.evaluation.player import AsyncPlayer, finish
+from playmesh.evaluation.workers import Ask, Workers
+from playmesh.games.base import Array
+from playmesh.search.evaluator import Evaluator, Prediction
+from playmesh.store.standings import Match
+
+# A part has enough games to fill the model's batches, and few enough to end soon. Its size does not depend on
+# the machine, and so neither does the result.
+PART_SIMULATIONS, FEWEST_GAMES, USUAL_GAMES, PARTS, ENGINE_GAMES = 6400, 16, 64, 16, 8
+REPORT_SECONDS = 30  # between lines of progress, where there is no terminal
+
+# The logits and values of a side's model, from another process; or None, to compute them here.
+Remote = Callable[[int, Array], tuple[Array, Array] | None]
+
+
+class Side(NamedTuple):
+    evaluator: LocalEvaluator
+    simulations: int
+
+
+def budget(simulations: int) -> str:
+    return f"{simulations:,} simulations a move" if simulations else "bare network"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Match):
+    version: int  # of the player
+    simulations: int  # the player's, for each move
+    opponent: str  # its name, or its version's number
+    opponent_version: int | None  # these two are None unless it is a version
+    opponent_simulations: int | None
+    players: int  # at the table
+    match_length: int  # the games whose points add up to one win or loss
+    random_moves: int  # that opened each game
+    shared: bool  # whether all seats share one result, so that each side had a table to itself
+    interrupted: bool
+
+    @property
+    def caveat(self) -> str:
+        """Empty if the sides are like for like."""
+        if self.opponent_simulations in (None, self.simulations):
+            return ""
+        return (
+            f"The budgets differ, {self.simulations:,} simulations against {self.opponent_simulations:,}, "
+            "so this does not say which version is the stronger."
+        )
+
+
+class Contest:
+    def __init__(
+        self,
+        ours: Side,
+        theirs: Side | str,
+        games: int,
+        options: Mapping[str, Any],
+        seed: int,
+        hang_seconds: float,
+    ) -> None:
+        self.game = game = ours.evaluator.game
+        self.sides = [side for side in (ours, theirs) if isinstance(side, Side)]
+        self._name, self._seed = theirs if isinstance(theirs, str) else "", seed
+        rng, self._opponent_rng = np.random.default_rng(seed).spawn(2)
+        self._rival: matches.Opponent | None = None
+        if isinstance(theirs, str):
+            if ":" not in theirs and theirs not in opponents.named(game):
+                choices = [*opponents.named(game), "latest", "best", "a number", *opponents.OTHERS]
+                raise unknown("opponent", theirs, choices)
+            self._rival = opponents.rival(game, theirs, self._opponent_rng, hang_seconds)
+        self._shared = finish(goals.is_shared(game, AsyncPlayer(game, ours.evaluator, rng).chooser(0), rng))
+        self._openings = openings.for_games(game, games, rng, options, self._shared)
+        if self._shared and engines.is_engine(theirs):
+            raise InputError(f"an outside engine cannot play {game.name}, whose seats share one result")
+        count = len(self._openings.keys)
+        self.games = count * openings.games_in_one(game, self._openings.starts, self._shared)
+        simulations = max(side.simulations for side in self.sides)
+        size = min(max(self.games / PARTS, USUAL_GAMES), PART_SIMULATIONS / max(simulations, 3))
+        size = ENGINE_GAMES if engines.is_engine(theirs) else max(size, FEWEST_GAMES)
+        # A power of two divides evenly among most machines' cores.
+        parts = min(2 ** max(math.ceil(math.log2(self.games / size)), 0), count)
+        self._parts = np.array_split(np.arange(count), parts)
+
+    def _evaluator(self, number: int, ask: Ask | None) -> Evaluator:
+        local = self.sides[number].evaluator
+
+        async def evaluate(rows: Array) -> Prediction:
+            if ask and (outputs := ask((number, rows))):
+                return joined(self.game, rows, [finite(outputs[0], outputs[1], local.version)])
+            return await local(rows)
+
+        return evaluate
+
+    def _play_part(self, number: int, ask: Ask | None) -> Array:
+        *rngs, chance, other = np.random.default_rng([self._seed, number]).spawn(len(self.sides) + 2)
+        self._opponent_rng.bit_generator.state = other.bit_generator.state
+        player, *rest = (
+            AsyncPlayer(self.game, self._evaluator(index, ask), rng).chooser(side.simulations)
+            for index, (side, rng) in enumerate(zip(self.sides, rngs, strict=True))
+        )
+        part = self._openings.part(self._parts[number])
+        return finish(matches.play(self.game, part, player, self._rival or rest[0], chance, self._shared))
+
+    def play(self, cores: int, remote: contextlib.AbstractContextManager[Remote] | None = None) -> Result:
+        """An interrupt is raised only if no part has finished."""
+        done, parts = dict[int, Array](), len(self._parts)
+
+        def job(number: int, ask: Ask) -> Array:
+            return self._play_part(number, ask if remote else None)
+
+        def answer(question: tuple[int, Array]) -> Any:
+            return predict(*question) if predict else None
+
+        try:
+            with contextlib.ExitStack() as stack:
+                if isinstance(self._rival, Engine):
+                    stack.callback(self._rival.close)
+                count = min(cores, parts)
+                workers = stack.enter_context(Workers(job, count)) if count > 1 else None
+                predict = stack.enter_context(remote) if remote else None
+                show = stack.enter_context(_progress(self.games))
+                alone = ((number, job(number, answer)) for number in range(parts))
+                for number, part in workers.results(parts, answer) if workers else alone:
+                    done[number] = part
+                    show(np.concatenate([*done.values()]))
+        except KeyboardInterrupt:
+            if not done:
+                raise
+        return self._result(np.concatenate([done[number] for number in sorted(done)]), len(done) < parts)
+
+    def _result(self, found: Array, interrupted: bool) -> Result:
+        (ours, *rest), starts = self.sides, self._openings.starts
+        return Result(
+            **asdict(tallies.match(found)),
+            version=ours.evaluator.version,
+            simulations=ours.simulations,
+            opponent=self._name or str(rest[0].evaluator.version),
+            opponent_version=rest[0].evaluator.version if rest else None,
+            opponent_simulations=rest[0].simulations if rest else None,
+            players=int(self.game.status(starts[:1, 0].copy()).players[0]),
+            match_length=starts.shape[1],
+            random_moves=self._openings.choices,
+            shared=self._shared,
+            interrupted=interrupted,
+        )
+
+
+@contextlib.contextmanager
+def _progress(games: int) -> Iterator[Callable[[Array], None]]:
+    console, said = Console(stderr=True), time.monotonic()
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("playing", total=games)
+
+        def show(found: Array) -> None:
+            nonlocal said
+            played, is_due = int(found["games"].sum()), time.monotonic() > said + REPORT_SECONDS
+            if played < games and (console.is_terminal or is_due):
+                wins = intervals.share(*intervals.estimate(found["win_rate"], found["unit"], 0, 1))
+                bar.update(task, completed=played, description=f"winning {wins}")
+                if not console.is_terminal:
+                    said = time.monotonic()
+                    print(f"{played:,} of {games:,} games, winning {wins}", file=sys.stderr, flush=True)
+
+        yield show

@@ -1,0 +1,32 @@
+"""The test for promotion: a generalised sequential probability ratio test (SPRT) on paired games.
+
+Its hypotheses are in normalised Elo, as in Stockfish's testing: the mean gain over its standard deviation.
+That is ordinary Elo for single games with no draws, and it suits any values and any size of table.
+"""
+
+import math
+
+import numpy as np
+
+from playmesh.evaluation.intervals import by_unit
+from playmesh.games.base import Array
+
+BETTER_ELO = 50
+ERROR_RATE = 0.05  # of promoting an equal version, and of refusing one that is BETTER_ELO stronger
+MOST_GAMES = 1600  # after which a challenger has failed
+BOUND = math.log((1 - ERROR_RATE) / ERROR_RATE)
+ELO_PER_DEVIATION = 800 / math.log(10)
+
+
+def log_likelihood_ratio(tallies: Array) -> float:
+    gains, _ = by_unit(tallies["gain"], tallies["unit"])
+    better = BETTER_ELO / ELO_PER_DEVIATION * math.sqrt(tallies["games"].mean())
+    # The deviation is taken about 0, so that a clean sweep has one.
+    seen = gains.mean() / np.sqrt((gains**2).mean()) if gains.any() else 0
+    return float(len(gains) * better * (seen - better / 2))
+
+
+def verdict(tallies: Array) -> bool | None:
+    """Whether the player is the better one; None until the games say."""
+    ratio = log_likelihood_ratio(tallies)
+    return None if abs(ratio) < BOUND else ratio > 0

@@ -1,0 +1,51 @@
+"""Moves that end the game, which the search must see however unlikely the network thinks them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from playmesh.games import moves
+from playmesh.games.base import Array, Game, States
+from playmesh.search.evaluator import Prediction
+from playmesh.search.tree import SURE
+
+# By which an ending must beat the network's value of its position, to be tried first.
+LEAST_GAIN = 0.05
+
+
+class Endings(NamedTuple):
+    """The mover's best way to end the game at once, for each state that has one."""
+
+    owner: Array  # int [k]: the state's index
+    action: Array  # int [k]
+    after: States  # [k]
+    value: Array  # float32 [k]: for the mover
+
+    def take(self, chosen: Array) -> "Endings":
+        return Endings(*(column.compress(chosen) for column in self))
+
+    def wins(self) -> "Endings":
+        return self.take(self.value >= SURE)
+
+
+def best(game: Game, states: States, movers: Array, among: Array) -> Endings | None:
+    """`among` indexes the states to look at, in each of which a seat is to move."""
+    if not len(among) or not (ends := moves.endings(game, states.take(among))).any():
+        return None
+    owners, actions = np.nonzero(ends)
+    owners = among[owners]
+    after = game.step(states.take(owners), actions)
+    own = game.values(after)[np.arange(len(owners)), movers[owners]]
+    order = np.lexsort((-own, owners))
+    first = order[np.flatnonzero(np.diff(owners[order], prepend=-1))]
+    return Endings(owners[first], actions[first], after.take(first), own[first])
+
+
+def favour(found: Endings, rows: Array, legal: Array, prediction: Prediction) -> None:
+    """Gives an ending half of the prior or more, if it is better than the network expects.
+
+    `rows` and `legal` have an element for each of `found`.
+    """
+    better = found.value > prediction.values[rows, 0] + LEAST_GAIN
+    rows, logits = rows[better], np.where(legal, prediction.logits[rows], -np.inf)[better]
+    prediction.logits[rows, found.action[better]] = np.logaddexp.reduce(logits, axis=1)
