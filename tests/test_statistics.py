@@ -8,7 +8,7 @@ import pytest
 from playmesh.api import CHANCE, OVER, PlainGame
 from playmesh.arena.pairing import FEWEST_OPENINGS
 from playmesh.arena.service import TEST_OPENINGS
-from playmesh.evaluation import intervals, matches, openings, opponents, sequential, tallies
+from playmesh.evaluation import intervals, matches, openings, opponents, ratings, sequential, tallies
 from playmesh.games import registry
 from playmesh.games.records import NO_ACTION
 from support import training
@@ -24,7 +24,14 @@ def paired_games(rng, count, score, draws=0.0, lopsided=0.0, repeats=1):
     units = np.arange(count) if repeats == 1 else rng.integers(count, size=count * repeats)
     own, seat = own[units].ravel(), np.tile([0, 1], len(units))
     scores = np.where(seat[:, None] == [0, 1], own[:, None], 1 - own[:, None])[:, None]
-    return tallies.of(units, np.arange(len(units)).repeat(2), seat, seat * 0 + 2, scores, 2 * scores - 1)
+    return tallies.of(
+        np.stack([units] * 3, axis=1),
+        np.arange(len(units)).repeat(2),
+        seat,
+        seat * 0 + 2,
+        scores,
+        2 * scores - 1,
+    )
 
 
 def coverage(count, score, matches=400, **how):
@@ -74,6 +81,43 @@ def promotions(elo, tests=300, **how):
 def test_an_equal_version_is_seldom_promoted_and_a_better_one_nearly_always(how):
     assert promotions(0, **how)[0] <= 0.1
     assert promotions(50, **how)[0] >= 0.9
+
+
+def test_a_small_game_promotes_a_version_that_is_nowhere_worse_and_seldom_an_equal_one():
+    rng = np.random.default_rng(0)
+    assert sequential.last_word(paired_games(rng, 3, 1)) and not sequential.last_word(
+        paired_games(rng, 3, 0.5, draws=1)
+    )
+    assert np.mean([sequential.last_word(paired_games(rng, 72, 0.5)) for _ in range(500)]) <= 0.1
+
+
+def test_sweeps_of_random_do_not_wear_a_level_rating_down():
+    def played(gap):
+        return tallies.match(paired_games(rng, 25, 1 / (1 + 10 ** (-gap / 400))))
+
+    rng = np.random.default_rng(0)
+    results = {(str(n), str(n - 1) if n > 1 else "random"): played(200) for n in range(1, 7)}
+    before = ratings.rate(results)["6"]
+    for version in map(str, range(7, 50)):
+        results |= {(version, "6"): played(0), (version, "random"): played(1200)}
+    after = ratings.rate(results)["6"]
+    assert abs(after.mean - 1200) < after.ci95 < before.ci95
+
+
+async def test_replays_count_against_a_random_opponent_and_both_sides_meet_the_same_dice():
+    def player(name):
+        return matches.fixed(opponents.find(game, name), rng)
+
+    game, rng = registry.create("support.awkward:Race"), np.random.default_rng(0)
+    match = await training.match(game, 1000, player(f"{__name__}:first_free"), player("random"), rng)
+    assert match.openings == 2 and match.win_rate_ci95 < 0.04
+    game = registry.create("support.dice:Solitaire")
+    match = await training.match(game, 50, *[player(f"{__name__}:last_free")] * 2, rng, shared=True)
+    assert match.margin == 0 and match.value == pytest.approx(15, abs=1.5)
+
+
+def last_free(state, _rng):
+    return state.legal()[-1]
 
 
 def test_one_won_game_promotes_nothing_however_often_it_is_repeated():
@@ -137,7 +181,7 @@ async def test_chance_that_changes_nothing_is_no_variety():
         ("othello", 100, 100, 4),
         ("othello", 1000, 1000, 5),
         ("connect_four", 3000, 3000, 5),
-        ("support.plain_games:HighCard", 300, 300, 0),
+        ("support.plain_games:HighCard", 300, 1, 0),
         ("blob", 50, 50, 0),
     ],
 )

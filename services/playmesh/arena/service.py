@@ -51,8 +51,9 @@ class Arena:
         self._engines = [rival for rival in self._fixed.values() if isinstance(rival, Engine)]
         self._accounts = collections.defaultdict[tuple[str, str], Account](Account)
         self._test: Pairing | None = None  # the challenger's
-        self._shared = False
         self.standings = standings.read(self._run)
+        self._shared = any(trial.scale == "result" for trial in self.standings.trials[-1:])
+        self._competes = False  # until seats have been seen to differ
         self._unusable: set[int] = set()
         self._outage = disk.Outage("the arena")
         if self.standings.trials:
@@ -80,7 +81,11 @@ class Arena:
         seconds = self._cores * max(SOONEST_SECONDS, AGE_SHARE * age) if self._is_sized else math.inf
         try:
             player = self._network(version)
-            self._shared = await goals.is_shared(self._game, player, self._rng)
+            if (
+                not self._competes
+                and (shared := await goals.is_shared(self._game, [player], self._rng)) is not None
+            ):
+                self._shared, self._competes = shared, not shared
             found = await self._play_anchors(version, player, ANCHOR_SHARE * seconds)
             found = await self._play_fixed(player, (FIXED_SHARE if found else 1) * seconds, not found) | found
         except PlaymeshError as error:
@@ -135,11 +140,7 @@ class Arena:
             (account := self._accounts["fixed", name]).grant(seconds / len(self._fixed))
             if account.credit <= 0 and not (name == ratings.ZERO and (is_alone or self._shared)):
                 continue
-            if self._shared and name == ratings.ZERO:  # its rating is the result from the game's own start
-                starts = openings.starts_of(self._game, self._settings.games, self._rng)
-                pairing = Pairing(self._game, openings.unvaried(starts, self._rng), player, opponent, True)
-            else:
-                pairing = self._pairing(player, opponent, self._settings.games, repeats=True)
+            pairing = self._pairing(player, opponent, self._settings.games, repeats=True)
             try:
                 await pairing.play(account, self._rng)
                 found[name] = pairing.tallies
@@ -187,7 +188,9 @@ class Arena:
             now.best = challenger if isinstance(error, NotFinite) and error.version == best else best
             self._test = now.challenger = None
             return {}
-        if (is_better := sequential.verdict(test.tallies)) is not None or test.is_over:
+        if (is_better := sequential.verdict(test.tallies)) is None and test.is_over:
+            is_better = sequential.last_word(test.tallies)
+        if is_better is not None:
             games, how = test.tallies["games"].sum(), "replaces" if is_better else "does not replace"
             log.info("version %d %s version %d as the best, after %d games", challenger, how, best, games)
             self._test, now.challenger, now.best = None, None, challenger if is_better else best

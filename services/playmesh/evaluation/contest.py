@@ -85,7 +85,9 @@ class Contest:
                 choices = [*opponents.named(game), "latest", "best", "a number", *opponents.OTHERS]
                 raise unknown("opponent", theirs, choices)
             self._rival = opponents.rival(game, theirs, self._opponent_rng, hang_seconds)
-        self._shared = finish(goals.is_shared(game, AsyncPlayer(game, ours.evaluator, rng).chooser(0), rng))
+        players = [AsyncPlayer(game, side.evaluator, rng).chooser(0) for side in self.sides]
+        others = [self._rival] if callable(self._rival) else []
+        self._shared = bool(finish(goals.is_shared(game, [*players, *others], rng)))
         self._openings = openings.for_games(game, games, rng, options, self._shared)
         if self._shared and engines.is_engine(theirs):
             raise InputError(f"an outside engine cannot play {game.name}, whose seats share one result")
@@ -173,7 +175,7 @@ def _progress(games: int) -> Iterator[Callable[[Array], None]]:
             nonlocal said
             played, is_due = int(found["games"].sum()), time.monotonic() > said + REPORT_SECONDS
             if played < games and (console.is_terminal or is_due):
-                wins = intervals.share(*intervals.estimate(found["win_rate"], found["unit"], 0, 1))
+                wins = intervals.share(*intervals.estimate(found["win_rate"], tallies.samples(found), 0, 1))
                 bar.update(task, completed=played, description=f"winning {wins}")
                 if not console.is_terminal:
                     said = time.monotonic()

@@ -6,6 +6,7 @@ import os
 import select
 import shlex
 import shutil
+import signal
 import subprocess
 import time
 from abc import ABC, abstractmethod
@@ -13,7 +14,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 
 from playmesh import progress
 from playmesh.errors import InputError, PlaymeshError
@@ -48,13 +48,6 @@ class History(NamedTuple):
         for index, (history, names) in enumerate(zip(histories, game.action_names(states), strict=True)):
             forced = status.legal[index].sum() == 1
             history.moves.append(Move(int(status.mover[index]), names[actions[index]], bool(forced)))
-
-
-def kill_family(pid: int) -> None:
-    with contextlib.suppress(psutil.Error):
-        for member in [*psutil.Process(pid).children(recursive=True), psutil.Process(pid)]:
-            with contextlib.suppress(psutil.Error):
-                member.kill()
 
 
 class Engine(ABC):
@@ -170,6 +163,5 @@ class Engine(ABC):
     def close(self) -> None:
         if process := self._process:
             self._process = None
-            with process:  # which closes its streams, and waits for it
-                if process.poll() is None:
-                    kill_family(process.pid)
+            with process, contextlib.suppress(ProcessLookupError):  # which closes its streams, and waits
+                os.killpg(process.pid, signal.SIGKILL)

@@ -1,5 +1,7 @@
 """Whether a game's seats compete, or share one result."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.random import Generator
 
@@ -11,18 +13,19 @@ from playmesh.games.units import value_units
 GAMES = 16
 
 
-async def is_shared(game: Game, player: matches.Chooser, rng: Generator) -> bool:
+async def is_shared(game: Game, players: Sequence[matches.Chooser], rng: Generator) -> bool | None:
     """True of a game for one, and of a cooperative game: its seats' values are equal, and not always 0.
 
-    Random players may fail in every game, or draw them all. Then the player's own games decide.
+    Random play may fail in every game, or draw them all. Then the players' own games decide, if they can.
     """
     if game.shape.seats == 1:
         return True
     values = _values(game, random_games(game, GAMES, rng)[1])
-    if not _differ(values):
-        ends = await matches.ends_alone(game, openings.draw(game, GAMES, rng), player, rng)
+    for player in () if _differ(values) else players:
+        starts = openings.draw(game, GAMES, rng, shared=True)
+        ends = await matches.ends_alone(game, starts, player, rng)
         values = np.concatenate([values, _values(game, ends.compress(game.status(ends).mover == OVER))])
-    return not _differ(values) and bool((abs(value_units(game).to_game(values)) > 1e-6).any())
+    return False if _differ(values) else bool((abs(value_units(game).to_game(values)) > 1e-6).any()) or None
 
 
 def _values(game: Game, ends: States) -> Array:

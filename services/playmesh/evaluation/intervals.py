@@ -43,7 +43,7 @@ def estimate(samples: Array, units: Array, low: float, high: float) -> Estimate:
 
 def rounded_up(ci95: float, places: int) -> float:
     """So that no interval is printed as 0."""
-    return math.ceil(ci95 * 10**places - 1e-6) / math.pow(10, places)
+    return math.ceil(ci95 * math.pow(10, places) - 1e-6) / math.pow(10, places)
 
 
 def share(mean: float, ci95: float) -> str:

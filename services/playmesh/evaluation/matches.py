@@ -10,7 +10,7 @@ from playmesh.evaluation import tallies
 from playmesh.evaluation.engines import RESIGNS, Engine, History
 from playmesh.evaluation.openings import Openings, mixed
 from playmesh.games.base import CHANCE, OVER, Array, Game, States, Strategy
-from playmesh.games.moves import drawn, final_scores, sample
+from playmesh.games.moves import drawn, final_scores, pick
 from playmesh.games.records import NO_ACTION
 from playmesh.games.units import value_units
 
@@ -27,6 +27,7 @@ class _Ends(NamedTuple):
     scores: Array  # [n, seats]
     values: Array  # [n, seats]: in the game's own units
     traces: Array  # uint64 [n]: a hash of each game's actions
+    plays: Array  # the same, without chance's
 
 
 def fixed(strategy: Strategy, rng: Generator) -> Chooser:
@@ -41,10 +42,12 @@ async def play(
 ) -> Array:
     """A tally for each opening. If the result is `shared`, each side has a table to itself instead."""
     count, length = openings.starts.shape
+    # An opening's games meet the same luck, from whichever seat.
+    luck = rng.integers(2**63, size=(count, length), dtype=np.uint64)
     if shared:
         opening, seat, table = np.arange(count), np.zeros(count, np.int64), np.full(count, 2)
         sides = [
-            await _play(game, openings, opening, seat + who, player, opponent, rng) for who in (ALL, NONE)
+            await _play(game, openings, opening, seat + who, player, opponent, luck) for who in (ALL, NONE)
         ]
         seats = game.status(openings.starts.ravel()).players
         scores = np.stack([side.scores.sum(axis=1) / seats for side in sides], axis=1)
@@ -52,22 +55,26 @@ async def play(
             np.stack([side.values[:, 0] for side in sides], axis=1),
             mixed(*(s.traces for s in sides)),
         )
+        plays = mixed(*(side.plays for side in sides))
     else:
         players = game.status(openings.starts[:, 0].copy()).players.astype(np.int64)
         opening, seat = np.arange(count).repeat(players), np.concatenate([np.arange(n) for n in players])
-        _, scores, values, traces = await _play(game, openings, opening, seat, player, opponent, rng)
+        _, scores, values, traces, plays = await _play(game, openings, opening, seat, player, opponent, luck)
         table = players[opening]
-    units = openings.keys.copy()
+    keys = np.stack([openings.keys, openings.keys, np.zeros(count, np.uint64)], axis=1)
+    np.add.at(keys[:, 2], opening.repeat(length), mixed(plays, seat.repeat(length)))
     if openings.by_play:
-        np.add.at(units, opening.repeat(length), mixed(traces, seat.repeat(length)))
+        np.add.at(keys[:, 0], opening.repeat(length), mixed(traces, seat.repeat(length)))
+    keys[:, 1] = luck[:, 0] if openings.each_counts else keys[:, 0]
     scores, values = (part.reshape(len(opening), length, -1).astype(np.float64) for part in (scores, values))
-    return tallies.of(units, opening, seat, table, scores, values)
+    return tallies.of(keys, opening, seat, table, scores, values)
 
 
 async def ends_alone(game: Game, openings: Openings, player: Chooser, rng: Generator) -> States:
     """With the player in every seat."""
     opening = np.arange(len(openings.keys))
-    return (await _play(game, openings, opening, np.full(len(opening), ALL), player, player, rng)).states
+    luck = rng.integers(2**63, size=openings.starts.shape, dtype=np.uint64)
+    return (await _play(game, openings, opening, np.full(len(opening), ALL), player, player, luck)).states
 
 
 async def _play(
@@ -77,14 +84,17 @@ async def _play(
     seat: Array,
     player: Chooser,
     opponent: Opponent,
-    rng: Generator,
+    luck: Array,
 ) -> _Ends:
     length, parts = openings.starts.shape[1], []
     states, seats = openings.starts.take(opening, axis=0).ravel(), seat.repeat(length)
     scripts = openings.actions.take(opening.repeat(length), axis=0)
+    luck = luck.take(opening, axis=0).ravel()
     for at in range(0, len(states), GAMES_AT_ONCE):
         part = slice(at, at + GAMES_AT_ONCE)
-        parts.append(await _play_out(game, states[part], scripts[part], seats[part], player, opponent, rng))
+        parts.append(
+            await _play_out(game, states[part], scripts[part], seats[part], player, opponent, luck[part])
+        )
     return _Ends(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -95,11 +105,11 @@ async def _play_out(
     seats: Array,
     player: Chooser,
     opponent: Opponent,
-    rng: Generator,
+    luck: Array,
 ) -> _Ends:
     states, traces, resigned = states.copy(), np.zeros(len(states), np.uint64), np.zeros(len(states), bool)
     histories = [History(setup, []) for setup in game.setups(states)] if isinstance(opponent, Engine) else []
-    live = np.arange(len(states))
+    live, plays = np.arange(len(states)), traces.copy()
     for turn in range(game.longest):
         status = game.status(now := states.take(live))
         if (over := status.mover == OVER).all():
@@ -109,7 +119,8 @@ async def _play_out(
         actions = np.where(actions == NO_ACTION, status.legal.argmax(axis=1), actions)
         chance, own = free & (status.mover == CHANCE), (status.mover == seats[live]) | (seats[live] == ALL)
         if chance.any():
-            actions[chance] = sample(game.chances(now.compress(chance)), rng)
+            luck[live[chance]] = rolls = mixed(luck[live[chance]], np.ones(1))
+            actions[chance] = pick(game.chances(now.compress(chance)), (rolls >> np.uint64(11)) / 2.0**53)
         if (ours := free & ~chance & own).any():
             actions[ours] = await player(now.compress(ours))
         if (theirs := free & ~chance & ~own).any():
@@ -120,6 +131,7 @@ async def _play_out(
         resigned[live[actions == RESIGNS]] = True
         if not (going := ~over & (actions != RESIGNS)).any():
             break
+        plays[live[free & ~chance]] = mixed(plays[live], actions)[free & ~chance]
         live, now, actions = live[going], now.compress(going), actions[going]
         if histories:
             History.extend_all(game, now, actions, [histories[n] for n in live])
@@ -131,4 +143,4 @@ async def _play_out(
     # An unfinished game has no points, so a resignation is worth one.
     scores[resigned] = np.arange(game.shape.seats) == seats[resigned, None]
     values[resigned] = 2 * scores[resigned] - 1
-    return _Ends(states, scores, value_units(game).to_game(values), traces)
+    return _Ends(states, scores, value_units(game).to_game(values), traces, plays)

@@ -32,6 +32,7 @@ class Openings(NamedTuple):
     actions: Array  # int [count, turns]: made before the players take over; NO_ACTION after the last
     keys: Array  # uint64 [count]: equal for openings that are the same
     by_play: bool = False  # whether chance comes later, so that openings also differ by how their games go
+    each_counts: bool = False  # even if it repeats another
     choices: int = 0  # among the actions
 
     def part(self, which: slice | Array) -> "Openings":
@@ -60,15 +61,10 @@ def draw(
     variety = "enough" if isinstance(game, WithOpenings) else _variety(game)
     if variety == "enough":
         return Openings(starts, none, _keys(game, starts[:, 0].copy()), by_play=True)
-    if variety == "some" and (game.hidden or shared):
-        return unvaried(starts, rng)
+    if shared or (variety == "some" and game.hidden):
+        return Openings(starts, none, _keys(game, starts[:, 0].copy()), by_play=True, each_counts=True)
     varied = _varied(game, min(count, MOST_VARIED), rng)
     return varied.part(np.arange(count) % len(varied.keys))
-
-
-def unvaried(starts: States, rng: Generator) -> Openings:
-    keys = rng.integers(2**63, size=len(starts), dtype=np.uint64)
-    return Openings(starts, np.empty((len(starts), 0), np.int64), keys)
 
 
 def starts_of(game: Game, count: int, rng: Generator, options: Mapping[str, Any] = {}) -> States:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import choix
 import numpy as np
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from scipy.special import expit
 
 from playmesh.evaluation.intervals import Estimate, Z
@@ -24,10 +24,16 @@ def _worth(match: Match) -> float:
 def rate(matches: Mapping[tuple[str, str], Match]) -> dict[str, Estimate]:
     """`matches` is by player and opponent. Rates every player that they connect to `random`."""
     names = sorted({ZERO, *(name for pair in matches for name in pair)})
-    wins = np.zeros((len(names), len(names)))
-    for pair, match in matches.items():
-        (first, second), games = map(names.index, pair), _worth(match)
-        won = min(max(games * match.score, 0.5), games - 0.5)  # a clean sweep has no finite rating
+    pairs = [(names.index(player), names.index(opponent)) for player, opponent in matches]
+    gaps, wins = np.zeros((2, len(names), len(names)))
+    for pair, match in zip(pairs, matches.values(), strict=True):
+        gaps[pair] = 1 + abs(match.score - 0.5)
+    # A clean sweep has no finite rating, so it is given half a loss. Many of those would drag ratings down,
+    # so only the closest matches that link everyone get one.
+    links = minimum_spanning_tree(gaps).toarray()
+    for (first, second), match in zip(pairs, matches.values(), strict=True):
+        games, least = _worth(match), 0.5 * bool(links[first, second] or links[second, first])
+        won = min(max(games * match.score, least), games - least)
         wins[first, second] += won
         wins[second, first] += games - won
     groups = connected_components(wins)[1]

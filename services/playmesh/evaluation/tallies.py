@@ -9,7 +9,9 @@ from playmesh.store.standings import Match
 # The floats are means over the opening's games, which share its luck.
 TALLY = np.dtype(
     [
-        ("unit", np.uint64),  # equal for openings that count as one
+        ("opening", np.uint64),  # equal for those that are the same
+        ("unit", np.uint64),  # equal for those that may count as one
+        ("play", np.uint64),  # a hash of the seats' choices
         ("games", np.int64),
         *((name, float) for name in ("margin", "win_rate", "ahead", "value")),
         ("gain", float),  # the player's value, less the mean of the others'
@@ -22,8 +24,11 @@ TALLY = np.dtype(
 LEAST_GAIN = 1e-6  # of the largest value
 
 
-def of(units: Array, opening: Array, seat: Array, table: Array, scores: Array, values: Array) -> Array:
-    """For each match: its opening, the player's seat, the seats in use, and two tables [games, seats]."""
+def of(keys: Array, opening: Array, seat: Array, table: Array, scores: Array, values: Array) -> Array:
+    """For each match: its opening, the player's seat, the seats in use, and two tables [games, seats].
+
+    `keys` has the first three fields, for each opening.
+    """
     rows, length = np.arange(len(opening)), scores.shape[1]
     seated, points = np.arange(scores.shape[2]) < table[:, None], scores.sum(axis=1)
     own = points[rows, seat][:, None]
@@ -41,16 +46,29 @@ def of(units: Array, opening: Array, seat: Array, table: Array, scores: Array, v
         "stake": abs(gain),
         "decided": gain != 0,
     }
-    tallies, matches = np.empty(len(units), TALLY), np.bincount(opening)
-    tallies["unit"], tallies["games"] = units, matches * length
+    tallies, matches = np.empty(len(keys), TALLY), np.bincount(opening)
+    tallies["opening"], tallies["unit"], tallies["play"] = keys.T
+    tallies["games"] = matches * length
     for name, samples in means.items():
         tallies[name] = np.bincount(opening, samples) / matches
     tallies["lowest"], tallies["highest"] = worth[seated].min(), worth[seated].max()
     return tallies
 
 
+def samples(tallies: Array) -> Array:
+    """Equal for the tallies that count as one: those of an opening that goes the same way every time.
+
+    Where an opponent's or chance's randomness makes it go otherwise, each time is a fresh sample.
+    """
+    _, first, unit = np.unique(tallies["unit"], return_index=True, return_inverse=True)
+    differs = (tallies["play"] != tallies["play"][first[unit]]) | (
+        tallies["gain"] != tallies["gain"][first[unit]]
+    )
+    return np.where(np.bincount(unit, differs)[unit] > 0, len(first) + np.arange(len(unit)), unit)
+
+
 def match(tallies: Array) -> Match:
-    units, widest = tallies["unit"], float(max(abs(tallies["margin"]).max(), tallies["spread"].mean())) or 1
+    units, widest = samples(tallies), float(max(abs(tallies["margin"]).max(), tallies["spread"].mean())) or 1
     low, high = float(tallies["lowest"].min()), float(tallies["highest"].max())
     unseen = 0 if high > low else abs(high) or 1
     # In units of a decided game's usual stake. For wins, draws and losses, that is the share of the points.
@@ -62,5 +80,5 @@ def match(tallies: Array) -> Match:
         *estimate(tallies["ahead"], units, 0, 1),
         *estimate(0.5 + tallies["gain"] / (2 * stake), units, 0, 1),
         *estimate(tallies["value"], units, low - unseen, high + unseen),
-        openings=len(np.unique(units)),
+        openings=len(np.unique(tallies["opening"])),
     )

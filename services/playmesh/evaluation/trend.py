@@ -12,6 +12,7 @@ from playmesh.store.standings import Match, Trial, is_fixed
 
 EARLIER = 2 / 3  # of a version's number: the most for another to show whether it still improves
 LEVEL = 0.1  # the widest interval of a score that can show that it does not
+WORSE = 1.4  # intervals; the worst of several matches, in trial after trial, needs more than one
 POOLED = 3  # trials at most, where the last alone has too few games
 
 
@@ -36,8 +37,8 @@ def of(trials: Sequence[Trial]) -> Trend:
         rival: _evidence(f"version {last.version} scores", rival, [last.matches[str(rival)]])
         for rival in rivals
     }
-    score, ci95, evidence = min(against.values(), key=lambda found: found[0] + found[1])
-    if score + ci95 < 0.5:
+    score, ci95, evidence = min(against.values(), key=lambda found: found[0] + WORSE * found[1])
+    if score + WORSE * ci95 < 0.5:
         return Trend("worse", f"It has got worse: {evidence}.")
     earlier = max((rival for rival in rivals if rival <= EARLIER * last.version), default=rivals[0])
     score, ci95, evidence = against[earlier]

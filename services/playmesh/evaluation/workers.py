@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, NoReturn, Self
 
+import psutil
+
 from playmesh import plugins
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.evaluation.engines import kill_family
 
 # A job has its number, and a way to put a question to the parent.
 Ask = Callable[[Any], Any]
@@ -67,9 +68,16 @@ class Workers:
 
     def __exit__(self, *_exception: object) -> None:
         for pid in self._lines:
-            kill_family(pid)
+            _kill_family(pid)
             with contextlib.suppress(ChildProcessError):
                 os.waitpid(pid, 0)
+
+
+def _kill_family(pid: int) -> None:
+    with contextlib.suppress(psutil.Error):
+        for member in [*psutil.Process(pid).children(recursive=True), psutil.Process(pid)]:
+            with contextlib.suppress(psutil.Error):
+                member.kill()
 
 
 def _flush() -> None:

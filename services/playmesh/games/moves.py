@@ -12,8 +12,13 @@ TRIAL_CELLS = 2**18  # states x actions at a time
 
 def sample(weights: Array, rng: Generator) -> Array:
     """For each row, an index drawn in proportion to its weight."""
+    return pick(weights, rng.random(len(weights)))
+
+
+def pick(weights: Array, uniform: Array) -> Array:
+    """The same, by a number from 0 to 1 for each row."""
     running = weights.cumsum(axis=1, dtype=np.float64)
-    drawn: Array = (running <= rng.random((len(weights), 1)) * running[:, -1:]).sum(axis=1)
+    drawn: Array = (running <= uniform[:, None] * running[:, -1:]).sum(axis=1)
     return drawn
 
 
