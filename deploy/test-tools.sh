@@ -33,11 +33,15 @@ if [ ! -e .venv/tools/vulkan/libvk_swiftshader.so ] && command -v apt-get >/dev/
             tar -x --strip-components 4 --wildcards '*swiftshader*' '*/libvulkan.so.1' && rm chromium-common_*.deb
     ) || echo "SwiftShader could not be fetched. The WebGPU checks need Debian's package of it." >&2
 fi
-# An outside engine, for matches. It looks for its tables where Debian puts them, so it cannot be only unpacked.
-if ! PATH="$PATH:/usr/games" command -v gtp-rhino >/dev/null; then
-    { [ "$(id -u)" = 0 ] && apt-get update -qq &&
-        apt-get install -qq --no-install-recommends grhino >/dev/null; } ||
-        echo "Install Debian's grhino to run every check." >&2
+# Outside engines, for matches. GRhino looks for its tables where Debian puts them, so they are installed.
+engines=""
+for pair in gtp-rhino:grhino gnugo:gnugo stockfish:stockfish; do
+    command -v "${pair%:*}" >/dev/null || [ -x "/usr/games/${pair%:*}" ] || engines="$engines ${pair#*:}"
+done
+if [ -n "$engines" ]; then
+    # shellcheck disable=SC2086
+    { [ "$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qq --no-install-recommends $engines >/dev/null; } ||
+        echo "Not found:$engines. Install Debian's packages of them to run every check." >&2
 fi
 if command -v npm >/dev/null && [ ! -d clients/examples/node/node_modules ]; then
     cd clients/examples/node

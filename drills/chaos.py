@@ -43,11 +43,11 @@ SETTINGS = ["--set=selfplay.processes=2", "--set=selfplay.games=512", f"--set=up
 SLOW_ARENA = ['--set=arena.opponents=["rule", "thinker:slowly"]', "--set=arena.games=16"]
 THINKER = """
 import time
-from playmesh import games
+from playmesh.games import moves, registry
 
 def slowly(states, rng):
     time.sleep(0.1 * len(states))
-    return games.create("blob").random_actions(states, rng)
+    return moves.random_actions(registry.create("blob"), states, rng)
 """
 MISHAP_EVERY = 8  # faults
 

@@ -140,9 +140,9 @@ def held_desk():
     game, seen = Blob(), SimpleNamespace(sizes=[], deadlines=[], released=asyncio.Event())
     network = StandInNetwork(game)
 
-    async def evaluate(rows):
+    async def evaluate(rows, moves):
         await seen.released.wait()
-        return await network(rows)
+        return await network(rows, moves)
 
     def evaluator_until(deadline):
         seen.deadlines.append(deadline)

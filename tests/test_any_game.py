@@ -24,7 +24,7 @@ from playmesh.store import run_config
 from support import meshes, training
 from support.meshes import ROOT, playmesh
 from support.plain_games import HighCard, Stroll
-from support.toys import Nim, StandInNetwork
+from support.toys import Nim, StandInNetwork, every_move
 
 HIGH_CARD, STROLL = "support.plain_games:HighCard", "support.plain_games:Stroll"
 
@@ -201,8 +201,8 @@ def test_batch_statistics_reach_the_published_version(tmp_path):
     trainer = training.take_turns(run, rounds=1, games=128, moves=12)
     game = run.game()
     rows = game.encode(parse(game, None, "201"))
-    published = asyncio.run(training.latest(run)(rows)).logits
-    first = asyncio.run(LocalEvaluator.load(game, run.run.models, 1)(rows)).logits
+    published = asyncio.run(training.latest(run)(rows, every_move(game, 1))).logits
+    first = asyncio.run(LocalEvaluator.load(game, run.run.models, 1)(rows, every_move(game, 1))).logits
     assert trainer.learner.average.body[0].running_mean.any() and not np.allclose(published, first)
 
 

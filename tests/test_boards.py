@@ -9,9 +9,9 @@ from playmesh.evaluation import matches, openings, opponents, tallies
 from playmesh.games import registry
 from playmesh.games.base import OVER
 from playmesh.games.connect_four.game import LINES
-from playmesh.games.moves import random_actions
+from playmesh.games.moves import random_actions, turns_of
 from playmesh.games.notation import parse, read_position
-from playmesh.learning.examples import Examples, augmented
+from playmesh.learning.examples import Augmenter, Examples
 from support.toys import random_positions
 
 BOARDS = ["connect_four", "othello", "tic_tac_toe"]
@@ -100,8 +100,10 @@ def test_names_may_be_typed_loosely():
 def test_augmentation_turns_the_policy_with_the_board():
     game = registry.create("othello")
     states = random_positions(game, 1, np.random.default_rng(0)).repeat(16)
-    turned = augmented(game, Examples(states, game.status(states).legal, None, None))
-    assert (turned.policy == game.status(turned.states).legal).all()
+    turned = Augmenter(game, {})(
+        Examples(states, turns_of(game, states).moves, *[None] * 4, np.zeros((16, 0)))
+    )
+    assert (np.sort(turned.moves) == turns_of(game, turned.states).moves).all()
     assert len({state.tobytes() for state in turned.states}) == 8
 
 

@@ -150,7 +150,9 @@ def test_a_run_of_the_first_release_keeps_its_units_and_defaults(tmp_path, monke
     run = run_config.join(Options(shutil.copytree(ROOT / "tests/fixtures/format-1-own", tmp_path / "run")))
     run_config.record_changes(run)
     assert run.calibration is None and run.settings.trainer.window == 200_000
-    assert "format_version = 1" in run.run.settings_file.read_text() and not run.run.calibration_file.exists()
+    assert (
+        run_config.join(Options(run.run.path)).calibration is None and not run.run.calibration_file.exists()
+    )
 
 
 def test_a_feature_that_outgrows_its_byte_is_clipped_and_warned_of_once(caplog):
@@ -188,7 +190,7 @@ def test_every_core_plays_a_plain_game(tmp_path):
 async def test_a_costly_model_gets_fewer_games_at_once(monkeypatch, seconds_a_row, games):
     game, clock = registry.create("tic_tac_toe"), [0.0]
 
-    async def model(rows):
+    async def model(rows, _moves):
         clock[0] += seconds_a_row * len(rows)
         return StandInNetwork(game).predict(rows)
 
@@ -205,11 +207,9 @@ def test_the_window_of_a_plain_game_holds_its_rows_and_turns_them_as_the_game_wo
     assert not any(column.dtype.hasobject for column in drawn)
     game = run.game()
     states = calibration.random_games(game, 1, np.random.default_rng(0))[0]
-    policy, encoded = np.random.default_rng(0).random((len(states), 2)), Encoded(game)
-    whole = examples.augmented(game, examples.Examples(states, policy, None, None))
-    kept = examples.augmented(
-        encoded, examples.Examples(encoded.of(states, game.status(states)), policy, None, None)
-    )
+    rest, encoded = (np.zeros((len(states), 1), np.int16),) * 6, Encoded(game)
+    whole = examples.Augmenter(game, {})(examples.Examples(states, *rest))
+    kept = examples.Augmenter(encoded, {})(examples.Examples(encoded.of(states), *rest))
     assert np.array_equal(game.encode(whole.states), encoded.encode(kept.states))
 
 

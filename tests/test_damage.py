@@ -1,6 +1,7 @@
 """Broken files, full disks and models gone wrong."""
 
 import asyncio
+import functools
 import json
 import os
 import shutil
@@ -28,6 +29,7 @@ from playmesh.store.run import RunDirectory
 from playmesh.trainer import checkpoints, recovery
 from support import models, training
 from support.meshes import QUICK_SETTINGS
+from support.toys import every_move
 
 
 @pytest.fixture
@@ -248,8 +250,9 @@ async def test_a_version_that_returns_nan_is_withdrawn_before_a_search_sees_it(t
         run.run.models.publish("blob", version, nan_from(first_byte))
     async with (
         models.serve(run.run.models.root, own_model="blob") as server,
-        RemoteEvaluator(Blob(), served_by(run, server)).connected() as evaluate,
+        RemoteEvaluator(Blob(), served_by(run, server)).connected() as evaluator,
     ):
+        evaluate = functools.partial(evaluator, moves=every_move(Blob(), 3))
         assert (await evaluate(rows - 1)).version == 2
         prediction = await evaluate(rows)
         assert prediction.version == 1 and np.isfinite(prediction.logits).all()

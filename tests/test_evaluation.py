@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import shutil
 import signal
 import subprocess
 import sys
@@ -42,9 +41,7 @@ def othello(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def rhino():
-    if not (program := shutil.which("gtp-rhino", path=f"{os.environ['PATH']}:/usr/games")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Debian's grhino is not installed")
-    return f"gtp:{shlex.quote(program)} --level=1 --book=0"
+    return f"gtp:{shlex.quote(meshes.program('gtp-rhino'))} --level=1 --book=0"
 
 
 def faulty(how):

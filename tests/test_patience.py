@@ -141,8 +141,8 @@ async def test_progress_tells_each_stage_before_the_first_game_and_when_that_sho
 
 
 async def test_the_moves_before_the_first_game_are_foreseen():
-    async def uniform(rows):
-        return Prediction(np.zeros((len(rows), 65), np.float32), np.zeros((len(rows), 2), np.float32), 1)
+    async def uniform(rows, moves):
+        return Prediction(np.zeros(moves.shape, np.float32), np.zeros((len(rows), 2), np.float32), 1)
 
     game, rng, made = registry.create("othello"), np.random.default_rng(0), 0
     cohort = Cohort(game, uniform, 60, rng)

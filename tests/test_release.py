@@ -5,6 +5,7 @@ import inspect
 import json
 import shutil
 
+import pyarrow.parquet as pq
 import pytest
 import typer
 
@@ -12,16 +13,20 @@ from playmesh.api import Player
 from playmesh.cli import commands, stored_games
 from playmesh.config import released, resolve
 from playmesh.config.sources import Options, as_assignments
+from playmesh.evaluation import player
 from playmesh.games import registry
+from playmesh.learning.methods import playing_plan
 from playmesh.networks import build
 from playmesh.reports.run_summary import RunSummary
-from playmesh.store import run_config
+from playmesh.store import merging, parquet, run_config
+from playmesh.store.chunks import MERGED
 from playmesh.store.metric_files import SnapshotReader
 from playmesh.trainer import checkpoints
 from playmesh_client.v1 import agent_pb2, inference_pb2
 from support import training
 from support.meshes import ROOT, playmesh
 from support.plain_blob import replays
+from support.toys import dense
 
 FIXTURES = ROOT / "tests" / "fixtures"
 NAMES, ANSWERS = (
@@ -39,7 +44,9 @@ def old_run(request, tmp_path):
     return shutil.copytree(FIXTURES / request.param, tmp_path / request.param)
 
 
-def test_an_old_run_gives_the_answers_that_it_gave(old_run, capsys):
+def test_an_old_run_gives_the_answers_that_it_gave(old_run, capsys, monkeypatch):
+    # The first release's search did not look for endings, and so missed some wins.
+    monkeypatch.setattr(player, "playing_plan", lambda *asked: playing_plan(*asked)._replace(endings=False))
     then = ANSWERS[old_run.name]
     for simulations, answers in then["answers"].items():
         for now, old in zip(
@@ -50,7 +57,10 @@ def test_an_old_run_gives_the_answers_that_it_gave(old_run, capsys):
             assert now.value == pytest.approx(old["value"], abs=1e-4)
     commands.app(["eval", f"--run-dir={old_run}", "--json", *then["eval_arguments"]], standalone_mode=False)
     result = json.loads(capsys.readouterr().out)
-    assert {key: result[key] for key in then["eval"]} == pytest.approx(then["eval"])
+    for key, old in then["eval"].items():  # the openings are drawn otherwise now
+        assert key.endswith("_ci95") or result[key] == pytest.approx(
+            old, abs=1.5 * result.get(f"{key}_ci95", 0)
+        )
 
 
 def test_an_old_run_opens_whole_and_trains_on(old_run, capsys, caplog):
@@ -72,6 +82,22 @@ def test_an_old_run_opens_whole_and_trains_on(old_run, capsys, caplog):
     assert trainer.learner.steps > steps and Player(old_run).version == version + 1
     assert run_config.as_stored(old_run).settings == run.settings
     assert not [record for record in caplog.records if record.levelname != "INFO"]
+
+    # It is now of format 2, and its old files of games merge with its new ones.
+    assert "format_version = 2\nbegan_in_format = 1" in run.run.settings_file.read_text()
+    assert not run.run.calibration_file.exists() and run_config.existing(Options(old_run)).calibration is None
+    small = [chunk for chunk in run.run.chunks.listing().chunks if chunk.writer != MERGED]
+    list(merging.merge(run.run.chunks, small))
+    stored_games.main(run)
+    merged = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert merged[: len(stored)] == stored and len(merged) == run.run.chunks.listing().games > len(stored)
+
+
+def test_a_policy_of_format_1_is_read_move_for_move(old_run):
+    game = run_config.existing(Options(old_run)).game()
+    for path in (old_run / "games").iterdir():
+        written = [row for rows in pq.read_table(path)["policy"].to_pylist() for row in rows]
+        assert dense(parquet.read(path, game.shape), game).policy.tolist() == written
 
 
 def test_status_needs_no_users_code(tmp_path):

@@ -10,9 +10,8 @@ from playmesh.games.moves import skip_forced
 from playmesh.games.notation import parse
 from playmesh.search import policies
 from playmesh.search.plan import Plan
-from playmesh.search.search import Search
 from support import training
-from support.toys import Gamble, Nim, StandInNetwork, random_positions
+from support.toys import DenseSearch, Gamble, Nim, StandInNetwork, random_positions
 
 
 class PlainNode:
@@ -60,7 +59,7 @@ async def test_the_compiled_search_visits_what_the_plain_one_does(game):
         StandInNetwork(game),
         Plan(3, 40, root="try_all") if game.hidden else Plan(1, 40),
     )
-    decisions = await Search(game, network, np.random.default_rng(1)).run(states, plan)
+    decisions = await DenseSearch(game, network, np.random.default_rng(1)).run(states, plan)
 
     worlds = game.sample_worlds(states, plan.worlds, np.random.default_rng(1)).reshape(len(states), -1, 1)
     visits = np.zeros_like(decisions.visits)
@@ -75,7 +74,9 @@ async def test_the_compiled_search_visits_what_the_plain_one_does(game):
 
 
 async def search(game, states, plan, seed=0):
-    return await Search(game, StandInNetwork(game, scale=0), np.random.default_rng(seed)).run(states, plan)
+    return await DenseSearch(game, StandInNetwork(game, scale=0), np.random.default_rng(seed)).run(
+        states, plan
+    )
 
 
 @pytest.mark.parametrize("stones", [9, 10, 11])
@@ -104,7 +105,7 @@ async def test_the_seed_decides_everything():
 async def test_the_root_is_evaluated_once_and_each_simulation_is_one_batch():
     game = Blob()
     network = StandInNetwork(game)
-    await Search(game, network, np.random.default_rng(0)).run(
+    await DenseSearch(game, network, np.random.default_rng(0)).run(
         game.start(10, np.random.default_rng(0)), Plan(3, 5)
     )
     assert [len(rows) for rows in network.calls] == [10] + [30] * 5
@@ -115,7 +116,7 @@ async def test_finished_games_and_forced_moves_never_reach_the_network():
     setup = {"dealer": 2, "trump": None, "hands": [None, None, ["AS", "2S"]]}
     state = parse(game, setup, ["bid 0", "bid 0", "bid 1", "KS", "3S"])
     network = StandInNetwork(game)
-    decisions = await Search(game, network, np.random.default_rng(0)).run(state, Plan(4, 20))
+    decisions = await DenseSearch(game, network, np.random.default_rng(0)).run(state, Plan(4, 20))
     assert [len(rows) for rows in network.calls] == [1]
     assert decisions.visits.sum() == 80
 

@@ -16,7 +16,7 @@ from playmesh.errors import InputError
 from playmesh.evaluation import solved
 from playmesh.games import registry
 from playmesh.games.base import OVER
-from playmesh.games.moves import random_actions
+from playmesh.games.moves import random_actions, turns_of
 from playmesh.games.notation import parse
 from playmesh.learning import examples, targets
 from playmesh.learning.methods import playing_plan
@@ -24,19 +24,18 @@ from playmesh.search import gumbel, tree
 from playmesh.search.cache import Cache
 from playmesh.search.evaluator import Prediction
 from playmesh.search.plan import Plan
-from playmesh.search.search import Search
-from playmesh.selfplay.cohort import Cohort
+from playmesh.selfplay.cohort import Cohort, Habits
 from playmesh.store import run_config
 from support import training
 from support.meshes import playmesh
-from support.toys import Gamble, Nim, StandInNetwork, random_positions
+from support.toys import DenseSearch, Gamble, Nim, StandInNetwork, every_move, random_positions
 
 CONNECT_FOUR, TIC_TAC_TOE = registry.create("connect_four"), registry.create("tic_tac_toe")
 
 
 def new_search(game, scale=1.0):
     network = StandInNetwork(game, scale)
-    return Search(game, network, np.random.default_rng(0)), network
+    return DenseSearch(game, network, np.random.default_rng(0)), network
 
 
 @pytest.mark.parametrize(
@@ -93,7 +92,8 @@ async def test_the_search_sees_wins_that_the_network_gives_no_chance(is_compiled
     game = registry.create("othello")
     states = near_wipe_outs(game)
     wins = wipe_outs(game, states)
-    assert (game.endings(states) == wins).all()
+    moves = turns_of(game, states).moves
+    assert (game.endings(states, moves) == np.take_along_axis(wins, moves, 1) & (moves >= 0)).all()
     if not is_compiled:  # the same rules, with no quick way to their endings
         names = ("shape", "name", "longest", "hidden", "status", "step", "encode", "values", "sample_worlds")
         game = SimpleNamespace(**{name: getattr(game, name) for name in names}, scores=game.scores)
@@ -138,13 +138,13 @@ class Cash(PlainGame):
 
 
 async def test_an_ending_that_is_good_but_no_win_is_tried_at_the_root_and_below():
-    async def blind(rows):
-        logits = np.tile(np.float32([0, 0, -40]), (len(rows), 1))
+    async def blind(rows, moves):
+        logits = np.float32([0, 0, -40])[moves]
         return Prediction(logits, np.zeros((len(rows), 1), np.float32), 1)
 
     game = registry.create(f"{__name__}:Cash")
     states = np.concatenate([parse(game, None, actions) for actions in ([], ["0"])])
-    search = Search(game, blind, np.random.default_rng(0))
+    search = DenseSearch(game, blind, np.random.default_rng(0))
     assert (await search.run(states, Plan(1, 60, proofs=True))).value.max() == 0
     found = await search.run(states, playing_plan(game, 60, leaves=1))
     assert found.policy[1].argmax() == 2
@@ -203,7 +203,7 @@ async def test_with_several_leaves_one_position_fills_batches_and_its_tree_still
             decisions = await search.run(state, Plan(1, 800, leaves=leaves))
             nodes = search._trees.nodes[: search._size]
             assert decisions.visits.sum() == 800 and not nodes["walks"].any()
-            assert not (search._trees.edges["child"][: search._size] == tree.CLAIMED).any()
+            assert not (search._trees.edges["child"][: search._free_edge] == tree.CLAIMED).any()
             depth = [0]
             for parent in nodes["parent"][1:]:
                 depth.append(depth[parent] + 1)
@@ -218,7 +218,7 @@ async def test_the_cache_changes_no_decision_and_keeps_to_its_size(size):
     states = random_positions(CONNECT_FOUR, 20, np.random.default_rng(0))
     plain, network = new_search(CONNECT_FOUR)
     cache = Cache(network, CONNECT_FOUR.shape, size)
-    cached = Search(CONNECT_FOUR, cache, np.random.default_rng(0))
+    cached = DenseSearch(CONNECT_FOUR, cache, np.random.default_rng(0))
     for _ in range(2):
         assert (
             (await cached.run(states, Plan(1, 50))).value == (await plain.run(states, Plan(1, 50))).value
@@ -228,20 +228,24 @@ async def test_the_cache_changes_no_decision_and_keeps_to_its_size(size):
 
 
 async def test_the_cache_forgets_an_old_version_and_tells_apart_rows_that_differ_in_any_byte():
-    async def network(rows):
+    async def network(rows, _moves):
         asked.append(len(rows))
         return plain.predict(rows)._replace(version=version)
 
     plain, asked, features = StandInNetwork(CONNECT_FOUR), [], CONNECT_FOUR.shape.features
     cache, rows = Cache(network, CONNECT_FOUR.shape, 10**8), 16 * np.eye(features, dtype=np.uint8)
+    moves = every_move(CONNECT_FOUR, features)
     for version in (1, 1, 2, 2, 2):  # noqa: B007
-        assert ((await cache(rows)).logits == plain.predict(rows).logits).all()
+        assert ((await cache(rows, moves)).logits == plain.predict(rows).logits).all()
     assert asked == [features, 1, 1, features, 1]
+    moves[:, -1] = -1
+    await cache(rows, moves)
+    assert asked[-1] == features  # the same rows, with other moves
 
 
 async def test_fast_moves_get_a_short_search_and_are_not_trained_on():
     game, network = CONNECT_FOUR, StandInNetwork(CONNECT_FOUR)
-    cohort = Cohort(game, network, 1, np.random.default_rng(0), fast_moves=0.5)
+    cohort = Cohort(game, network, 1, np.random.default_rng(0), Habits(fast_moves=0.5))
     budgets = []
     while True:
         before = cohort.search.cost.simulations

@@ -10,7 +10,7 @@ from playmesh.arena.pairing import FEWEST_OPENINGS
 from playmesh.arena.service import TEST_OPENINGS
 from playmesh.evaluation import intervals, matches, openings, opponents, ratings, sequential, tallies
 from playmesh.games import registry
-from playmesh.games.records import NO_ACTION
+from playmesh.games.turns import NO_ACTION
 from support import training
 from support.awkward import Race
 

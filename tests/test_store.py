@@ -6,16 +6,16 @@ from playmesh.errors import InputError
 from playmesh.games.blob.game import Blob
 from playmesh.games.records import replay
 from playmesh.search.plan import Plan
-from playmesh.selfplay.cohort import Cohort
+from playmesh.selfplay.cohort import Cohort, Habits
 from playmesh.store import files, parquet
 from playmesh.store.chunks import Chunks
 from playmesh.store.models import ModelRepository, worth_keeping
 from support.plain_blob import replays
-from support.toys import Gamble, StandInNetwork
+from support.toys import Gamble, StandInNetwork, dense
 
 
 async def played(game, moves=60):
-    cohort = Cohort(game, StandInNetwork(game), 16, np.random.default_rng(0), random_moves=0.1)
+    cohort = Cohort(game, StandInNetwork(game), 16, np.random.default_rng(0), Habits(random_moves=0.1))
     return [records for _ in range(moves) if (records := await cohort.move(Plan(2, 3)))]
 
 
@@ -29,8 +29,11 @@ async def test_games_come_back_whole_and_legal(tmp_path):
     batches = await played(game)
     records = through_a_file(batches, game, tmp_path)
     assert len(set(records.ids)) == len(records.ids) > 20
-    for field in ("ids", "players", "scores", "policy", "value", "weight", "version"):
+    for field in ("ids", "players", "scores", "resigned", "value", "weight", "version"):
         assert np.array_equal(getattr(records, field), np.concatenate([getattr(b, field) for b in batches]))
+    assert np.array_equal(
+        dense(records, game).policy, np.concatenate([dense(b, game).policy for b in batches])
+    )
     assert all(map(replays, in_notation(game, records)))
     assert records.policy.sum(axis=1) == pytest.approx(1, abs=0.01)
     for turn, (games, states, _) in enumerate(replay(game, records)):

@@ -19,6 +19,8 @@ from playmesh.config.sources import Options
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.games import registry
 from playmesh.games.blob.game import Blob
+from playmesh.games.extensions import targets_of
+from playmesh.games.moves import turns_of
 from playmesh.hardware import placement
 from playmesh.learning import examples, losses, methods, targets
 from playmesh.learning.examples import Examples
@@ -35,7 +37,7 @@ from playmesh.trainer.metrics import TrainerMetrics
 from playmesh.trainer.publisher import Publisher
 from support import meshes, training
 from support.cards import hardware
-from support.toys import random_positions
+from support.toys import every_move, random_positions
 from support.training import catch_up, read_everything
 
 
@@ -92,7 +94,8 @@ def test_an_example_is_valued_from_its_movers_seat_and_held_out_games_stay_apart
     records = parquet.read(
         max((finished_run / "games").iterdir(), key=lambda path: path.stat().st_size), game.shape
     )
-    records = records._replace(policy=np.ones_like(records.policy))
+    moves = every_move(game, len(records.moves))
+    records = records._replace(moves=moves, policy=np.ones(moves.shape, np.float16))
     trained, held_out = examples.from_records(
         game, records, targets.critic_returns, 1, lambda states: np.zeros((len(states), 4))
     )
@@ -110,14 +113,23 @@ def test_an_example_is_valued_from_its_movers_seat_and_held_out_games_stay_apart
         assert np.allclose(value, (points - (points.sum() - points) / 3) / 15, atol=1e-6)
 
 
-def test_the_window_keeps_the_newest_and_draws_from_them():
-    window, rng = ReplayWindow(5), np.random.default_rng(0)
-    for numbers in (np.arange(3), np.arange(3, 7)):
-        window.add(Examples(*[numbers] * 4))
-    assert set(window.draw(200, 99, rng).states) == {2, 3, 4, 5, 6}
-    assert set(window.draw(200, 2, rng).value) == {5, 6}
-    window.add(Examples(*[np.arange(10, 22)] * 4))
-    assert set(window.draw(200, 99, rng).states) == {17, 18, 19, 20, 21}
+def test_the_window_keeps_the_newest_with_their_moves_and_draws_from_them():
+    def examples_of(numbers):
+        """Each has its own number of moves, and later ones have more."""
+        slots = np.arange(12)
+        moves = np.where(slots <= (numbers % 5 + numbers // 30)[:, None], numbers[:, None] + slots, -1)
+        policy = np.maximum(moves, 0).astype(np.float16)
+        return Examples(numbers, moves.astype(np.int16), policy, *[numbers] * 4)
+
+    window, rng, end = ReplayWindow(7), np.random.default_rng(0), 0
+    for count in (3, 4, 0, 12, *rng.integers(6, size=60)):
+        window.add(examples_of(np.arange(end, end := end + count)))
+        drawn = window.draw(200, 99, rng)
+        assert set(drawn.states) == set(range(max(end - 7, 0), end))
+        expected, slots = examples_of(drawn.states), drawn.moves.shape[1]
+        assert (drawn.moves == expected.moves[:, :slots]).all() and (expected.moves[:, slots:] < 0).all()
+        assert (drawn.policy == expected.policy[:, :slots]).all()
+    assert set(window.draw(200, 2, rng).value) == {end - 2, end - 1} and len(window._pairs) < 100
 
 
 def test_the_schedule_warms_up_then_falls_to_a_floor():
@@ -188,8 +200,11 @@ def new_learner(game, network, device):
 
 def made_up(game, count=32):
     rng, shape = np.random.default_rng(0), game.shape
-    policy, value = np.ones((count, shape.actions), np.float16), rng.random((count, shape.seats), np.float32)
-    return Examples(random_positions(game, count, rng)[:count], policy, value, np.ones(count, np.float16))
+    states = random_positions(game, count, rng)[:count]
+    _, moves, players = turns_of(game, states)
+    policy, value = (moves >= 0).astype(np.float16), rng.random((count, shape.seats), np.float32)
+    extras = np.zeros((count, sum(target.size for target in targets_of(game).values())), np.float16)
+    return Examples(states, moves, policy, value, np.ones(count, np.float16), players, extras)
 
 
 def test_a_step_that_is_not_finite_leaves_no_trace_in_the_optimisers():

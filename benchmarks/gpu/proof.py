@@ -43,10 +43,10 @@ print(json.dumps({"model": torch.cuda.get_device_name()}))
 """
 COMPILATION = """
 import asyncio, sys
-from playmesh import games
+from playmesh.games import registry
 from playmesh.search.warm_up import compile_kernels
 for name in sys.argv[1:]:
-    asyncio.run(compile_kernels(games.create(name)))
+    asyncio.run(compile_kernels(registry.create(name)))
 print("{}")
 """
 

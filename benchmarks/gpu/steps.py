@@ -28,8 +28,8 @@ GAMES, WARM_UP_STEPS = 512, 3
 
 
 async def store_games(run):
-    async def uniform(rows):
-        zeros = (np.zeros((len(rows), width), np.float32) for width in (game.shape.actions, game.shape.seats))
+    async def uniform(rows, moves):
+        zeros = (np.zeros((len(rows), width), np.float32) for width in (moves.shape[1], game.shape.seats))
         return Prediction(*zeros, 1)
 
     game, batches = run.game(), []

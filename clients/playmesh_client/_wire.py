@@ -47,3 +47,7 @@ def error_from_text(text: str) -> RequestError:
     if name in grpc.StatusCode.__members__:
         return RequestError(grpc.StatusCode[name], message)
     return RequestError(grpc.StatusCode.UNKNOWN, text)
+
+
+# Endings of inputs' names, for the extension `compact_tensors`.
+BITS, REST, COLUMNS = ":bits", ":rest", ":columns"

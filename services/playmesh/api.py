@@ -12,14 +12,25 @@ from playmesh.games.extensions import (
     Answer,
     Minimax,
     ObservedActions,
+    Target,
     WithAdvance,
     WithEndings,
     WithEvidence,
     WithOpenings,
     WithParser,
+    WithTargets,
     WithTerminal,
 )
-from playmesh.games.plain import CompiledGame, PlainGame, WithPlainEvidence
+from playmesh.games.plain import (
+    CompiledGame,
+    PlainGame,
+    WithChoices,
+    WithEndingHint,
+    WithPlainEvidence,
+    WithPlainTargets,
+    WithSetup,
+)
+from playmesh.networks.heads import WithHeads
 
 if TYPE_CHECKING:
     from playmesh.evaluation.contest import Result
@@ -48,12 +59,19 @@ __all__ = [
     "Status",
     "Strategy",
     "Summary",
+    "Target",
     "WithAdvance",
+    "WithChoices",
+    "WithEndingHint",
     "WithEndings",
     "WithEvidence",
+    "WithHeads",
     "WithOpenings",
     "WithParser",
     "WithPlainEvidence",
+    "WithPlainTargets",
+    "WithSetup",
+    "WithTargets",
     "WithTerminal",
     "count_bits",
     "evaluate",

@@ -18,7 +18,10 @@ from numba.extending import intrinsic, overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_COMPILED_INTO_ALL = (Path(__file__), Path(__file__).with_name("games") / "base.py")
+_COMPILED_INTO_ALL = (
+    Path(__file__),
+    *(Path(__file__).with_name("games") / name for name in ("base.py", "turns.py")),
+)
 MOST_FOLDERS = 64  # in the cache; each edit of a game makes one
 
 

@@ -106,7 +106,7 @@ def scrape(exporter):
 
 def program(name):
     """The path of a program from outside Python. In CI a missing one is a failure, not a skip."""
-    path = shutil.which(name, path=f"{os.environ['PATH']}:{ROOT}/.venv/tools/bin")
+    path = shutil.which(name, path=f"{os.environ['PATH']}:{ROOT}/.venv/tools/bin:/usr/games")
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
     return path

@@ -5,8 +5,10 @@ import numpy as np
 from playmesh.games.base import CHANCE, OVER, Game, Shape, Status
 from playmesh.games.blob.game import Blob
 from playmesh.games.moves import advance, random_actions
+from playmesh.games.turns import by_slot
 from playmesh.networks.registry import PRESETS
 from playmesh.search.evaluator import Prediction
+from playmesh.search.search import Search
 
 NETWORKS = [*PRESETS, *Blob.__declaration__.networks]
 
@@ -89,9 +91,32 @@ class StandInNetwork:
         values = self._scale * 0.5 * np.sin(rows @ self._value)
         return Prediction(logits.astype(np.float32), values.astype(np.float32), 7)
 
-    async def __call__(self, rows):
+    async def __call__(self, rows, moves):
         self.calls.append(rows)
-        return self.predict(rows)
+        prediction = self.predict(rows)
+        return prediction._replace(logits=by_slot(prediction.logits, moves))
+
+
+def dense(found, game):
+    """A search's result, or records, with its tables by action."""
+
+    def by_action(table):
+        spread = np.zeros((len(table), game.shape.actions + 1), table.dtype)
+        np.put_along_axis(spread, found.moves.astype(int), table, axis=1)
+        return spread[:, :-1]
+
+    return found._replace(
+        **{n: by_action(getattr(found, n)) for n in ("policy", "visits") if n in found._fields}
+    )
+
+
+class DenseSearch(Search):
+    async def run(self, *arguments):
+        return dense(await super().run(*arguments), self._game)
+
+
+def every_move(game, count):
+    return np.tile(np.arange(game.shape.actions, dtype=np.int16), (count, 1))
 
 
 def random_positions(game, count, rng, starts=None):

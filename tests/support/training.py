@@ -9,7 +9,7 @@ from playmesh.evaluation import matches, openings, opponents, tallies
 from playmesh.evaluation.local import LocalEvaluator
 from playmesh.evaluation.player import AsyncPlayer
 from playmesh.hardware.placement import Allocation
-from playmesh.selfplay.cohort import Cohort
+from playmesh.selfplay.cohort import Cohort, Habits
 from playmesh.store import parquet
 from playmesh.trainer.metrics import TrainerMetrics
 from playmesh.trainer.service import Trainer
@@ -44,7 +44,9 @@ def take_turns(run, rounds, games, moves):
 
     trainer, rng = new_trainer(run), np.random.default_rng(0)
     plan = run.settings.search.plan(trainer.learner.method)
-    cohort = Cohort(run.game(), lambda rows: evaluator(rows), games, rng, run.settings.selfplay.random_moves)
+    cohort = Cohort(
+        run.game(), lambda *asked: evaluator(*asked), games, rng, Habits(run.settings.selfplay.random_moves)
+    )
     cohort._id_prefix = "seeded"  # ids decide which games are held out
     for _ in range(rounds):
         evaluator = latest(run)

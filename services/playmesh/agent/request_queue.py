@@ -12,7 +12,9 @@ from grpc import StatusCode
 from playmesh.evaluation.player import AsyncPlayer
 from playmesh.games.base import Game, States
 from playmesh.games.extensions import Answer
+from playmesh.games.moves import turns_of
 from playmesh.learning.methods import LEAVES, playing_plan
+from playmesh.search import tree
 from playmesh.search.evaluator import Evaluator
 from playmesh_client import RequestError
 
@@ -39,7 +41,8 @@ class RequestQueue:
     ) -> None:
         """`evaluator_until` gives an evaluator with that deadline. `on_search` hears each batch's size."""
         self._game, self._evaluator_until, self._on_search = game, evaluator_until, on_search
-        self._leaves = leaves
+        self._leaves, start = leaves, game.start(1, np.random.default_rng(0))
+        self._node_bytes = tree.node_bytes(start.itemsize, turns_of(game, start).moves.size, game.shape.seats)
         self._waiting: list[_Question] = []  # oldest first
         self._running: dict[asyncio.Task[None], int] = {}  # each search's budget
         self._rng = np.random.default_rng()
@@ -62,9 +65,7 @@ class RequestQueue:
             if first is None:
                 return
             same = [question for question in self._waiting if question.simulations == first.simulations]
-            group = same[
-                : playing_plan(self._game, first.simulations).positions_at_once(self._game.shape.actions)
-            ]
+            group = same[: playing_plan(self._game, first.simulations).positions_at_once(self._node_bytes)]
             taken = {question.answer for question in group}
             self._waiting = [question for question in self._waiting if question.answer not in taken]
             self._start(group)

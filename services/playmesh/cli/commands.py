@@ -179,6 +179,18 @@ def exporter(options: Options) -> None:
 
 
 @command
+def grow(
+    options: Options,
+    seconds: Annotated[float, Option(min=1, help="The longest that it may take to catch up.")] = 3600,
+) -> None:
+    """Move a stopped run to the network that --set names, trained from the run's own games."""
+    from playmesh.trainer import growth
+
+    logs.to_stderr("grow")
+    growth.main(options, seconds)
+
+
+@command
 def games(options: Options) -> None:
     """Print every stored game as a JSON line."""
     from playmesh.cli import stored_games
@@ -191,7 +203,10 @@ def eval_(
     options: Options,
     opponent: Annotated[
         str | None,
-        Option(metavar="NAME", help="Such as random or rollout; a version; module:function; or gtp:COMMAND."),
+        Option(
+            metavar="NAME",
+            help="Such as random or rollout; a version; module:function; gtp:COMMAND; or uci:COMMAND.",
+        ),
     ] = None,
     positions: Annotated[
         Path | None, Option(metavar="FILE", help="Solved positions, in place of an opponent.")

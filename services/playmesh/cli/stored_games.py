@@ -10,7 +10,8 @@ import numpy as np
 
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.games.base import Game
-from playmesh.games.records import NO_ACTION, Records, replay
+from playmesh.games.records import Records, replay
+from playmesh.games.turns import NO_ACTION
 from playmesh.store import merging
 from playmesh.store.chunks import Chunk
 from playmesh.store.files import Damaged
@@ -35,6 +36,7 @@ def in_notation(game: Game, records: Records) -> Iterator[dict[str, Any]]:
             **({} if setup is None else {"setup": setup}),
             "actions": actions,
             "scores": [int(score) if score.is_integer() else score for score in scores],
+            **({} if records.resigned[index] < 0 else {"resigned": int(records.resigned[index])}),
         }
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-PROTOCOLS = ("gtp",)
+PROTOCOLS = ("gtp", "uci")
 KEY = "arena.opponents"
 
 

@@ -12,6 +12,8 @@ MESH_MICROSECONDS = 3  # for a simulation, outside the game
 REQUEST_MICROSECONDS = 20_000  # of work in a request, beside which its fixed cost is small
 GAME_SECONDS = 20  # that a game should take, so that the trainer soon hears what the network has learned
 WINDOW_BYTES = 512e6
+# Width and depth: by the fewest cores, and with a GPU.
+CPU_SIZES, GPU_SIZE = {1: (32, 3), 6: (48, 4), 16: (64, 5)}, (96, 8)
 
 
 def _within(value: float, low: int, high: int) -> int:
@@ -36,9 +38,21 @@ def defaults(game: Game, measured: Calibration) -> dict[str, Any]:
         "trainer.replay_ratio": 4 if is_quick else 8,
         "trainer.batch": 1024 if is_quick else 256,
         "trainer.window": _within(
-            WINDOW_BYTES / window.example_bytes(game), 1000, 10**6 if is_quick else 200_000
+            WINDOW_BYTES / window.example_bytes(game, measured.branching),
+            1000,
+            10**6 if is_quick else 200_000,
         ),
         "trainer.window_start": _within(250 * length, 20_000, 10**6),
         # The outcome then reaches back a quarter of the game or so.
         "trainer.td_lambda": round(min(max(1 - 4 / length, 0.6), 0.98), 2),
     }
+
+
+def network_size(measured: Calibration) -> dict[str, int]:
+    """For the board network. A small one plays more games, which is worth more until it stops learning."""
+    width, depth = (
+        GPU_SIZE
+        if measured.has_gpu
+        else max(size for cores, size in CPU_SIZES.items() if cores <= measured.cores)
+    )
+    return {"network.options.width": width, "network.options.depth": depth}

@@ -92,12 +92,17 @@ def resolve(layer: Layer, measured: "Calibration | None" = None, has_begun: bool
         defaults = (
             sources.from_values(derived.defaults(game, measured), f"the measurement of {name}") | defaults
         )
+    if measured and not has_begun and (defaults | layer).get("network.name", usual).value == networks.FITTED:
+        defaults = sources.from_values(derived.network_size(measured), "the machine's size") | defaults
     if (method := (defaults | layer).get("method.name")) and method.value != "auto":
         with blaming(method):
             preset = methods.choose(str(method.value), game).defaults
         defaults |= sources.from_values(preset, f"the method {method.value}")
     checked = {games.OPTIONS + key: Given(value, name) for key, value in options.items()}
     settings = validated(defaults | layer | checked)
+    if settings.selfplay.resign != "never" and (game.shape.seats != 2 or game.hidden):
+        with blaming((defaults | layer)["selfplay.resign"]):
+            raise InputError(f"selfplay.resign needs two seats and nothing hidden, unlike {name}")
     known = [*networks.PRESETS, *game.__declaration__.networks]
     if (network := settings.network.name) not in known and not plugins.NAME.fullmatch(network):
         raise InputError(

@@ -15,9 +15,17 @@ from playmesh.games.adapter import Adapter
 from playmesh.games.base import CHANCE, OVER, Array, Game, States
 from playmesh.games.batched import Batched, as_states
 from playmesh.games.compiled.game import Compiled
-from playmesh.games.extensions import WithAdvance, WithEndings, WithEvidence, WithOpenings
-from playmesh.games.moves import endings_by_trial, sample, skip_forced
+from playmesh.games.extensions import (
+    WithAdvance,
+    WithEndings,
+    WithEvidence,
+    WithOpenings,
+    WithTargets,
+    targets_of,
+)
+from playmesh.games.moves import endings_by_trial, sample, skip_forced, turns_of
 from playmesh.games.notation import parse
+from playmesh.learning.examples import Augmenter
 
 WORLDS = 4
 OPPONENT_POSITIONS = 4
@@ -173,12 +181,15 @@ class Walk:
         )
         if isinstance(game, WithEvidence):
             self._check_evidence(worlds, mover)
+        choices = turns_of(game, state)
+        moves, chosen = choices.moves, choices.as_status(game.shape.actions).legal
+        require(chosen.any() and (chosen <= legal).all(), "choices() must give some of the legal actions")
         if isinstance(game, WithEndings) and self._is_thorough:
             require(
-                np.array_equal(self._call("endings", state), endings_by_trial(game, state)),
+                np.array_equal(self._call("endings", state, moves), endings_by_trial(game, state, moves)),
                 "endings() does not give the actions that end the game",
             )
-        return legal
+        return np.where(chosen, 1, legal * 0.1)  # the others are accepted from outside
 
     def _check_picture(self, state: States) -> None:
         if self._is_thorough:
@@ -234,7 +245,7 @@ class Walk:
                 ),
                 f"symmetry {index} does not commute with play",
             )
-        if isinstance(game, WithAdvance):
+        if isinstance(game, WithAdvance | Adapter):
             require(
                 self._same(
                     self._call("advance", state, action)[0], skip_forced(game, game.step(state, action))[0]
@@ -255,6 +266,7 @@ class Walk:
             "values that go against the scores: a higher score must be better",
         )
         self._check_picture(state)
+        self._check_targets(state)
         self._results.add(numbers.tobytes())
         for index in range(len(game.symmetries)):
             require(
@@ -265,6 +277,21 @@ class Walk:
             not self._is_thorough or self._same(parse(game, self.setup, self.moves), state),
             "the notation leads to another state",
         )
+
+    def _check_targets(self, end: States) -> None:
+        game, targets = self._game, targets_of(self._game)
+        seen = [state for state, _ in self.played[self.starts[-1] :] if game.status(state).mover[0] >= 0]
+        if not (isinstance(game, WithTargets) and targets and seen):
+            return
+        state, size = seen[self._rng.integers(len(seen))], sum(target.size for target in targets.values())
+        _require_array(numbers := game.target_values(state, end), "target_values", np.float32, 1, size)
+        require(np.isfinite(numbers).all(), "target values that are not finite")
+        for index, sources in enumerate(Augmenter(game, targets).sources):
+            turned = game.target_values(game.transform(state, index), game.transform(end, index))
+            require(
+                np.allclose(turned, numbers[:, sources]),
+                f"under symmetry {index}, the targets do not move as declared",
+            )
 
     def _check_constructor(self) -> None:
         """Other processes construct the first state for themselves, and replay the same moves on it."""

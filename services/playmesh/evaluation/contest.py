@@ -16,7 +16,7 @@ from playmesh.config import engines
 from playmesh.errors import InputError, unknown
 from playmesh.evaluation import goals, intervals, matches, openings, opponents, tallies
 from playmesh.evaluation.engines import Engine
-from playmesh.evaluation.local import LocalEvaluator, finite, joined
+from playmesh.evaluation.local import LocalEvaluator
 from playmesh.evaluation.player import AsyncPlayer, finish
 from playmesh.evaluation.workers import Ask, Workers
 from playmesh.games.base import Array
@@ -28,8 +28,8 @@ from playmesh.store.standings import Match
 PART_SIMULATIONS, FEWEST_GAMES, USUAL_GAMES, PARTS, ENGINE_GAMES = 6400, 16, 64, 16, 8
 REPORT_SECONDS = 30  # between lines of progress, where there is no terminal
 
-# The logits and values of a side's model, from another process; or None, to compute them here.
-Remote = Callable[[int, Array], tuple[Array, Array] | None]
+# A side's evaluator in another process. If it gives None, the model is run here.
+Remote = Callable[[int, Array, Array], Prediction | None]
 
 
 class Side(NamedTuple):
@@ -103,10 +103,8 @@ class Contest:
     def _evaluator(self, number: int, ask: Ask | None) -> Evaluator:
         local = self.sides[number].evaluator
 
-        async def evaluate(rows: Array) -> Prediction:
-            if ask and (outputs := ask((number, rows))):
-                return joined(self.game, rows, [finite(outputs[0], outputs[1], local.version)])
-            return await local(rows)
+        async def evaluate(rows: Array, moves: Array) -> Prediction:
+            return (ask and ask((number, rows, moves))) or await local(rows, moves)
 
         return evaluate
 
@@ -127,7 +125,7 @@ class Contest:
         def job(number: int, ask: Ask) -> Array:
             return self._play_part(number, ask if remote else None)
 
-        def answer(question: tuple[int, Array]) -> Any:
+        def answer(question: tuple[int, Array, Array]) -> Any:
             return predict(*question) if predict else None
 
         try:

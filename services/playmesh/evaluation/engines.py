@@ -57,14 +57,14 @@ class Engine(ABC):
         """`name` is PROTOCOL:COMMAND. Raises InputError if that cannot play `game`."""
         self.game, self.name, self._patience = game, name, hang_seconds
         try:
-            self._command = shlex.split(name.partition(":")[2])
+            self.command = shlex.split(name.partition(":")[2])
         except ValueError as error:
             raise InputError(f"the opponent {name!r}: {error}") from None
-        if not self._command or "\0" in name:
+        if not self.command or "\0" in name:
             raise InputError(f"the opponent {name!r} needs a command after the colon")
-        self._command[0] = os.path.expanduser(self._command[0])
-        if not shutil.which(self._command[0]):
-            raise InputError(f"the opponent {name!r}: there is no program {self._command[0]} on the path")
+        self.command[0] = os.path.expanduser(self.command[0])
+        if not shutil.which(self.command[0]):
+            raise InputError(f"the opponent {name!r}: there is no program {self.command[0]} on the path")
         self._process: subprocess.Popen[bytes] | None = None
         self._unread = self._last_words = b""
         self._asked, self._waited = "", 0.0
@@ -105,7 +105,7 @@ class Engine(ABC):
         try:
             # In a session of its own, so that Ctrl-C is not taken for its crash.
             self._process = subprocess.Popen(
-                self._command, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+                self.command, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
             )
         except OSError as error:
             raise EngineFailed(f"could not start: {error.strerror}") from None

@@ -6,6 +6,7 @@ import numpy as np
 
 from playmesh.errors import InputError
 from playmesh.evaluation.engines import Engine, EngineFailed, History
+from playmesh.games import registry
 from playmesh.games.base import Game
 from playmesh.games.notation import legal_by_name
 
@@ -29,6 +30,8 @@ class GtpEngine(Engine):
 
     def greet(self) -> None:
         self._ask(f"boardsize {self._size}")
+        if isinstance(komi := registry.options_in(self.game).get("komi"), int | float):
+            self._ask(f"komi {komi:g}")
 
     def move(self, history: History, seat: int) -> str | None:
         """Many games take turns on the one board, so each move sets it up afresh."""

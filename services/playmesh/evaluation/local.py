@@ -8,6 +8,7 @@ import numpy as np
 from playmesh import progress
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.games.base import ROWS, Array, Game
+from playmesh.games.turns import by_slot
 from playmesh.hardware.placement import CPU_BATCH
 from playmesh.search.evaluator import Prediction
 from playmesh.store.models import ModelRepository
@@ -32,27 +33,25 @@ class NotFinite(PlaymeshError):
         self.version = version
 
 
-def joined(game: Game, rows: Array, parts: Sequence[Prediction]) -> Prediction:
-    """The search's kernels trust these shapes."""
-    logits, values, version = (
-        _copied([p.logits for p in parts]),
-        _copied([p.values for p in parts]),
-        parts[0].version,
-    )
-    if (logits.shape, values.shape) != ((len(rows), game.shape.actions), (len(rows), game.shape.seats)):
+def checked(
+    game: Game, moves: Array, logits: Array, values: Array, version: int, by_slots: bool = False
+) -> Prediction:
+    """From a model's outputs, with logits by action unless `by_slots`. The kernels trust these shapes."""
+    wanted = moves.shape if by_slots else (len(moves), game.shape.actions)
+    if (logits.shape, values.shape) != (wanted, (len(moves), game.shape.seats)):
         raise PlaymeshError(f"model version {version} does not fit this game: its outputs have other shapes")
-    return Prediction(logits, values, version)
-
-
-def finite(logits: Array, values: Array, version: int) -> Prediction:
+    logits = logits if by_slots else by_slot(logits, moves)
     if not (np.isfinite(logits).all() and np.isfinite(values).all()):
         raise NotFinite(version)
     return Prediction(logits, values, version)
 
 
-def _copied(parts: Sequence[Array]) -> Array:
+def joined(parts: Sequence[Prediction]) -> Prediction:
     # Always a copy: Numba would compile every kernel again for the read-only arrays of the wire.
-    return np.concatenate(parts, dtype=np.float32)
+    logits, values, versions = zip(*parts, strict=True)
+    return Prediction(
+        np.concatenate(logits, dtype=np.float32), np.concatenate(values, dtype=np.float32), versions[0]
+    )
 
 
 class LocalEvaluator:
@@ -77,10 +76,10 @@ class LocalEvaluator:
         except ModelError as error:
             raise InputError(f"cannot load {path}: {error}") from None
 
-    async def __call__(self, rows: Array) -> Prediction:
+    async def __call__(self, rows: Array, moves: Array) -> Prediction:
         parts = []
         for at in range(0, len(rows), CPU_BATCH):
             logits, values = self.model.run({ROWS: rows[at : at + CPU_BATCH]})
-            parts.append(finite(logits, values, self.version))
+            parts.append(checked(self.game, moves[at : at + CPU_BATCH], logits, values, self.version))
         progress.note()
-        return joined(self.game, rows, parts)
+        return joined(parts)

@@ -10,8 +10,8 @@ from playmesh.evaluation import tallies
 from playmesh.evaluation.engines import RESIGNS, Engine, History
 from playmesh.evaluation.openings import Openings, mixed
 from playmesh.games.base import CHANCE, OVER, Array, Game, States, Strategy
-from playmesh.games.moves import drawn, final_scores, pick
-from playmesh.games.records import NO_ACTION
+from playmesh.games.moves import drawn, final_scores, pick, turns_of
+from playmesh.games.turns import NO_ACTION
 from playmesh.games.units import value_units
 
 # Chooses an action for the mover of each state.
@@ -111,14 +111,16 @@ async def _play_out(
     histories = [History(setup, []) for setup in game.setups(states)] if isinstance(opponent, Engine) else []
     live, plays = np.arange(len(states)), traces.copy()
     for turn in range(game.longest):
-        status = game.status(now := states.take(live))
-        if (over := status.mover == OVER).all():
+        turns = turns_of(game, now := states.take(live))
+        if (over := turns.mover == OVER).all():
             break
         actions = scripts[live, turn] if turn < scripts.shape[1] else np.full(len(live), NO_ACTION)
-        free = (actions == NO_ACTION) & (status.legal.sum(axis=1) > 1)
-        actions = np.where(actions == NO_ACTION, status.legal.argmax(axis=1), actions)
-        chance, own = free & (status.mover == CHANCE), (status.mover == seats[live]) | (seats[live] == ALL)
-        if chance.any():
+        own, several = (turns.mover == seats[live]) | (seats[live] == ALL), turns.has_choice
+        if histories:  # an engine may well choose a move that playmesh's players leave out
+            several = np.where(own, several, game.status(now).legal.sum(axis=1) > 1)
+        free = (actions == NO_ACTION) & several
+        actions = np.where(actions == NO_ACTION, turns.moves[:, 0], actions)
+        if (chance := free & (turns.mover == CHANCE)).any():
             luck[live[chance]] = rolls = mixed(luck[live[chance]], np.ones(1))
             actions[chance] = pick(game.chances(now.compress(chance)), (rolls >> np.uint64(11)) / 2.0**53)
         if (ours := free & ~chance & own).any():

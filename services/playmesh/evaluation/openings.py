@@ -14,8 +14,8 @@ from playmesh import plugins
 from playmesh.errors import InputError
 from playmesh.games.base import CHANCE, OVER, Array, Game, States
 from playmesh.games.extensions import WithOpenings
-from playmesh.games.moves import random_actions
-from playmesh.games.records import NO_ACTION
+from playmesh.games.moves import random_actions, turns_of
+from playmesh.games.turns import NO_ACTION, in_slots
 from playmesh.options import Declared
 from playmesh.search.cache import row_hashes
 
@@ -111,14 +111,14 @@ def _variety(game: Game) -> Literal["enough", "some", "none"]:
     rng, traces = np.random.default_rng(0), np.zeros(PROBES, np.uint64)
     states, live, calm = game.start(PROBES, rng), np.arange(PROBES), 0
     for _ in range(min(game.longest + 1, PROBE_STEPS)):
-        movers, legal, _ = game.status(states)
+        movers, legal = (turns := turns_of(game, states)).mover, turns.legal
         if (over := movers == OVER).any():
             results = np.ascontiguousarray(game.values(states.compress(over))).view(np.uint8)
             traces[live[over]] = mixed(traces[live[over]], row_hashes(results))
-        seated, actions = movers >= 0, random_actions(game, states, rng)
+        seated, actions = movers >= 0, random_actions(game, states, rng, turns)
         traces[live[seated]] = mixed(traces[live], _rows(game, states, movers))[seated]
         picks = traces[live] % np.maximum(legal.sum(axis=1), 1).astype(np.uint64)
-        actions[seated] = (legal.cumsum(axis=1) <= picks[:, None]).sum(axis=1)[seated]
+        actions[seated] = in_slots(turns.moves, picks.astype(np.int64))[seated]
         calm = 0 if (movers == CHANCE).any() else calm + 1
         if len(set(traces)) >= ENOUGH_DIFFERENT or over.all() or calm > CALM_CHOICES:
             break
@@ -138,7 +138,7 @@ def _varied(game: Game, count: int, rng: Generator) -> Openings:
         if not len(states):
             break
         # With hidden information a row leaves things out, so the way to it counts too.
-        rows = _rows(game, states, game.status(states).mover)
+        rows = _rows(game, states, turns_of(game, states).mover)
         found = found._replace(keys=mixed(found.keys, rows) if game.hidden else rows, choices=choices)
         distinct, before = found.without_repeats(), len(best.keys)
         if len(distinct.keys) > before or not choices:
@@ -154,8 +154,8 @@ def _to_next_choice(
     """Makes a random choice, then forced moves and chance's. Games that end or stall are dropped."""
     states, moving = states.copy(), np.full(len(states), choose)
     while True:
-        status = game.status(states)
-        moving |= (status.mover == CHANCE) | (status.legal.sum(axis=1) == 1)
+        status = turns_of(game, states)
+        moving |= (status.mover == CHANCE) | status.is_forced
         turns = (found.actions != NO_ACTION).sum(axis=1)
         going = (status.mover != OVER) & (turns < game.longest)
         if not len(index := np.flatnonzero(moving & going)):

@@ -13,15 +13,16 @@ from playmesh.config import engines
 from playmesh.errors import InputError, unknown
 from playmesh.evaluation import matches
 from playmesh.evaluation.gtp import GtpEngine
+from playmesh.evaluation.uci import UciEngine
 from playmesh.games.adapter import Adapter
 from playmesh.games.base import Array, Game, States, Strategy
 from playmesh.games.extensions import Minimax
 from playmesh.games.minimax import best_actions, in_parts, minimax
-from playmesh.games.moves import play_out, random_actions
+from playmesh.games.moves import play_out, random_actions, turns_of
 
 PLAYOUTS = 32  # for a move, shared among its actions; each gets at least one
 PART_SECONDS = 0.5  # that a user's opponent is asked to think at a time
-ENGINES = dict(zip(engines.PROTOCOLS, [GtpEngine], strict=True))
+ENGINES = dict(zip(engines.PROTOCOLS, (GtpEngine, UciEngine), strict=True))
 OTHERS = ("module:function", *(f"{protocol}:COMMAND" for protocol in ENGINES))
 
 
@@ -102,7 +103,7 @@ def _paced(strategy: Strategy, name: str) -> Strategy:
 
 def _rollout(game: Game) -> Strategy:
     def choose(states: States, rng: Generator) -> Array:
-        status = game.status(states)
+        status = turns_of(game, states).as_status(game.shape.actions)
         owners, actions = np.nonzero(status.legal)
         each = np.maximum(PLAYOUTS // status.legal.sum(axis=1), 1)[owners]
         tried = np.arange(len(owners)).repeat(each)

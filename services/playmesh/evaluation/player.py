@@ -14,6 +14,7 @@ from playmesh.evaluation.local import LocalEvaluator
 from playmesh.evaluation.matches import Chooser
 from playmesh.games.base import Array, Game, States
 from playmesh.games.extensions import Answer
+from playmesh.games.moves import turns_of
 from playmesh.games.notation import read_position
 from playmesh.games.units import value_units
 from playmesh.learning.methods import LEAVES, playing_plan
@@ -35,15 +36,19 @@ class AsyncPlayer:
 
     async def answers(self, states: States, simulations: int) -> list[Answer]:
         found = await self._search.run(states, playing_plan(self._game, simulations, self._leaves))
-        status, values = self._game.status(states), value_units(self._game).to_game(found.value)
+        players, values = turns_of(self._game, states).players, value_units(self._game).to_game(found.value)
         return [
             Answer(
-                action=names[found.policy[index].argmax()],
-                policy={names[a]: float(found.policy[index, a]) for a in np.flatnonzero(status.legal[index])},
-                value=values[index, : status.players[index]].tolist(),
+                action=names[best],
+                policy={
+                    names[a]: p for a, p in zip(moves, found.policy[index].tolist(), strict=True) if a >= 0
+                },
+                value=values[index, : players[index]].tolist(),
                 version=found.version,
             )
-            for index, names in enumerate(self._game.action_names(states))
+            for index, (names, best, moves) in enumerate(
+                zip(self._game.action_names(states), found.best, found.moves, strict=True)
+            )
         ]
 
     def chooser(self, simulations: int) -> Chooser:
@@ -51,8 +56,7 @@ class AsyncPlayer:
         plan = playing_plan(self._game, simulations, self._leaves) if simulations else BARE
 
         async def choose(states: States) -> Array:
-            best: Array = (await self._search.run(states, plan)).policy.argmax(axis=1)
-            return best
+            return (await self._search.run(states, plan)).best
 
         return choose
 

@@ -13,6 +13,7 @@ from playmesh.store.standings import Match
 
 ELO_PER_LOGIT = 400 / math.log(10)
 ZERO = "random"
+LOPSIDED = 0.3  # a score's distance from a half
 
 
 def _worth(match: Match) -> float:
@@ -28,12 +29,14 @@ def rate(matches: Mapping[tuple[str, str], Match]) -> dict[str, Estimate]:
     gaps, wins = np.zeros((2, len(names), len(names)))
     for pair, match in zip(pairs, matches.values(), strict=True):
         gaps[pair] = 1 + abs(match.score - 0.5)
-    # A clean sweep has no finite rating, so it is given half a loss. Many of those would drag ratings down,
-    # so only the closest matches that link everyone get one.
+    # Some openings are lost for anyone, so lopsided matches understate a gap, and many would drag ratings
+    # down. They count only where no closer ones link the players.
     links = minimum_spanning_tree(gaps).toarray()
     for (first, second), match in zip(pairs, matches.values(), strict=True):
-        games, least = _worth(match), 0.5 * bool(links[first, second] or links[second, first])
-        won = min(max(games * match.score, least), games - least)
+        if abs(match.score - 0.5) > LOPSIDED and not (links[first, second] or links[second, first]):
+            continue
+        games = _worth(match)
+        won = min(max(games * match.score, 0.5), games - 0.5)  # a clean sweep has no finite rating
         wins[first, second] += won
         wins[second, first] += games - won
     groups = connected_components(wins)[1]

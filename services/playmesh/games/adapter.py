@@ -3,17 +3,19 @@
 import logging
 import random
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from playmesh import progress
 from playmesh.errors import InputError
-from playmesh.games.base import CHANCE, OVER, Array, Game, Shape, States, Strategy
-from playmesh.games.extensions import WithAdvance
-from playmesh.games.plain import PlainGame
+from playmesh.games.base import CHANCE, OVER, Array, Game, Shape, States, Status, Strategy
+from playmesh.games.extensions import Target, WithTargets
+from playmesh.games.plain import PlainGame, WithPlainTargets, WithSetup
 from playmesh.games.quantising import Quantiser
+from playmesh.games.turns import Turns, WithTurns
 from playmesh.games.units import FeatureUnits
 
 log = logging.getLogger(__name__)
@@ -34,7 +36,7 @@ def _first_choice(first: PlainGame) -> PlainGame:
     raise InputError("the game ends, or chance goes on, before any seat moves")
 
 
-class Adapter(Game, WithAdvance):
+class Adapter(Game, WithTurns, WithTargets):
     def __init__(self, kind: Callable[[], PlainGame]) -> None:
         self.kind, self.first = kind, (first := kind())
         for name in ("players", "actions", "longest"):
@@ -63,6 +65,28 @@ class Adapter(Game, WithAdvance):
     def features(self, states: States) -> Array:
         """float32 [n, own_shape.features], in the game's own units."""
 
+    @abstractmethod
+    def turns(self, states: States, every_legal: bool = False) -> Turns: ...
+
+    def status(self, states: States) -> Status:
+        return self.turns(states, every_legal=True).as_status(self.shape.actions)
+
+    def from_setups(self, setups: Sequence[Any]) -> States:
+        states = self.start(len(setups), np.random.default_rng(0))
+        for index, setup in enumerate(setups):
+            if not setup:
+                continue
+            if not isinstance(state := self.first.copy(), WithSetup):
+                raise InputError(f"{self.name} has no setup")
+            if not isinstance(setup, Mapping):
+                raise InputError("a setup is a JSON object")
+            state.set_up(setup)
+            states[index : index + 1] = self.state_of(state)
+        return states
+
+    def targets(self) -> Mapping[str, Target]:
+        return self.first.targets() if isinstance(self.first, WithPlainTargets) else {}
+
     def defines(self, method: str) -> bool:
         return getattr(type(self.first), method) is not getattr(PlainGame, method)
 
@@ -89,8 +113,10 @@ class Adapter(Game, WithAdvance):
 
     def action_names(self, states: States) -> list[list[str]]:
         names = [[""] * self.shape.actions for _ in states]
-        for row, state, legal in zip(names, self.objects(states), self.status(states).legal, strict=True):
-            for action in np.flatnonzero(legal).tolist():
+        for row, state, legal in zip(
+            names, self.objects(states), self.turns(states, True).moves, strict=True
+        ):
+            for action in legal[legal >= 0].tolist():
                 row[action] = state.action_name(action)
         return names
 

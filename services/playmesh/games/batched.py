@@ -12,10 +12,11 @@ from numpy.random import Generator
 from playmesh import progress
 from playmesh.errors import InputError
 from playmesh.games.adapter import UNEVEN, Adapter
-from playmesh.games.base import OVER, Array, States, Status, ranks
+from playmesh.games.base import OVER, Array, States, ranks
 from playmesh.games.extensions import ObservedActions, WithEvidence
-from playmesh.games.plain import PlainGame
+from playmesh.games.plain import PlainGame, WithChoices
 from playmesh.games.quantising import quantise_all
+from playmesh.games.turns import Turns, from_lists, trimmed
 
 
 def as_states(items: Iterable[PlainGame]) -> States:
@@ -49,30 +50,37 @@ class Batched(Adapter):
     def start(self, count: int, rng: Generator) -> States:
         return as_states([self.first] * count)
 
-    def _status(self, movers: list[int], choices: list[Sequence[int]]) -> Status:
+    def _turns(self, movers: list[int], choices: list[Sequence[int]]) -> Turns:
         counts = np.fromiter(map(len, choices), np.int64, len(choices))
         actions = np.fromiter(itertools.chain.from_iterable(choices), np.int64, counts.sum())
         if len(wrong := actions[(actions < 0) | (actions >= self.shape.actions)]):
             raise InputError(f"legal() gave {wrong[0]}, and actions are from 0 to {self.shape.actions - 1}")
-        legal = np.zeros((len(movers), self.shape.actions), bool)
-        legal[np.arange(len(movers)).repeat(counts), actions] = True
-        return Status(np.array(movers, np.int8), legal, np.full(len(movers), self.shape.seats, np.int8))
+        players = np.full(len(movers), self.shape.seats, np.int8)
+        return Turns(np.array(movers, np.int8), trimmed(from_lists(actions, counts)), players)
 
-    def status(self, states: States) -> Status:
-        movers, choices = [], list[Sequence[int]]()
+    def turns(self, states: States, every_legal: bool = False) -> Turns:
+        movers, choices, picks = (
+            [],
+            list[Sequence[int]](),
+            isinstance(self.first, WithChoices) and not every_legal,
+        )
         for state in progress.noting(states.tolist()):
             movers.append(mover := state.mover())
-            choices.append(() if mover == OVER else [*state.legal()])
-        return self._status(movers, choices)
+            choices.append(
+                () if mover == OVER else [*(state.choices() if picks and mover >= 0 else state.legal())]
+            )
+        return self._turns(movers, choices)
 
-    def advance(self, states: States, actions: Array) -> tuple[States, Status]:
+    def advance(self, states: States, actions: Array) -> tuple[States, Turns]:
         after, movers, choices, longest = [], [], list[Sequence[int]](), self.longest
+        picks = isinstance(self.first, WithChoices)
         for state, action in zip(progress.noting(states.tolist()), actions.tolist(), strict=True):
             state, steps = state.copy(), 0
             while True:
                 if (result := state.play(action)) is not None:
                     _refuse_another(result, state, "play")
-                legal = () if (mover := state.mover()) == OVER else state.legal()
+                mover = state.mover()
+                legal = () if mover == OVER else state.choices() if picks and mover >= 0 else state.legal()
                 if type(legal) is not list:
                     legal = [*legal]
                 if len(legal) != 1 or (steps := steps + 1) > longest:
@@ -81,7 +89,7 @@ class Batched(Adapter):
             after.append(state)
             movers.append(mover)
             choices.append(legal)
-        return as_states(after), self._status(movers, choices)
+        return as_states(after), self._turns(movers, choices)
 
     def _changed(self, states: States, change: str, arguments: Iterable[Any]) -> States:
         copies = []
@@ -131,6 +139,10 @@ class Batched(Adapter):
             row[outcomes] = 1 if is_even else [*map(state.chance_weight, outcomes)]
         weights /= weights.sum(axis=1, keepdims=True)
         return weights
+
+    def target_values(self, states: States, ends: States) -> Array:
+        pairs = zip(progress.noting(states.tolist()), ends.tolist(), strict=True)
+        return np.array([np.ravel(state.target_values(end)) for state, end in pairs], np.float32)
 
     def sample_worlds(self, states: States, count: int, rng: Generator) -> States:
         worlds = states.repeat(count)

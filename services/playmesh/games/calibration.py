@@ -27,21 +27,25 @@ class Calibration(BaseModel):
     length: float = 1  # choices in a game
     branching: float = 2  # legal actions at a choice
     step_microseconds: float = 1  # to make a move and encode the result
+    cores: int = 1  # of the machine
+    has_gpu: bool = False
 
 
 def random_games(game: Game, count: int, rng: Generator) -> tuple[States, States]:
     """Every state in which a seat had a choice, and the ends of the games that finished."""
     states = game.start(count, rng)
     choices, ends = [states[:0]], [states[:0]]
-    status = game.status(states)
-    for _ in range(min(game.longest, MOST_TURNS) + 1):
-        ends.append(states.compress(status.mover == OVER))
-        choices.append(states.compress((status.mover >= 0) & (status.legal.sum(axis=1) > 1)))
-        if not len(states := states.compress(status.legal.any(axis=1))):
+    turns = moves.turns_of(game, states)
+    for turn in range(min(game.longest, MOST_TURNS) + 1):
+        ends.append(states.compress(turns.mover == OVER))
+        choices.append(states.compress((turns.mover >= 0) & turns.has_choice))
+        # One move, after `advance`, means forced moves without end.
+        going = np.flatnonzero(turns.has_choice if turn else turns.legal[:, 0])
+        if not len(states := states.take(going)):
             break
-        states, status = moves.advance(game, states, moves.random_actions(game, states, rng))
-        # One legal action, after `advance`, means forced moves without end.
-        status = status._replace(legal=status.legal & (status.legal.sum(axis=1, keepdims=True) > 1))
+        states, turns = moves.advance(
+            game, states, moves.random_actions(game, states, rng, turns.take(going))
+        )
         progress.note()
     return np.concatenate(choices), np.concatenate(ends)
 
@@ -72,7 +76,7 @@ def measure(game: Game, subject: str = "") -> Calibration:
             subject=subject,
             units=found,
             length=len(choices) / sum(ROUNDS[: len(rounds)]),
-            branching=float(game.status(sample[:1000]).legal.sum(axis=1).mean()),
+            branching=float(moves.turns_of(game, sample[:1000]).legal.sum(axis=1).mean()),
             step_microseconds=_step_microseconds(game, sample, rng),
         )
 

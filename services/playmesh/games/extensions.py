@@ -1,14 +1,14 @@
 """What a game may add to `Game`. It takes on each one by inheriting from it, so no name is reserved."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from playmesh.games.base import Array, States, Status
+from playmesh.games.base import Array, Game, States, Status
 
 
 @dataclass(frozen=True)
@@ -94,5 +94,29 @@ class WithEndings(ABC):
     """Finds the actions that end the game so quickly that the search can ask at every node."""
 
     @abstractmethod
-    def endings(self, states: States) -> Array:
-        """bool [n, actions]: the legal actions after which the game is over. A seat moves in each state."""
+    def endings(self, states: States, moves: Array) -> Array:
+        """Whether the game is over after each of `moves`: int16 [n, k] of legal actions, padded with -1."""
+
+
+class Target(NamedTuple):
+    """Something about how a game ends, which the network learns to foresee."""
+
+    size: int  # numbers, best from -1 to 1. A multiple of the board's cells is laid out on the board.
+    weight: float = 1.0  # of its mean squared error; the value's has 4
+    symmetries: Sequence[Sequence[int]] = ()  # for each of the game's, where every number goes; or none moves
+
+
+class WithTargets(ABC):
+    """Gives training more to learn from in each game."""
+
+    @abstractmethod
+    def targets(self) -> Mapping[str, Target]:
+        """By name."""
+
+    @abstractmethod
+    def target_values(self, states: States, ends: States) -> Array:
+        """float32 [n, the targets' sizes in all], for each state's mover. Its game ended in `ends`."""
+
+
+def targets_of(game: Game) -> Mapping[str, Target]:
+    return game.targets() if isinstance(game, WithTargets) else {}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from playmesh.games.base import OVER, Game, States
-from playmesh.games.moves import random_actions
+from playmesh.games.moves import random_actions, turns_of
 from playmesh.games.units import value_units
 
 GAMES = 8
@@ -52,7 +52,7 @@ def change(game: Game, taken: dict[str, Any]) -> str | None:
         for checksum, action in played["moves"]:
             if _checksum(game, state) != checksum:
                 return "it now gives the network other numbers for the same position"
-            if action not in np.flatnonzero(game.status(state).legal[0]):
-                return "a move that was legal no longer is"
+            if action not in turns_of(game, state).moves[0]:
+                return "a move that was legal, or among its choices, no longer is"
             state = game.step(state, np.array([action]))
     return None

@@ -1,6 +1,7 @@
 """What playmesh demands of every game, whether or not `check-game` has been run."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,15 @@ from playmesh.errors import InputError
 from playmesh.games import extensions
 from playmesh.games.adapter import Adapter
 from playmesh.games.base import MAX_ACTIONS, MAX_FEATURES, MAX_LONGEST, MAX_SEATS, Game
-from playmesh.games.plain import CompiledGame, PlainGame, WithPlainEvidence
+from playmesh.games.plain import (
+    CompiledGame,
+    PlainGame,
+    WithChoices,
+    WithEndingHint,
+    WithPlainEvidence,
+    WithPlainTargets,
+    WithSetup,
+)
 
 
 def check(game: Game) -> None:
@@ -29,11 +38,25 @@ def check(game: Game) -> None:
             raise InputError(
                 f"{game.name}: its {name} must be a whole number from 1 to {most}, not {value!r}"
             )
-    for name, target in game.__declaration__.networks.items():
-        if not isinstance(target, str):
+    for name, path in game.__declaration__.networks.items():
+        if not isinstance(path, str):
             raise InputError(f'{game.name}: its network {name} must be given by name, as "module:Class"')
     if any(sorted(images) != list(range(actions)) for images in game.symmetries):
         raise InputError(f"{game.name}: each symmetry must list all {actions} actions, once each")
+    for name, target in extensions.targets_of(game).items():
+        if not (isinstance(name, str) and re.fullmatch("[a-z][a-z0-9_]*", name)) or name in (
+            "policy",
+            "value",
+        ):
+            raise InputError(f"{game.name}: a target cannot be named {name!r}; use lower-case letters and _")
+        if not (
+            isinstance(target, extensions.Target) and 1 <= target.size <= MAX_FEATURES and target.weight >= 0
+        ):
+            raise InputError(f"{game.name}: {name} must be a Target, with a size from 1 and a weight from 0")
+        if len(target.symmetries) not in (0, len(game.symmetries)) or any(
+            sorted(images) != list(range(target.size)) for images in target.symmetries
+        ):
+            raise InputError(f"{game.name}: for each symmetry, {name} must list its {target.size} numbers")
 
 
 def refuse_nan(game: Game, name: str) -> None:
@@ -56,8 +79,12 @@ def check_extensions(kind: type) -> None:
     """One that does not fit would be ignored in silence."""
     for base in kind.__mro__:
         if base.__module__ == extensions.__name__ and issubclass(kind, PlainGame):
-            hint = "; use WithPlainEvidence" * (base is extensions.WithEvidence)
+            twin = {extensions.WithEvidence: WithPlainEvidence, extensions.WithTargets: WithPlainTargets}
+            hint = f"; use {twin[base].__name__}" if base in twin else ""
             raise InputError(f"{kind.__name__}: {base.__name__} is for a batched Game{hint}")
+    for base in (WithChoices, WithEndingHint, WithPlainTargets, WithSetup):
+        if issubclass(kind, base) and not issubclass(kind, PlainGame):
+            raise InputError(f"{kind.__name__}: {base.__name__} is for a PlainGame or a CompiledGame")
     if issubclass(kind, WithPlainEvidence) and (
         issubclass(kind, CompiledGame) or not issubclass(kind, PlainGame)
     ):

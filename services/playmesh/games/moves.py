@@ -3,11 +3,13 @@
 import numpy as np
 from numpy.random import Generator
 
+from playmesh.errors import InputError
 from playmesh.games.base import CHANCE, OVER, Array, Game, States, Status
 from playmesh.games.extensions import WithAdvance, WithEndings
+from playmesh.games.turns import Turns, WithTurns, in_slots
 from playmesh.games.units import value_units
 
-TRIAL_CELLS = 2**18  # states x actions at a time
+TRIALS_AT_ONCE = 1024
 
 
 def sample(weights: Array, rng: Generator) -> Array:
@@ -22,46 +24,73 @@ def pick(weights: Array, uniform: Array) -> Array:
     return drawn
 
 
-def random_actions(game: Game, states: States, rng: Generator) -> Array:
-    status = game.status(states)
-    actions = sample(status.legal, rng)
-    if (chance := status.mover == CHANCE).any():
+def turns_of(game: Game, states: States) -> Turns:
+    return (
+        game.turns(states)
+        if isinstance(game, WithTurns)
+        else _checked(game, game.status(states), len(states))
+    )
+
+
+def _checked(game: Game, status: Status, count: int) -> Turns:
+    """The kernels check no bounds, and a user's game may be wrong."""
+    if [np.shape(part) for part in status] != [(count,), (count, game.shape.actions), (count,)]:
+        raise InputError(f"the status of {game.name} does not fit its shape; run playmesh check-game")
+    return Turns.of(status)
+
+
+def automatic_actions(game: Game, states: States, turns: Turns, rng: Generator) -> Array:
+    """Chance's, where it is to move. Elsewhere the first move, which is right if it is forced."""
+    actions = turns.moves[:, 0].astype(np.int64)
+    if (chance := turns.mover == CHANCE).any():
         actions[chance] = sample(game.chances(states.compress(chance)), rng)
     return actions
 
 
-def advance(game: Game, states: States, actions: Array) -> tuple[States, Status]:
+def random_actions(game: Game, states: States, rng: Generator, turns: Turns | None = None) -> Array:
+    turns = turns or turns_of(game, states)
+    actions = in_slots(turns.moves, sample(turns.legal, rng) % turns.moves.shape[1])
+    if (chance := turns.mover == CHANCE).any():
+        actions[chance] = sample(game.chances(states.compress(chance)), rng)
+    return actions
+
+
+def advance(game: Game, states: States, actions: Array) -> tuple[States, Turns]:
     """`step`, then play on through forced moves."""
-    if isinstance(game, WithAdvance):
+    if isinstance(game, WithTurns):
         return game.advance(states, actions)
+    if isinstance(game, WithAdvance):
+        after, status = game.advance(states, actions)
+        return after, _checked(game, status, len(after))
     return skip_forced(game, game.step(states, actions))
 
 
-def skip_forced(game: Game, states: States) -> tuple[States, Status]:
+def skip_forced(game: Game, states: States) -> tuple[States, Turns]:
     """Changes `states`."""
-    status = Status(*map(np.array, game.status(states)))  # copies, which are changed below
-    forced = np.flatnonzero(status.legal.sum(axis=1) == 1)
+    turns = first = turns_of(game, states)
+    forced = np.arange(len(states))
     for _ in range(game.longest):
-        if not len(forced):
+        if not (is_forced := turns.is_forced).any():
             break
-        states[forced] = game.step(states[forced], status.legal[forced].argmax(axis=1))
-        for column, changed in zip(status, game.status(states[forced]), strict=True):
-            column[forced] = changed
-        forced = forced[status.legal[forced].sum(axis=1) == 1]
-    return states, status
+        forced = forced[is_forced]
+        states[forced] = game.step(states[forced], turns.moves[is_forced, 0].astype(np.int64))
+        turns = turns_of(game, states[forced])
+    return states, first if turns is first else turns_of(game, states)
 
 
-def endings(game: Game, states: States) -> Array:
-    """bool [n, actions]: the actions after which the game is over."""
-    return game.endings(states) if isinstance(game, WithEndings) else endings_by_trial(game, states)
+def endings(game: Game, states: States, moves: Array) -> Array:
+    """bool [n, slots]: the `moves` after which the game is over."""
+    if isinstance(game, WithEndings):
+        return game.endings(states, moves)
+    return endings_by_trial(game, states, moves)
 
 
-def endings_by_trial(game: Game, states: States) -> Array:
-    owners, actions = np.nonzero(game.status(states).legal)
-    ends, most = np.zeros((len(states), game.shape.actions), bool), TRIAL_CELLS // game.shape.actions
-    for at in range(0, len(owners), most):
-        part = owners[at : at + most], actions[at : at + most]
-        ends[part] = game.status(game.step(states.take(part[0]), part[1])).mover == OVER
+def endings_by_trial(game: Game, states: States, moves: Array) -> Array:
+    (owners, slots), ends = np.nonzero(moves >= 0), np.zeros(moves.shape, bool)
+    for at in range(0, len(owners), TRIALS_AT_ONCE):
+        part = owners[at : at + TRIALS_AT_ONCE], slots[at : at + TRIALS_AT_ONCE]
+        after = game.step(states.take(part[0]), moves[part].astype(np.int64))
+        ends[part] = turns_of(game, after).mover == OVER
     return ends
 
 
@@ -69,25 +98,25 @@ def play_out(game: Game, states: States, rng: Generator) -> Array:
     """[n, seats]: the values after finishing each game at random."""
     values, games = drawn(game, states), np.arange(len(states))
     for _ in range(game.longest + 1):
-        over = game.status(states).mover == OVER
+        over = (turns := turns_of(game, states)).mover == OVER
         if over.any():
             values[games[over]] = game.values(states.compress(over))
         if over.all():
             break
         games, states = games[~over], states.compress(~over)
-        states = game.step(states, random_actions(game, states, rng))
+        states = game.step(states, random_actions(game, states, rng, turns.take(np.flatnonzero(~over))))
     return values
 
 
 def drawn(game: Game, states: States) -> Array:
     """[n, seats]: the values of games that stall."""
-    seated = np.arange(game.shape.seats) < game.status(states).players[:, None]
+    seated = np.arange(game.shape.seats) < turns_of(game, states).players[:, None]
     return np.asarray(value_units(game).draw * seated, np.float32)
 
 
 def final_scores(game: Game, states: States) -> Array:
     """[n, seats]. A game that is not over has stalled, and nobody scores."""
-    scores, over = np.zeros((len(states), game.shape.seats), np.float32), game.status(states).mover == OVER
+    scores, over = np.zeros((len(states), game.shape.seats), np.float32), turns_of(game, states).mover == OVER
     if over.any():
         scores[over] = game.scores(states.compress(over))
     return scores

@@ -11,7 +11,14 @@ from playmesh.errors import InputError, unknown
 from playmesh.games.base import CHANCE, OVER, Game, States
 from playmesh.games.extensions import WithParser
 
-KEYS = ("game", "setup", "actions", "id", "scores")  # the last two let a stored game be cut short and reused
+KEYS = (
+    "game",
+    "setup",
+    "actions",
+    "id",
+    "scores",
+    "resigned",
+)  # the last three let a stored game be cut short and reused
 
 
 def legal_by_name(game: Game, state: States) -> dict[str, int]:

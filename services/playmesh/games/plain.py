@@ -2,13 +2,14 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
 
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from playmesh.games.base import Declaring
+from playmesh.games.extensions import Target
 
 
 class PlainGame(Declaring, ABC):
@@ -87,3 +88,39 @@ class WithPlainEvidence(ABC):
     @abstractmethod
     def observed_actions(self) -> Iterable[tuple[PlainGame, int]]:
         """Each earlier choice that the mover saw an opponent make, and the state in which it was made."""
+
+
+class WithChoices(ABC):
+    """For a `PlainGame` or a `CompiledGame`: playmesh's players leave some legal moves out."""
+
+    @abstractmethod
+    def choices(self) -> Iterable[int]:
+        """Those of `legal` that are worth trying; at least one. Any legal move is accepted from outside."""
+
+
+class WithEndingHint(ABC):
+    """For a `CompiledGame`: spares the search from trying every move to see whether it ends the game."""
+
+    @abstractmethod
+    def may_end(self, action: int) -> bool:
+        """False only if the game cannot be over after this legal action."""
+
+
+class WithSetup(ABC):
+    """For a `PlainGame` or a `CompiledGame`: a position from outside may start elsewhere."""
+
+    @abstractmethod
+    def set_up(self, setup: Mapping[str, Any]) -> None:
+        """Change the first state into the one described, or raise InputError. It is never compiled."""
+
+
+class WithPlainTargets(ABC):
+    """For a `PlainGame` or a `CompiledGame`: gives training more to learn from in each game."""
+
+    @abstractmethod
+    def targets(self) -> Mapping[str, Target]:
+        """By name. It is never compiled."""
+
+    @abstractmethod
+    def target_values(self, end: Self) -> ArrayLike:
+        """All of the targets' numbers in order, as this state's mover sees them. Its game ended in `end`."""

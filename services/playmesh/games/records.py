@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from playmesh.errors import InputError
-from playmesh.games.base import OVER, Array, Game, States, Status
+from playmesh.games.base import OVER, Array, Game, States
+from playmesh.games.moves import turns_of
+from playmesh.games.turns import NO_ACTION, Turns
 
-NO_ACTION = -1
+NOBODY = -1
 
 
 class Records(NamedTuple):
@@ -21,28 +23,32 @@ class Records(NamedTuple):
     actions: Array  # int16 [n, turns]: NO_ACTION after the end
     scores: Array  # float32 [n, seats]
     searched: Array  # bool [n, turns]: False for forced moves and chance
-    policy: Array  # float16 [d, actions]
+    moves: Array  # int16 [d, slots]: ascending, then NO_ACTION
+    policy: Array  # float16 [d, slots]
     value: Array  # float16 [d, seats]: the search's, by seat
     weight: Array  # float16 [d]: in training
     version: Array  # int32 [d]: of the model
+    resigned: Array  # int8 [n]: a seat, or NOBODY
 
 
-def replay(game: Game, records: Records) -> Iterator[tuple[Array, States, Status]]:
-    """For each turn and the end: the games that reach it, their states and status. Checks every action."""
+def replay(game: Game, records: Records) -> Iterator[tuple[Array, States, Turns]]:
+    """For each turn and the end: the games that reach it, their states and turns. Checks every action."""
     try:
         states = game.from_setups([json.loads(setup) for setup in records.setups])
     except (ValueError, RecursionError) as error:
         raise InputError(f"a stored setup is not JSON: {error}") from None
     games = np.arange(len(states))
     for turn in np.pad(records.actions, ((0, 0), (0, 1)), constant_values=NO_ACTION).T:
-        status, actions = game.status(states), turn[games]
+        turns, actions = turns_of(game, states), turn[games]
         going = actions != NO_ACTION
-        legal = (status.legal & (actions[:, None] == np.arange(game.shape.actions))).any(axis=1)
+        legal = (turns.moves == actions[:, None]).any(axis=1)
         # A game that stalled is stored unfinished, with no points.
-        is_cut_short = (status.mover != OVER) & records.scores[games].any(axis=1)
+        is_cut_short = (
+            (turns.mover != OVER) & records.scores[games].any(axis=1) & (records.resigned[games] < 0)
+        )
         if len(wrong := games[np.where(going, ~legal, is_cut_short)]):
             raise InputError(f"game {records.ids[wrong[0]]} breaks the rules")
-        yield games, states, status
+        yield games, states, turns
         if not going.any():
             return
         games, states = games[going], game.step(states.compress(going), actions[going])

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 SHIPPED = {
     "blob": "playmesh.games.blob.game:Blob",
+    "chess": "playmesh.games.chess.game:Chess",
     "connect_four": "playmesh.games.connect_four.game:ConnectFour",
+    "go": "playmesh.games.go.game:Go",
     "othello": "playmesh.games.othello.game:Othello",
     "tic_tac_toe": "playmesh.games.tic_tac_toe.game:TicTacToe",
 }
@@ -81,10 +83,15 @@ def create(name: str, options: Mapping[str, Any] = {}, how: How = "compiled") ->
     declared = options_of(name)
     with plugins.blamed_on(f"game.name = {name!r}"), declared.given(options) as arguments:
         game = _built(name, arguments, how)
-        game.name = short_name(name)
+        game.name, vars(game)["__options__"] = short_name(name), dict(arguments)
         limits.check(game)
     limits.refuse_nan(game, name)
     return game
+
+
+def options_in(game: "Game") -> Mapping[str, Any]:
+    """That it was made with."""
+    return getattr(game, "__options__", {})
 
 
 def _built(name: str, arguments: Mapping[str, Any], how: How) -> "Game":

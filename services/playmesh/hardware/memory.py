@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 # Everything here errs low, so that nothing that could run is refused.
 PROCESS_BYTES = 60e6  # of its own, apart from the libraries that processes share
+FEWEST_MOVES, NODE_BYTES = 2, 80
 FIRST_TURNS = 64  # that a game in progress has room for; a game's `longest` can be far more than it takes
 
 
@@ -26,10 +27,10 @@ def check(settings: Settings, plan: Placement, services: Sequence[str], game: "G
     }
     if game:
         shape = game.shape
-        turn = 2 * (shape.actions + shape.seats) + 9
+        turn = 4 * FEWEST_MOVES + 2 * shape.seats + 9
         needs["selfplay.games"] = players * plan.games * min(game.longest, FIRST_TURNS) * turn
         needs["search.simulations"] = (
-            players * settings.search.worlds * settings.search.simulations * 8 * shape.actions
+            players * settings.search.worlds * settings.search.simulations * NODE_BYTES
         )
         if "trainer" in services and settings.trainer.replay_ratio:
             needs["trainer.window"] = window_bytes(settings, game)
@@ -45,4 +46,4 @@ def check(settings: Settings, plan: Placement, services: Sequence[str], game: "G
 def window_bytes(settings: Settings, game: "Game") -> int:
     from playmesh.learning import window  # which loads NumPy
 
-    return settings.trainer.window * window.example_bytes(game)
+    return settings.trainer.window * window.example_bytes(game, FEWEST_MOVES)

@@ -5,7 +5,7 @@ import contextlib
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -44,11 +44,18 @@ class Limits(NamedTuple):
 class Job:
     """One request. Its rows may be spread over several calls, all to the same model."""
 
-    def __init__(self, model: Runner, inputs: dict[str, NDArray[Any]], deadline: float) -> None:
-        self.model, self.inputs, self.deadline = model, inputs, deadline
+    def __init__(
+        self,
+        model: Runner,
+        inputs: dict[str, NDArray[Any]],
+        deadline: float,
+        columns: Mapping[int, NDArray[Any]] = {},
+    ) -> None:
+        """`columns` are those to keep in each row, by the output's index."""
+        self.model, self.inputs, self.deadline, self.columns = model, inputs, deadline, columns
         arrays = inputs.values()
         self.rows = rows_of(inputs)
-        self.bytes = JOB_OVERHEAD_BYTES + sum([array.nbytes for array in arrays])
+        self.bytes = JOB_OVERHEAD_BYTES + sum([array.nbytes for array in (*arrays, *columns.values())])
         self.kind = (model, *[array.shape[1:] for array in arrays])  # equal kinds can share a call
         self.arrived = time.monotonic()
         self.queued = 0.0  # seconds until its first rows were taken
@@ -210,7 +217,10 @@ class Batcher:
         end = 0
         for piece in batch:
             start, end = end, end + piece.stop - piece.start
-            results.append((piece, [output[start:end] for output in outputs]))
+            own = [output[start:end] for output in outputs]
+            for index, columns in piece.job.columns.items():
+                own[index] = np.take_along_axis(own[index], columns[piece.start : piece.stop], axis=1)
+            results.append((piece, own))
         return results
 
     def _call_model(self, batch: list[_Slice]) -> Tensors:
@@ -226,6 +236,10 @@ class Batcher:
         self._metrics.batch_size.observe(rows)
         if is_batched and any(output.shape[:1] != (rows,) for output in outputs):
             raise ModelError("an output does not have one row for each input row")
+        for job, start, stop in batch:
+            for index, columns in job.columns.items():
+                if outputs[index].ndim != 2 or outputs[index].shape[1] <= columns[start:stop].max():
+                    raise ModelError("an output is narrower than the model declares")
         return outputs
 
     def _whole_answers(self, results: list[tuple[_Slice, Outcome]]) -> list[tuple[Job, Outcome]]:

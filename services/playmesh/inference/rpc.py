@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import grpc
 
-from playmesh.inference import tensors
+from playmesh.inference import compact, tensors
 from playmesh.inference.batcher import JOB_OVERHEAD_BYTES, Batcher, Job
 from playmesh.inference.catalog import Catalog
 from playmesh.inference.metrics import InferenceMetrics
@@ -30,6 +30,7 @@ class _Admitted(NamedTuple):
     served: Served
     wanted: list[int]
     job: Job
+    answer_bytes: int
 
 
 class _Entry(NamedTuple):
@@ -95,9 +96,7 @@ class InferCalls:
         except RequestError as error:
             # A fresh error, since this one's traceback holds the whole message.
             return _Entry(request_id, RequestError(error.code, error.message), JOB_OVERHEAD_BYTES)
-        return _Entry(
-            request_id, admitted, admitted.job.bytes + admitted.job.rows * admitted.served.output_row_bytes
-        )
+        return _Entry(request_id, admitted, admitted.job.bytes + admitted.answer_bytes)
 
     async def _write(self, context: server.Context, window: _Window) -> None:
         while entry := await window.entries.get():
@@ -131,17 +130,22 @@ class InferCalls:
         if served.max_batch == ALONE and MERGED in request.parameters:
             raise tensors.invalid(NOT_MERGEABLE)
         wanted = tensors.wanted_outputs(request, served)
-        job = Job(
-            served, tensors.read_inputs(request, contents or request.raw_input_contents, served), deadline
+        raw = contents or request.raw_input_contents
+        is_compact = compact.is_used(request, served)
+        inputs, columns = (
+            compact.read(request, raw, served)
+            if is_compact
+            else (tensors.read_inputs(request, raw, served), {})
         )
-        if job.rows * served.output_row_bytes > MAX_ANSWER_BYTES:
+        job = Job(served, inputs, deadline, columns)
+        if (answer_bytes := job.rows * compact.answer_row_bytes(served, columns)) > MAX_ANSWER_BYTES:
             message = f"the answer to {job.rows} rows would be over the limit of {MAX_ANSWER_BYTES >> 20} MiB"
             raise RequestError(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
         self._batcher.submit(job, tensors.read_parameter(request, "priority") >= LOW_PRIORITY)
-        return _Admitted(served, wanted, job)
+        return _Admitted(served, wanted, job, answer_bytes)
 
     async def _answer(self, admitted: _Admitted, response: ModelInferResponse) -> None:
-        served, wanted, job = admitted
+        served, wanted, job, _ = admitted
         try:
             tensors.write_outputs(response, served, wanted, await job.answer)
         except RequestError:

@@ -41,13 +41,13 @@ def read_inputs(
     inputs = {}
     for spec in specs:
         index = given[spec.name]
-        inputs[spec.name] = _read_tensor(request.inputs[index], raw[index] if raw else None, spec)
+        inputs[spec.name] = read_tensor(request.inputs[index], raw[index] if raw else None, spec)
     if served.max_batch != ALONE and len(specs) > 1 and len({len(array) for array in inputs.values()}) > 1:
         raise invalid("the inputs differ in their number of rows")
     return inputs
 
 
-def _read_tensor(
+def read_tensor(
     tensor: ModelInferRequest.InferInputTensor, raw: bytes | memoryview | None, spec: TensorSpec
 ) -> NDArray[Any]:
     datatype, shape = DATATYPES[spec.dtype], tensor.shape[:]

@@ -15,11 +15,12 @@ ALIGNMENT = 256  # bytes; a GPU's quickest kernels need it
 
 class Batch(NamedTuple):
     rows: Tensor  # uint8 [n, features]
-    illegal: Tensor  # bool [n, actions]
-    policy: Tensor  # float16 [n, actions]
+    moves: Tensor  # int16 [n, slots]: negative for an empty slot
+    policy: Tensor  # float16 [n, slots]
     value: Tensor  # float32 [n, seats]: the mover's first
     policy_weight: Tensor  # float32 [n, 1]
     value_weight: Tensor  # float32 [n, seats]: 0 for an empty seat
+    extras: Tensor  # float16 [n, the sizes of the game's targets]: NaN where they are unknown
 
 
 class Packed:
@@ -27,16 +28,16 @@ class Packed:
 
     def __init__(self, game: Game, examples: Examples, pinned: bool) -> None:
         """A copy from `pinned` memory need not wait for the GPU. torch reuses the block once it is done."""
-        status, weight = game.status(examples.states), examples.weight.astype(np.float32)[:, None]
-        players = status.players[:, None]
+        players, weight = examples.players[:, None], examples.weight.astype(np.float32)[:, None]
         by_seat = weight * (np.arange(game.shape.seats) < players) / players
         arrays = (
             game.encode(examples.states),
-            ~status.legal,
+            examples.moves,
             examples.policy,
             examples.value.astype(np.float32, copy=False),
             weight,
             by_seat.astype(np.float32, copy=False),
+            examples.extras,
         )
         columns = [torch.from_numpy(array) for array in arrays]
         ends = list(itertools.accumulate(-(-c.nbytes // ALIGNMENT) * ALIGNMENT for c in columns))

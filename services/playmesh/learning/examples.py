@@ -1,14 +1,17 @@
 """Turns stored games into training examples."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from playmesh.games.base import OVER, Array, Game, States, Status, rotate
+from playmesh.errors import PlaymeshError
+from playmesh.games.base import OVER, Array, Game, States, rotate
+from playmesh.games.extensions import Target, WithTargets, targets_of
 from playmesh.games.moves import drawn
 from playmesh.games.records import Records, replay
+from playmesh.games.turns import NO_ACTION, Turns, realigned, widened
 from playmesh.learning.encoded import Encoded
 from playmesh.learning.targets import Trajectories, ValueTarget
 
@@ -17,9 +20,12 @@ HELD_OUT_ONE_IN = 50
 
 class Examples(NamedTuple):
     states: States  # [n]: the game's, or `Encoded`'s
-    policy: Array  # float16 [n, actions]
+    moves: Array  # int16 [n, slots]: NO_ACTION after the last
+    policy: Array  # float16 [n, slots]
     value: Array  # float32 [n, seats]: the mover's first
     weight: Array  # float16 [n]
+    players: Array  # int8 [n]
+    extras: Array  # float16 [n, the sizes of the game's targets]: NaN if the game has no end
 
     def take(self, indexes: Array) -> "Examples":
         return Examples(*(column.take(indexes, axis=0) for column in self))
@@ -30,48 +36,92 @@ def from_records(
 ) -> tuple[Examples, Examples]:
     """The examples to train on and those held out. Whole games are held out, always the same ones."""
     owner, turn = np.nonzero(records.searched)
-    index = np.cumsum(records.searched).reshape(records.searched.shape) - 1
-    shape, count = game.shape, len(owner)
-    status = Status(
-        np.empty(count, np.int8), np.empty((count, shape.actions), bool), np.empty(count, np.int8)
-    )
-    for now, (games, reached, there) in enumerate(replay(game, records)):
-        if now == 0:
-            states, outcomes = np.empty(count, reached.dtype), drawn(game, reached)
-        over = there.mover == OVER
-        if over.any():
-            outcomes[games[over]] = game.values(reached.compress(over))
-        if now < records.searched.shape[1]:
-            searched = records.searched[games, now] & ~over
-            places = index[games[searched], now]
-            states.put(places, reached.compress(searched))
-            for column, part in zip(status, there, strict=True):
-                column[places] = part[searched]
+    states, turns, ends, finished = _decisions(game, records)
+    outcomes = drawn(game, ends)
+    if finished.any():
+        outcomes[finished] = game.values(ends.compress(finished))
+    resigned = records.resigned >= 0
+    outcomes[resigned] = np.where(np.arange(game.shape.seats) == records.resigned[resigned, None], -1, 1)
+    used = records.weight > 0
+    extras = _extras(game, states, ends, owner, used & finished[owner])
     if states.dtype.hasobject:
-        states = Encoded(game).of(states, status)
+        states = Encoded(game).of(states)
 
+    shares = records.policy.astype(np.float32)
     trajectories = Trajectories(
         owner,
-        played=records.policy[np.arange(count), records.actions[owner, turn]].astype(np.float32),
-        favourite=records.policy.astype(np.float32).max(axis=1),
+        played=np.einsum("ds,ds->d", shares, records.moves == records.actions[owner, turn][:, None]),
+        favourite=shares.max(axis=1),
         search_values=records.value.astype(np.float32),
-        critic_values=lambda: rotate(critic(states), -status.mover, status.players),
+        critic_values=lambda: rotate(critic(states), -turns.mover, turns.players),
         outcomes=outcomes,
     )
-    targets = target(trajectories, td_lambda)
-    examples = Examples(states, records.policy, rotate(targets, status.mover, status.players), records.weight)
-    used = records.weight > 0
+    value = rotate(target(trajectories, td_lambda), turns.mover, turns.players)
+    policy = realigned(shares, records.moves, turns.moves).astype(np.float16)
+    examples = Examples(states, turns.moves, policy, value, records.weight, turns.players, extras)
     held_out = np.array([zlib.crc32(name.encode()) % HELD_OUT_ONE_IN == 0 for name in records.ids])[owner]
     return examples.take(np.flatnonzero(used & ~held_out)), examples.take(np.flatnonzero(used & held_out))
 
 
-def augmented(game: Game, examples: Examples) -> Examples:
-    """With an equal share of the examples under each symmetry. They must be in random order."""
-    if not game.symmetries:
-        return examples
-    states, policy, shares = examples.states.copy(), examples.policy.copy(), len(game.symmetries) + 1
-    for symmetry, images in enumerate(game.symmetries):
-        part = np.arange(symmetry, len(states), shares)
-        states.put(part, game.transform(states.take(part), symmetry))
-        policy[part] = policy[part].take(np.argsort(images), axis=1)
-    return examples._replace(states=states, policy=policy)
+def _decisions(game: Game, records: Records) -> tuple[States, Turns, States, Array]:
+    """The searched states and their turns; and each game's last state, and whether it is over there."""
+    index = np.cumsum(records.searched).reshape(records.searched.shape) - 1
+    count, lengths = int(records.searched.sum()), (records.actions != NO_ACTION).sum(axis=1)
+    mover, moves, players = (
+        np.empty(count, np.int8),
+        np.full((count, 1), NO_ACTION, np.int16),
+        np.empty(count, np.int8),
+    )
+    finished = np.zeros(len(lengths), bool)
+    for now, (games, reached, there) in enumerate(replay(game, records)):
+        if now == 0:
+            states, ends = np.empty(count, reached.dtype), reached.copy()
+        if (last := lengths[games] == now).any():
+            ends.put(games[last], reached.compress(last))
+            finished[games[last]] = there.mover[last] == OVER
+        if now < records.searched.shape[1]:
+            searched = records.searched[games, now] & ~last
+            places, moves = index[games[searched], now], widened(moves, there.moves.shape[1], NO_ACTION)
+            states.put(places, reached.compress(searched))
+            mover[places], players[places] = there.mover[searched], there.players[searched]
+            moves[places, : there.moves.shape[1]] = there.moves[searched]
+    return states, Turns(mover, moves, players), ends, finished
+
+
+def _extras(game: Game, states: States, ends: States, owner: Array, known: Array) -> Array:
+    extras = np.full(
+        (len(states), sum(target.size for target in targets_of(game).values())), np.nan, np.float16
+    )
+    if isinstance(game, WithTargets) and extras.size and known.any():
+        found = game.target_values(states.compress(known), ends.take(owner[known]))
+        if found.shape != extras[known].shape or not np.isfinite(found).all():
+            raise PlaymeshError(f"{game.name}: target_values() must give {extras.shape[1]} finite numbers")
+        extras[known] = found
+    return extras
+
+
+class Augmenter:
+    """Puts an equal share of the examples under each symmetry. They must be in random order."""
+
+    def __init__(self, game: Game, targets: Mapping[str, Target]) -> None:
+        self._game = game
+        self._moves = [np.array([*images, NO_ACTION], np.int16) for images in game.symmetries]
+        self.sources = []  # for each symmetry, the column that each extra number comes from
+        for symmetry in range(len(game.symmetries)):
+            images: list[int] = []
+            for size, _, symmetries in targets.values():
+                images += [
+                    len(images) + image
+                    for image in (symmetries[symmetry] if len(symmetries) else range(size))
+                ]
+            self.sources.append(np.argsort(np.array(images, np.int64)))
+
+    def __call__(self, examples: Examples) -> Examples:
+        if not self._moves:
+            return examples
+        states, moves, extras = examples.states.repeat(1), examples.moves.copy(), examples.extras.copy()
+        for symmetry, (images, sources) in enumerate(zip(self._moves, self.sources, strict=True)):
+            part = np.arange(symmetry, len(states), len(self._moves) + 1)
+            states.put(part, self._game.transform(states.take(part), symmetry))
+            moves[part], extras[part] = images.take(moves[part]), extras[part].take(sources, axis=1)
+        return examples._replace(states=states, moves=moves, extras=extras)

@@ -5,7 +5,7 @@ import copy
 import logging
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -13,12 +13,14 @@ from torch.utils._pytree import tree_map_only
 
 from playmesh.errors import PlaymeshError
 from playmesh.games.base import Array, Game, States
+from playmesh.games.extensions import targets_of
 from playmesh.learning import losses, muon, window
 from playmesh.learning.batches import Batch, Packed
 from playmesh.learning.encoded import Encoded
 from playmesh.learning.examples import Examples
 from playmesh.learning.methods import Method
 from playmesh.learning.settings import LearningSettings
+from playmesh.networks.heads import WithHeads
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -60,6 +62,8 @@ class Learner:
     ) -> None:
         self.method, self._settings, self.device = method, settings, device
         self.game = Encoded(game) if window.holds_rows(game) else game  # whose states the examples hold
+        self._has_extras = bool(targets_of(game)) and isinstance(network, WithHeads)
+        self._losses = {**method.losses, **losses.for_targets(targets_of(game) if self._has_extras else {})}
         self.most_rows = max(settings.batch, ESTIMATE_BATCH)  # at once; halved whenever memory runs out
         self.on_out_of_memory: Callable[[], object] = lambda: None
         self.network = network.to(self.device)
@@ -126,7 +130,7 @@ class Learner:
         return found
 
     def _named(self, means: list[float]) -> Losses:
-        return Losses(dict(zip(self.method.losses, means[:-1], strict=True)), means[-1])
+        return Losses(dict(zip(self._losses, means[:-1], strict=True)), means[-1])
 
     def _within_memory(self, rows: int, work: Callable[[], Result]) -> Result:
         """`work` takes `most_rows` at a time, and starts afresh if it is called again."""
@@ -148,18 +152,31 @@ class Learner:
                 self.most_rows,
             )
 
-    def _mean_losses(self, network: nn.Module, packed: Packed) -> Tensor:
+    def _mean_losses(self, network: nn.Module, packed: Packed, steps: int | None = None) -> Tensor:
         """The method's, and then the entropy. Also their gradient, unless torch is told to keep none."""
-        batch, terms, most = packed.to(self.device), self.method.losses.values(), self.most_rows
+        batch, terms, most = packed.to(self.device), self._losses.values(), self.most_rows
+        steps = self.steps if steps is None else steps
         totals = torch.zeros(len(terms) + 1, device=self.device)
         for at in range(0, packed.size, most):
             part = Batch(*(column[at : at + most] for column in batch))
             with (
                 torch.autocast(self.device.type, torch.bfloat16) if self._mixed else contextlib.nullcontext()
             ):
-                logits, values = network(part.rows)
-            log_policy = logits.float().masked_fill(part.illegal, -1e4).log_softmax(dim=1)
-            step = losses.Step(log_policy, values.float(), part, self.steps, self._settings)
+                logits, values, *extras = (
+                    cast(WithHeads, network).with_extras(part.rows)
+                    if self._has_extras
+                    else network(part.rows)
+                )
+            logits = logits.gather(1, part.moves.clamp(min=0).long()).float()
+            log_policy = logits.masked_fill(part.moves < 0, -1e4).log_softmax(dim=1)
+            step = losses.Step(
+                log_policy,
+                values.float(),
+                extras[0].float() if extras else None,
+                part,
+                steps,
+                self._settings,
+            )
             sums = [loss.function(step) for loss in terms]
             if torch.is_grad_enabled():
                 weighted = [
@@ -183,6 +200,17 @@ class Learner:
             self._validating.load_state_dict(self.network.state_dict())
         means = self._within_memory(batch.size, lambda: self._mean_losses(self._validating, batch))
         return self._named(self._fetched(lambda: means).tolist())
+
+    @torch.no_grad()
+    def loss_of_average(self, batch: Packed) -> float:
+        """By the method's own terms, as at the first step, so that any two networks can be compared."""
+        means = self._within_memory(batch.size, lambda: self._mean_losses(self.average, batch, 0)).tolist()
+        return float(
+            sum(
+                loss.weight_in(self._settings) * mean
+                for loss, mean in zip(self.method.losses.values(), means, strict=False)
+            )
+        )
 
     @torch.no_grad()
     def estimate(self, states: States) -> Array:

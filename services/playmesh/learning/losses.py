@@ -3,9 +3,12 @@
 Only tensors' own methods are used here, so that choosing a method loads no torch.
 """
 
-from collections.abc import Callable
+import functools
+import itertools
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from playmesh.games.extensions import Target
 from playmesh.learning.settings import LearningSettings
 
 if TYPE_CHECKING:
@@ -21,8 +24,9 @@ LEAST_PROBABILITY = 1e-6  # about the least that a stored policy can hold
 class Step(NamedTuple):
     """All that a loss may look at."""
 
-    log_policy: "Tensor"  # float32 [n, actions]: the network's, over the legal actions
+    log_policy: "Tensor"  # float32 [n, slots]: the network's, over the batch's moves
     values: "Tensor"  # float32 [n, seats]: the network's, the mover's first
+    extras: "Tensor | None"  # float32: the network's forecasts of the game's targets
     batch: "Batch"
     number: int  # of steps so far
     settings: LearningSettings
@@ -61,6 +65,21 @@ def annealed_reverse_kl(step: Step) -> "Tensor":
 
 def squared_value_error(step: Step) -> "Tensor":
     return (step.batch.value_weight * (step.values - step.batch.value).square()).sum()
+
+
+def squared_extra_error(columns: slice, step: Step) -> "Tensor":
+    assert step.extras is not None
+    target = step.batch.extras[:, columns].float()
+    errors = (step.extras[:, columns] - target.nan_to_num()).square() * ~target.isnan()
+    return (step.batch.policy_weight * errors).sum() / target.shape[1]
+
+
+def for_targets(targets: Mapping[str, Target]) -> dict[str, Loss]:
+    ends = itertools.accumulate(target.size for target in targets.values())
+    return {
+        name: Loss(functools.partial(squared_extra_error, slice(end - target.size, end)), target.weight)
+        for (name, target), end in zip(targets.items(), ends, strict=True)
+    }
 
 
 def entropy(step: Step) -> "Tensor":

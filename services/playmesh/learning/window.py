@@ -1,11 +1,18 @@
 """The replay window."""
 
+import math
+
 import numpy as np
 from numpy.random import Generator
 
-from playmesh.games.base import Game
+from playmesh.games.base import Array, Game
+from playmesh.games.extensions import targets_of
+from playmesh.games.turns import NO_ACTION
+from playmesh.jit import kernel
 from playmesh.learning.encoded import Encoded
 from playmesh.learning.examples import Examples
+
+SLACK = 1.25  # by which the ring of moves grows
 
 
 def holds_rows(game: Game) -> bool:
@@ -13,32 +20,69 @@ def holds_rows(game: Game) -> bool:
     return bool(game.start(1, np.random.default_rng(0)).dtype.hasobject)
 
 
-def example_bytes(game: Game) -> int:
+def example_bytes(game: Game, moves: float) -> int:
+    """With so many moves on average."""
     state = Encoded(game).dtype if holds_rows(game) else game.start(1, np.random.default_rng(0)).dtype
-    return int(state.itemsize + 2 * game.shape.actions + 4 * game.shape.seats + 2)
+    extras = sum(target.size for target in targets_of(game).values())
+    return round(state.itemsize + 4 * moves * SLACK + 4 * game.shape.seats + 2 * extras + 13)
 
 
 class ReplayWindow:
-    """A ring that holds the newest `capacity` examples."""
+    """A ring that holds the newest `capacity` examples. Their moves lie end to end in another."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
-        self._ring: Examples | None = None
+        self._ring: Examples | None = None  # with no slots
         self._added = 0
+        self._first, self._count = np.empty(capacity, np.int64), np.empty(capacity, np.int16)
+        self._pairs = np.empty((1, 2), np.int16)  # a move, and its probability's bits
+        self._pairs_added = 0
 
     def __len__(self) -> int:
         return min(self._added, self._capacity)
 
+    @property
+    def bytes(self) -> int:
+        return sum(array.nbytes for array in (*(self._ring or ()), self._first, self._count, self._pairs))
+
     def add(self, examples: Examples) -> None:
-        if self._ring is None:
-            self._ring = Examples(*(np.empty((self._capacity, *c.shape[1:]), c.dtype) for c in examples))
         count = min(len(examples.states), self._capacity)
-        places = np.arange(self._added, self._added + count) % self._capacity
-        for ring, column in zip(self._ring, examples, strict=True):
-            ring[places] = column[len(column) - count :]
-        self._added += count
+        examples = Examples(*(column[len(column) - count :] for column in examples))
+        fixed = examples._replace(moves=examples.moves[:, :0], policy=examples.policy[:, :0])
+        if self._ring is None:
+            self._ring = Examples(*(np.empty((self._capacity, *c.shape[1:]), c.dtype) for c in fixed))
+        places, listed = np.arange(self._added, self._added + count) % self._capacity, examples.moves >= 0
+        for ring, column in zip(self._ring, fixed, strict=True):
+            ring[places] = column
+        counts, self._added = listed.sum(axis=1), self._added + count
+        self._first[places], self._count[places] = self._pairs_added + counts.cumsum() - counts, counts
+        if count:
+            self._append(np.stack([examples.moves[listed], examples.policy[listed].view(np.int16)], axis=1))
+
+    def _append(self, pairs: Array) -> None:
+        oldest, end = self._first[(self._added - len(self)) % self._capacity], self._pairs_added + len(pairs)
+        if end - oldest > len(self._pairs):
+            kept = np.roll(self._pairs, -oldest, axis=0)[: max(self._pairs_added - oldest, 0)]
+            self._pairs = np.empty((math.ceil(SLACK * (end - oldest)), 2), np.int16)
+            self._pairs[: len(kept)] = kept
+            self._first[: len(self)] -= oldest
+            self._pairs_added, end = self._pairs_added - oldest, end - oldest
+        self._pairs[np.arange(self._pairs_added, end) % len(self._pairs)], self._pairs_added = pairs, end
 
     def draw(self, count: int, among_newest: int, rng: Generator) -> Examples:
         assert self._ring is not None
-        ages = rng.integers(min(among_newest, len(self)), size=count)
-        return self._ring.take((self._added - 1 - ages) % self._capacity)
+        places = (self._added - 1 - rng.integers(min(among_newest, len(self)), size=count)) % self._capacity
+        moves, shares = _padded(self._pairs, self._first.take(places), self._count.take(places))
+        return self._ring.take(places)._replace(moves=moves, policy=shares.view(np.float16))
+
+
+@kernel
+def _padded(pairs: Array, firsts: Array, counts: Array) -> tuple[Array, Array]:
+    moves = np.full((len(firsts), counts.max()), NO_ACTION, np.int16)
+    shares = np.zeros_like(moves)
+    for index in range(len(firsts)):
+        at = firsts[index] % len(pairs)
+        for slot in range(counts[index]):
+            moves[index, slot], shares[index, slot] = pairs[at, 0], pairs[at, 1]
+            at = at + 1 if at + 1 < len(pairs) else 0
+    return moves, shares

@@ -17,6 +17,7 @@ from playmesh.config import resolve
 from playmesh.config.sources import Options
 from playmesh.hardware import machine
 from playmesh.mesh import disk, heartbeat
+from playmesh.networks.registry import FITTED, OPTIONS
 from playmesh.store import damage, held_path, run_config
 from playmesh.store.run import RunDirectory
 from playmesh.store.run_config import Config
@@ -127,6 +128,13 @@ def announce_method(config: Config, game: "Game") -> None:
             measured.length,
             measured.branching,
             measured.step_microseconds,
+        )
+    if config.settings.network.name == FITTED and config.calibration and not config.run.has_begun():
+        size = ", ".join(f"{key} {value}" for key, value in config.settings.network.options.items())
+        fitted = not any(key.startswith(OPTIONS) for key in config.chosen)
+        where = "a GPU" if config.calibration.has_gpu else f"{config.calibration.cores} cores and no GPU"
+        log.info(
+            "the network has %s%s; `playmesh grow` can enlarge it later", size, f", to suit {where}" * fitted
         )
     for sentence in resolve.unused(config.settings, game, config.chosen):
         log.warning("%s", sentence)

@@ -17,9 +17,11 @@ from playmesh.config import sources
 from playmesh.config.sources import Options
 from playmesh.errors import PlaymeshError
 from playmesh.evaluation.contest import Contest, Remote
-from playmesh.games.base import POLICY, ROWS, VALUE, Array
+from playmesh.evaluation.local import joined
+from playmesh.games.base import ROWS, Array
 from playmesh.mesh import resources
 from playmesh.mesh.processes import Launch, Services
+from playmesh.search.evaluator import Prediction
 from playmesh.store.models import ModelRepository
 from playmesh.store.run_config import Config
 
@@ -31,7 +33,6 @@ log = logging.getLogger(__name__)
 WORTH_SECONDS = 10  # of the model's time on the CPU; a shorter match would end before a GPU had started
 TIMED_ROWS = 32
 START_SECONDS, ANSWER_SECONDS, READY_SECONDS = 300, 60, 2
-MAX_REQUEST_BYTES = 2**22
 
 
 def choose(config: Config, contest: Contest, cores: int) -> contextlib.AbstractContextManager[Remote] | None:
@@ -63,7 +64,7 @@ def _served(config: Config, contest: Contest) -> Iterator[Remote]:
         except PlaymeshError as error:
             log.warning("the match is played on the CPU: %s", error)
             remote = None
-        yield remote or (lambda _side, _rows: None)
+        yield remote or (lambda _side, _rows, _moves: None)
 
 
 def _running(config: Config, contest: Contest, stack: contextlib.ExitStack) -> Remote | None:
@@ -82,7 +83,7 @@ def _running(config: Config, contest: Contest, stack: contextlib.ExitStack) -> R
     client = stack.enter_context(Client(address, token=security.token(config.settings.security)))
     with contextlib.suppress(RequestError):
         if client.is_ready(timeout=READY_SECONDS):
-            return _remote(client, [(name, side.evaluator.version) for side in contest.sides])
+            return _remote(client, contest, [(name, side.evaluator.version) for side in contest.sides])
     return None
 
 
@@ -117,33 +118,31 @@ def _private(config: Config, contest: Contest, stack: contextlib.ExitStack) -> R
         service.check()
         with contextlib.suppress(RequestError):
             if client.is_ready(timeout=READY_SECONDS):
-                return _remote(client, [(name, 1) for name in names])
+                return _remote(client, contest, [(name, 1) for name in names])
         time.sleep(0.1)
     raise PlaymeshError(f"the inference service was not ready in {START_SECONDS} s")
 
 
-def _remote(client: "Client", models: Sequence[tuple[str, int]]) -> Remote:
+def _remote(client: "Client", contest: Contest, models: Sequence[tuple[str, int]]) -> Remote:
+    from playmesh.mesh import compact, remote
     from playmesh_client import RequestError
 
-    is_lost = False
+    game, is_lost = contest.game, False
 
-    def predict(side: int, rows: Array) -> tuple[Array, Array] | None:
+    def ask(side: int, rows: Array, moves: Array) -> Prediction:
+        (name, version), inputs = models[side], compact.inputs(game.shape, rows, moves)
+        outputs, _ = client.infer(name, inputs, version=version, timeout=ANSWER_SECONDS)
+        return remote.read_answer(game, moves, inputs, outputs, contest.sides[side].evaluator.version)
+
+    def predict(side: int, rows: Array, moves: Array) -> Prediction | None:
         nonlocal is_lost
-        (name, version), most = models[side], max(1, MAX_REQUEST_BYTES // rows.shape[1])
-        if is_lost:
-            return None
         try:
-            parts = [
-                client.infer(name, {ROWS: rows[at : at + most]}, version=version, timeout=ANSWER_SECONDS)[0]
-                for at in range(0, len(rows), most)
-            ]
+            parts = [] if is_lost else remote.parts_of(game, len(rows))
+            return joined([ask(side, rows[part], moves[part]) for part in parts]) if parts else None
         except RequestError as error:
             if not is_lost:
                 log.warning("the match goes on with the CPU, since the inference service failed: %s", error)
             is_lost = True
             return None
-        return np.concatenate([part[POLICY] for part in parts]), np.concatenate(
-            [part[VALUE] for part in parts]
-        )
 
     return predict

@@ -4,27 +4,40 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 
 import grpc
 
 from playmesh.errors import PlaymeshError
-from playmesh.evaluation.local import LocalEvaluator, NotFinite, finite, joined
+from playmesh.evaluation.local import LocalEvaluator, NotFinite, checked, joined
 from playmesh.games.base import POLICY, ROWS, VALUE, Array, Game
-from playmesh.mesh import security
+from playmesh.mesh import compact, security
 from playmesh.search.evaluator import Prediction
 from playmesh.store.files import DiskFull
 from playmesh.store.run_config import Config
 from playmesh_client import AsyncClient, RequestError
+from playmesh_client._wire import COLUMNS
 
 log = logging.getLogger(__name__)
 
-MAX_REQUEST_BYTES = 2**22
+Tensors = Mapping[str, Array]
+
+MAX_REQUEST_BYTES, MAX_ANSWER_BYTES = 2**22, 2**27
 RETRY_SECONDS = 0.1
 READY_SECONDS = 5
 PATIENCE_SECONDS = 30  # self-play's own deadline, after which it says that it is waiting and asks again
 _OVERLOADED = (grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.RESOURCE_EXHAUSTED)
 _ABSENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+
+
+def parts_of(game: Game, rows: int) -> list[slice]:
+    """For requests that keep within the service's limits."""
+    most = max(1, min(MAX_REQUEST_BYTES // game.shape.features, MAX_ANSWER_BYTES // (4 * game.shape.actions)))
+    return [slice(at, at + most) for at in range(0, rows, most)]
+
+
+def read_answer(game: Game, moves: Array, inputs: Tensors, outputs: Tensors, version: int) -> Prediction:
+    return checked(game, moves, outputs[POLICY], outputs[VALUE], version, POLICY + COLUMNS in inputs)
 
 
 class RemoteEvaluator:
@@ -35,7 +48,7 @@ class RemoteEvaluator:
         self._game, self._config, self._priority, self._replica = game, config, priority, replica
         self._token = security.token(config.settings.security)
         self._client: AsyncClient | None = None
-        self._last_heard = time.monotonic()
+        self._last_heard, self._is_compact = time.monotonic(), True
 
     @contextlib.asynccontextmanager
     async def connected(self) -> AsyncIterator["RemoteEvaluator"]:
@@ -70,30 +83,34 @@ class RemoteEvaluator:
             return self._client is not None and await self._client.is_ready(timeout=READY_SECONDS)
         return False
 
-    async def __call__(self, rows: Array, deadline: float | None = None) -> Prediction:
+    async def __call__(self, rows: Array, moves: Array, deadline: float | None = None) -> Prediction:
         """With a caller's `deadline`, raises RequestError once it passes or the queue is full."""
-        most = max(1, MAX_REQUEST_BYTES // rows.shape[1])
-        parts = [await self._infer(rows[at : at + most], deadline) for at in range(0, len(rows), most)]
-        return joined(self._game, rows, parts)
+        parts = parts_of(self._game, len(rows))
+        return joined([await self._infer(rows[part], moves[part], deadline) for part in parts])
 
-    async def _infer(self, rows: Array, deadline: float | None) -> Prediction:
+    async def _infer(self, rows: Array, moves: Array, deadline: float | None) -> Prediction:
         while True:
+            inputs = compact.inputs(self._game.shape, rows, moves) if self._is_compact else {ROWS: rows}
             cause = "it has not started on this host"
             timeout = PATIENCE_SECONDS if deadline is None else deadline - time.monotonic()
             try:
                 if self._client:
                     outputs, version = await self._client.infer(
-                        self._game.name, {ROWS: rows}, priority=self._priority, timeout=timeout
+                        self._game.name, inputs, priority=self._priority, timeout=timeout
                     )
-                    prediction = finite(outputs[POLICY], outputs[VALUE], version)
+                    prediction = read_answer(self._game, moves, inputs, outputs, version)
                     self._last_heard = time.monotonic()
                     return prediction
             except NotFinite as error:
                 cause = str(error)
-                await self._withdraw(version, rows)
+                await self._withdraw(version, rows, moves)
             except RequestError as error:
                 if error.code in _OVERLOADED and deadline is not None:
                     raise
+                if error.code not in (*_OVERLOADED, *_ABSENT) and list(inputs) != [ROWS]:
+                    log.info("sending plain tensors, since compact ones were refused: %s", error)
+                    self._is_compact = False  # another server, such as Triton, has no such extension
+                    continue
                 if error.code not in (*_OVERLOADED, *_ABSENT):
                     raise PlaymeshError(f"the inference service refused a request: {error}") from None
                 cause = error.message
@@ -102,13 +119,13 @@ class RemoteEvaluator:
                 log.warning("waiting for the inference service: %s", cause)
             await asyncio.sleep(RETRY_SECONDS)
 
-    async def _withdraw(self, version: int, rows: Array) -> None:
+    async def _withdraw(self, version: int, rows: Array, moves: Array) -> None:
         """The inference service then goes back to an earlier version, and the search asks again."""
         run, name = self._config.run, self._game.name
         if run.models.is_withdrawn(name, version) or not run.models.file(name, version).exists():
             return
         try:
-            await LocalEvaluator.load(self._game, run.models, version)(rows)
+            await LocalEvaluator.load(self._game, run.models, version)(rows, moves)
         except PlaymeshError as error:
             log.warning("%s, so it is withdrawn", error)
             with contextlib.suppress(DiskFull):

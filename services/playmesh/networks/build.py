@@ -10,7 +10,9 @@ from torch import nn
 from playmesh import plugins
 from playmesh.errors import InputError
 from playmesh.games.base import ONE, Game, Shape
+from playmesh.games.extensions import targets_of
 from playmesh.networks import registry
+from playmesh.networks.heads import WithHeads
 
 
 def create(name: str, game: Game, options: Mapping[str, Any] = {}, seed: int | None = None) -> nn.Module:
@@ -23,6 +25,10 @@ def create(name: str, game: Game, options: Mapping[str, Any] = {}, seed: int | N
         if seed is not None:
             torch.manual_seed(seed)
         network: nn.Module = kind(shape, **arguments)
+        if (sizes := [target.size for target in targets_of(game).values()]) and isinstance(
+            network, WithHeads
+        ):
+            network.add_heads(sizes)
         with torch.no_grad():
             outputs = network.eval()(torch.zeros(2, shape.features, dtype=torch.uint8))
         found = [list(output.shape) for output in outputs] if isinstance(outputs, tuple) else "no tuple"

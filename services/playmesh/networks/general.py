@@ -1,7 +1,7 @@
 """Networks for any game."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 from pydantic import Field
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from playmesh.errors import InputError
 from playmesh.games.base import ONE, Shape
+from playmesh.networks.heads import WithHeads
 
 Width = Annotated[int, Field(ge=1, le=16_384)]
 Depth = Annotated[int, Field(ge=0, le=256)]
@@ -31,7 +32,7 @@ def _dense_trunk(features: int, width: int, depth: int) -> nn.Module:
     return nn.Sequential(nn.Linear(features, width), nn.ReLU(), *stack)
 
 
-class _Heads(nn.Module):
+class _Heads(nn.Module, WithHeads):
     """With hidden features, the value gets a trunk of its own, so that the policy cannot see them."""
 
     def __init__(self, shape: Shape, trunk: nn.Module, width: int) -> None:
@@ -40,10 +41,21 @@ class _Heads(nn.Module):
         self.critic = _dense_trunk(shape.features, width, 2) if shape.features > shape.view else None
         self.policy, self.value = nn.Linear(width, shape.actions), nn.Linear(width, shape.seats)
 
-    def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def add_heads(self, sizes: Sequence[int]) -> None:
+        self.extras = nn.Linear(self.value.in_features, sum(sizes))
+
+    def _trunks(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         numbers = rows.float() * (1 / ONE)
         seen = self.trunk(numbers if self.critic is None else numbers[:, : self.view])
-        return self.policy(seen), self.value(seen if self.critic is None else self.critic(numbers)).tanh()
+        return seen, seen if self.critic is None else self.critic(numbers)
+
+    def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        seen, whole = self._trunks(rows)
+        return self.policy(seen), self.value(whole).tanh()
+
+    def with_extras(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        seen, whole = self._trunks(rows)
+        return self.policy(seen), self.value(whole).tanh(), self.extras(whole)
 
 
 class Mlp(_Heads):

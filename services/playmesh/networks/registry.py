@@ -9,6 +9,7 @@ from playmesh.errors import InputError
 from playmesh.options import Declared
 
 OPTIONS = "network.options."
+FITTED = "board"  # a new run chooses its size for the machine
 _MLP, _RESNET = "playmesh.networks.general:Mlp", "playmesh.networks.general:Resnet"
 _TRANSFORMER = "playmesh.networks.transformer:OneTokenTransformer"
 # For any game: a class, and the options that differ from its own defaults. The names are released.
@@ -17,6 +18,7 @@ PRESETS: Mapping[str, tuple[str, Mapping[str, int]]] = {
     "mlp-large": (_MLP, {"width": 512, "depth": 4}),
     "resnet": (_RESNET, {}),
     "resnet-large": (_RESNET, {"width": 128, "depth": 8, "head_width": 256}),
+    FITTED: ("playmesh.networks.board:Board", {}),
     "blobnet-small": (_TRANSFORMER, {}),
     "blobnet": (_TRANSFORMER, {"width": 256, "depth": 6, "heads": 8, "feed_forward": 1024}),
 }

@@ -30,15 +30,27 @@ def row_hashes(rows: Array) -> Array:
 
 
 @kernel
+def _with_moves(hashes: Array, moves: Array) -> None:
+    """A row need not show every move that its state has."""
+    for index in range(len(moves)):
+        key = hashes[index]
+        for move in moves[index]:
+            if move < 0:
+                break
+            key = key * np.uint64(32_771) + np.uint64(move + 1)
+        hashes[index] = _mixed(key, _ODD)
+
+
+@kernel
 def _look_up(keys: Array, table: Array, hashes: Array, version: int, answers: Array) -> Array:
     """Fills `answers` where it can, and returns the indexes of the rest."""
     missing, count = np.empty(len(hashes), np.int64), 0
     for index in range(len(hashes)):
-        slot = hashes[index] % np.uint64(len(keys))
+        entry = hashes[index] % np.uint64(len(keys))
         # The first row always goes to the model, whose answer tells of a new version.
-        if index and keys[slot] == _mixed(hashes[index], np.uint64(version)):
-            for column in range(table.shape[1]):
-                answers[index, column] = table[slot, column]
+        if index and keys[entry] == _mixed(hashes[index], np.uint64(version)):
+            for column in range(answers.shape[1]):
+                answers[index, column] = table[entry, column]
         else:
             missing[count] = index
             count += 1
@@ -48,29 +60,40 @@ def _look_up(keys: Array, table: Array, hashes: Array, version: int, answers: Ar
 @kernel
 def _store(keys: Array, table: Array, hashes: Array, version: int, answers: Array, fresh: Array) -> None:
     for index in fresh:
-        slot = hashes[index] % np.uint64(len(keys))
-        keys[slot] = _mixed(hashes[index], np.uint64(version))
-        for column in range(table.shape[1]):
-            table[slot, column] = answers[index, column]
+        entry = hashes[index] % np.uint64(len(keys))
+        keys[entry] = _mixed(hashes[index], np.uint64(version))
+        for column in range(answers.shape[1]):
+            table[entry, column] = answers[index, column]
 
 
 class Cache:
-    """An evaluator of a fixed size: each row has one slot, and takes it from whichever had it before."""
+    """An evaluator of a fixed size: each row has one entry, and takes it from whichever had it before.
+
+    An entry has room for the most moves seen so far. When that grows, the cache starts again.
+    """
 
     def __init__(self, evaluator: Evaluator, shape: Shape, max_bytes: float) -> None:
-        self._evaluator, self._actions, self._version = evaluator, shape.actions, 0
-        slots = max(int(max_bytes) // (8 + 4 * (shape.actions + shape.seats)), 1)
-        self._keys = np.zeros(slots, np.uint64)
-        self._table = np.zeros((slots, shape.actions + shape.seats), np.float32)
+        self._evaluator, self._shape, self._max_bytes, self._version = evaluator, shape, max_bytes, 0
+        self._keys, self._table = np.zeros(0, np.uint64), np.zeros((0, 0), np.float32)
         self.hits = 0
 
-    async def __call__(self, rows: Array) -> Prediction:
-        hashes = row_hashes(np.ascontiguousarray(rows))
-        answers = np.empty((len(rows), self._table.shape[1]), np.float32)
+    async def __call__(self, rows: Array, moves: Array) -> Prediction:
+        seats, slots = self._shape.seats, moves.shape[1]
+        if seats + slots > self._table.shape[1]:
+            width = seats + max(slots, min(slots + slots // 4, self._shape.actions))
+            entries = max(int(self._max_bytes) // (8 + 4 * width), 1)
+            self._keys, self._table = np.zeros(entries, np.uint64), np.zeros((entries, width), np.float32)
+        hashes, answers = (
+            row_hashes(np.ascontiguousarray(rows)),
+            np.empty((len(rows), seats + slots), np.float32),
+        )
+        _with_moves(hashes, moves)
         missing = _look_up(self._keys, self._table, hashes, self._version, answers)
         self.hits += len(rows) - len(missing)
-        logits, values, version = await self._evaluator(rows.take(missing, axis=0))
-        answers[missing, : self._actions], answers[missing, self._actions :] = logits, values
+        logits, values, version = await self._evaluator(
+            rows.take(missing, axis=0), moves.take(missing, axis=0)
+        )
+        answers[missing, :seats], answers[missing, seats:] = values, logits
         _store(self._keys, self._table, hashes, version, answers, missing)
         self._version = version
-        return Prediction(answers[:, : self._actions].copy(), answers[:, self._actions :].copy(), version)
+        return Prediction(answers[:, seats:].copy(), answers[:, :seats].copy(), version)

@@ -6,6 +6,7 @@ import numpy as np
 
 from playmesh.games import moves
 from playmesh.games.base import Array, Game, States
+from playmesh.games.turns import Turns
 from playmesh.search.evaluator import Prediction
 from playmesh.search.tree import SURE
 
@@ -17,7 +18,7 @@ class Endings(NamedTuple):
     """The mover's best way to end the game at once, for each state that has one."""
 
     owner: Array  # int [k]: the state's index
-    action: Array  # int [k]
+    slot: Array  # int [k]
     after: States  # [k]
     value: Array  # float32 [k]: for the mover
 
@@ -28,24 +29,25 @@ class Endings(NamedTuple):
         return self.take(self.value >= SURE)
 
 
-def best(game: Game, states: States, movers: Array, among: Array) -> Endings | None:
+def best(game: Game, states: States, turns: Turns, among: Array) -> Endings | None:
     """`among` indexes the states to look at, in each of which a seat is to move."""
-    if not len(among) or not (ends := moves.endings(game, states.take(among))).any():
+    if not len(among) or not (ends := moves.endings(game, states.take(among), turns.moves[among])).any():
         return None
-    owners, actions = np.nonzero(ends)
+    owners, slots = np.nonzero(ends)
     owners = among[owners]
-    after = game.step(states.take(owners), actions)
-    own = game.values(after)[np.arange(len(owners)), movers[owners]]
+    after = game.step(states.take(owners), turns.moves[owners, slots].astype(np.int64))
+    own = game.values(after)[np.arange(len(owners)), turns.mover[owners]]
     order = np.lexsort((-own, owners))
     first = order[np.flatnonzero(np.diff(owners[order], prepend=-1))]
-    return Endings(owners[first], actions[first], after.take(first), own[first])
+    return Endings(owners[first], slots[first], after.take(first), own[first])
 
 
-def favour(found: Endings, rows: Array, legal: Array, prediction: Prediction) -> None:
+def favour(found: Endings, rows: Array, asked: Array, prediction: Prediction) -> None:
     """Gives an ending half of the prior or more, if it is better than the network expects.
 
-    `rows` and `legal` have an element for each of `found`.
+    `rows` are those of `found` in the prediction, and in the moves that were `asked` about.
     """
     better = found.value > prediction.values[rows, 0] + LEAST_GAIN
-    rows, logits = rows[better], np.where(legal, prediction.logits[rows], -np.inf)[better]
-    prediction.logits[rows, found.action[better]] = np.logaddexp.reduce(logits, axis=1)
+    rows = rows[better]
+    logits = np.where(asked[rows] >= 0, prediction.logits[rows], -np.inf)
+    prediction.logits[rows, found.slot[better]] = np.logaddexp.reduce(logits, axis=1)

@@ -9,13 +9,13 @@ from playmesh.games.base import Array
 
 
 class Prediction(NamedTuple):
-    logits: Array  # float32 [n, actions]: not masked
+    logits: Array  # float32 [n, slots]: of the moves asked about
     values: Array  # float32 [n, seats]: the mover's first, then in order of play
     version: int  # of the model that answered
 
 
-# From uint8 rows [n, features], with n at least 1.
-Evaluator = Callable[[Array], Awaitable[Prediction]]
+# From uint8 rows [n, features], with n at least 1, and their states' moves, as `Turns` has them.
+Evaluator = Callable[[Array, Array], Awaitable[Prediction]]
 
 
 def softmax(logits: Array, legal: Array) -> Array:

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 MAX_SIMULATIONS = 100_000  # for a move, over all of its worlds
 USUAL_SIMULATIONS = 512  # for a person or a caller that names no budget
-NODES_AT_ONCE, EDGES_AT_ONCE = 200_000, 8_000_000  # about 60 MB each
+NODES_AT_ONCE, BYTES_AT_ONCE = 200_000, 120_000_000
 
 # How a root chooses its actions, and what the search's policy is made from:
 #   puct     by PUCT, as below the root; the visit counts
@@ -27,9 +27,9 @@ class Plan(NamedTuple):
     endings: bool = False  # look for moves that end the game; needs proofs
     leaves: int = 1  # the most that a tree adds to a batch
 
-    def positions_at_once(self, actions: int) -> int:
+    def positions_at_once(self, node_bytes: int) -> int:
         """How many to search together, so that memory stays bounded."""
-        nodes = min(NODES_AT_ONCE, EDGES_AT_ONCE // actions)
+        nodes = min(NODES_AT_ONCE, BYTES_AT_ONCE // node_bytes)
         return max(1, nodes // (self.worlds * (self.simulations + 1) + 16 * self.candidates))
 
 

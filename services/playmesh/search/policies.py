@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from playmesh.games.base import Array, Status
+from playmesh.games.base import Array
+from playmesh.games.turns import Turns
 from playmesh.search.evaluator import softmax
 from playmesh.search.tree import SURE
 
@@ -15,12 +16,12 @@ PRIOR_WEIGHT = 0.9
 class RootStats(NamedTuple):
     """By position and root action."""
 
-    visits: Array  # int [n, actions]: summed over worlds
-    values: Array  # [n, actions, seats]: by seat, averaged over worlds
-    proven: Array  # bool [n, actions]: the value is exact
+    visits: Array  # int [n, slots]: summed over worlds
+    values: Array  # [n, slots, seats]: by seat, averaged over worlds
+    proven: Array  # bool [n, slots]: the value is exact
 
-    def for_mover(self, status: Status) -> Array:
-        own: Array = self.values[np.arange(len(self.values)), :, status.mover]
+    def for_mover(self, turns: Turns) -> Array:
+        own: Array = self.values[np.arange(len(self.values)), :, turns.mover]
         return own
 
     def mean_under(self, policy: Array) -> Array:
@@ -39,23 +40,23 @@ def from_visits(found: RootStats) -> Array:
     return shares
 
 
-def from_values(prior: Array, found: RootStats, status: Status, weight: float) -> Array:
+def from_values(prior: Array, found: RootStats, turns: Turns, weight: float) -> Array:
     """Tilt the prior towards actions that do well.
 
     Over several worlds, summed visits would favour an action that is best in most, however badly it does
     in the rest. Under sequential halving, visits say only how long an action lasted.
     """
-    expected = found.mean_under(prior)[np.arange(len(prior)), status.mover]
-    gain = np.where(found.visits > 0, found.for_mover(status) - expected[:, None], 0)
-    return softmax(PRIOR_WEIGHT * log(prior) + weight * gain, status.legal)
+    expected = found.mean_under(prior)[np.arange(len(prior)), turns.mover]
+    gain = np.where(found.visits > 0, found.for_mover(turns) - expected[:, None], 0)
+    return softmax(PRIOR_WEIGHT * log(prior) + weight * gain, turns.legal)
 
 
-def within_proofs(policy: Array, found: RootStats, status: Status) -> Array:
+def within_proofs(policy: Array, found: RootStats, turns: Turns) -> Array:
     """Without the actions for which another is proven better."""
-    own = found.for_mover(status)
+    own = found.for_mover(turns)
     at_least = np.where(found.proven, own, -1).max(axis=1, keepdims=True)
     at_most = np.where(found.proven, own, np.where(at_least >= SURE, -np.inf, 1))
-    hopeful = status.legal & (at_most >= at_least - (1 - SURE)) & (at_most > -SURE)
-    kept: Array = (policy + 1e-15) * np.where(hopeful.any(axis=1, keepdims=True), hopeful, status.legal)
+    hopeful = turns.legal & (at_most >= at_least - (1 - SURE)) & (at_most > -SURE)
+    kept: Array = (policy + 1e-15) * np.where(hopeful.any(axis=1, keepdims=True), hopeful, turns.legal)
     kept /= kept.sum(axis=1, keepdims=True)
     return kept

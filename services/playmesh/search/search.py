@@ -9,10 +9,11 @@ import numpy as np
 from numpy.random import Generator
 
 from playmesh.errors import InputError
-from playmesh.games.base import CHANCE, OVER, Array, Game, States, Status, rotate
+from playmesh.games.base import CHANCE, OVER, Array, Game, States, rotate
 from playmesh.games.extensions import WithEndings, WithEvidence
-from playmesh.games.moves import advance, sample
+from playmesh.games.moves import advance, sample, turns_of
 from playmesh.games.notation import fill_unknown
+from playmesh.games.turns import NO_ACTION, Turns, in_slots, trimmed, widened
 from playmesh.search import endings, gumbel, policies, tree
 from playmesh.search.evaluator import Evaluator, Prediction, softmax
 from playmesh.search.plan import Plan
@@ -24,11 +25,17 @@ FULL_BATCH = 128  # rows; a search with fewer trees takes several leaves from ea
 
 
 class SearchResult(NamedTuple):
-    policy: Array  # [n, actions]: the improved policy, 0 for illegal actions
+    moves: Array  # int16 [n, slots]: as in `Turns`
+    policy: Array  # [n, slots]: the improved policy, 0 for an empty slot
     value: Array  # [n, seats]: by seat, under that policy
-    visits: Array  # int [n, actions]: summed over worlds
+    visits: Array  # int [n, slots]: summed over worlds
     drawn: Array  # int [n]: an action to explore with
     version: int  # of the model that evaluated the roots
+
+    @property
+    def best(self) -> Array:
+        """int [n]: the likeliest action."""
+        return in_slots(self.moves, self.policy.argmax(axis=1))
 
 
 @dataclass
@@ -47,46 +54,51 @@ class Search:
     def __init__(self, game: Game, evaluator: Evaluator, rng: Generator) -> None:
         self.cost = Cost()
         self._game, self._evaluator, self._rng = game, evaluator, rng
-        self._trees = tree.allocate(0, game.shape.actions, game.shape.seats)
+        self._trees = tree.allocate(0, 0, game.shape.seats)
         self._states: States = np.empty(0)
-        self._size = 0
+        self._size = self._free_edge = 0
         self._resumed = 0.0
         self._checked_parents: float = 0  # the children of the nodes before this one are checked for endings
         self._endings: list[endings.Endings] = []  # by node, of the leaves that wait for the network
 
-    async def run(self, states: States, plan: Plan, status: Status | None = None) -> SearchResult:
+    async def run(self, states: States, plan: Plan, turns: Turns | None = None) -> SearchResult:
         """Search states in which a seat is to move, using only what that seat can see.
 
         With no simulations, the value alone also uses whatever else the state holds.
         """
-        known = status or self._game.status(states)
-        _check_status(self._game, known, len(states))
+        known = turns or turns_of(self._game, states)
+        _check_turns(self._game, known)
         leaves = 1 if plan.root == "gumbel" else min(plan.leaves, math.ceil(FULL_BATCH / len(states)))
-        plan, size = plan._replace(leaves=leaves), plan.positions_at_once(self._game.shape.actions)
-        parts = (slice(at, at + size) for at in range(0, len(states), size))
-        results = [await self._run(states[part], Status(*(c[part] for c in known)), plan) for part in parts]
+        size = plan.positions_at_once(
+            tree.node_bytes(states.itemsize, known.moves.shape[1], self._game.shape.seats)
+        )
+        plan, parts = (
+            plan._replace(leaves=leaves),
+            (slice(at, at + size) for at in range(0, len(states), size)),
+        )
+        results = [await self._run(states[part], Turns(*(c[part] for c in known)), plan) for part in parts]
         *columns, versions = zip(*results, strict=True)
-        policy, value, visits, drawn = map(np.concatenate, columns)
-        return SearchResult(policy, value, visits, drawn, versions[0])
+        moves, policy, value, visits, drawn = map(np.concatenate, columns)
+        return SearchResult(moves, policy, value, visits, drawn, versions[0])
 
-    async def _run(self, states: States, status: Status, plan: Plan) -> SearchResult:
+    async def _run(self, states: States, turns: Turns, plan: Plan) -> SearchResult:
         self._resumed = thread_time()
         if plan.simulations:
-            decisions = await self._grow_trees(await self._draw_worlds(states, plan), status, plan)
+            decisions = await self._grow_trees(await self._draw_worlds(states, plan), turns, plan)
         else:
             decisions = await self._ask_network(
-                fill_unknown(self._game, states, plan.worlds, self._rng), status
+                fill_unknown(self._game, states, plan.worlds, self._rng), turns
             )
         self.cost.search += thread_time() - self._resumed
         return decisions
 
-    async def _evaluate(self, states: States) -> Prediction:
+    async def _evaluate(self, states: States, moves: Array) -> Prediction:
         began = thread_time()
         rows = self._game.encode(states)
         _require(rows.shape == (len(states), self._game.shape.features), self._game, "encoding")
         self.cost.search += began - self._resumed
         self.cost.encode += thread_time() - began
-        prediction = await self._evaluator(rows)
+        prediction = await self._evaluator(rows, moves)
         self.cost.rows += len(rows)
         self._resumed = thread_time()
         return prediction
@@ -99,104 +111,105 @@ class Search:
         evidence = np.zeros((len(candidates), game.shape.seats))
         observed = game.observed_actions(candidates)
         if len(observed.world):
-            past = game.status(observed.states)
-            policy = softmax((await self._evaluate(observed.states)).logits, past.legal)
-            likelihood = SURPRISE + (1 - SURPRISE) * policy[np.arange(len(policy)), observed.actions]
+            past = turns_of(game, observed.states)
+            policy = softmax((await self._evaluate(observed.states, past.moves)).logits, past.legal)
+            chosen = np.einsum("ns,ns->n", policy, past.moves == observed.actions[:, None])
+            likelihood = SURPRISE + (1 - SURPRISE) * chosen
             np.add.at(evidence, (observed.world, past.mover), np.log(likelihood))
         by_state = evidence.reshape(len(states), plan.candidates, -1)
         return game.pick_worlds(candidates, by_state, plan.worlds, self._rng)
 
-    async def _ask_network(self, worlds: States, status: Status) -> SearchResult:
-        count = len(status.mover)
-        logits, values, version = await self._evaluate(worlds)
+    async def _ask_network(self, worlds: States, turns: Turns) -> SearchResult:
+        count = len(turns.mover)
+        logits, values, version = await self._evaluate(worlds, turns.moves.repeat(len(worlds) // count, 0))
         value = values.reshape(count, -1, values.shape[1]).mean(axis=1)
-        policy = softmax(logits[:: len(worlds) // count], status.legal)
+        policy = softmax(logits[:: len(worlds) // count], turns.legal)
         visits = np.zeros(policy.shape, np.int64)
-        value = rotate(value, -status.mover, status.players)
-        return SearchResult(policy, value, visits, sample(policy, self._rng), version)
+        value = rotate(value, -turns.mover, turns.players)
+        return SearchResult(
+            turns.moves, policy, value, visits, in_slots(turns.moves, sample(policy, self._rng)), version
+        )
 
-    async def _grow_trees(self, worlds: States, status: Status, plan: Plan) -> SearchResult:
-        _require(len(worlds) == len(status.mover) * plan.worlds, self._game, "sample of worlds")
+    async def _grow_trees(self, worlds: States, turns: Turns, plan: Plan) -> SearchResult:
+        _require(len(worlds) == len(turns.mover) * plan.worlds, self._game, "sample of worlds")
         # The policy sees only the mover's view, so one evaluation serves the root of every world.
-        logits, values, version = await self._evaluate(worlds[:: plan.worlds].copy())
-        prior = self._prior(worlds, status, plan, Prediction(logits, values, version))
-        self._size, self._endings = 0, []
-        self._reserve(len(worlds) * (plan.simulations + 1), worlds)
+        logits, values, version = await self._evaluate(worlds[:: plan.worlds].copy(), turns.moves)
+        prior = self._prior(worlds, turns, plan, Prediction(logits, values, version))
+        self._size, self._free_edge, self._endings = 0, 0, []
+        nodes = len(worlds) * (plan.simulations + 1)
+        self._reserve(nodes, math.ceil(nodes * turns.legal.mean() * turns.moves.shape[1]), worlds)
         none = np.full(len(worlds), tree.NONE)
-        roots = self._add(worlds, Status(*(c.repeat(plan.worlds, 0) for c in status)), none, none)
-        noisy = self._with_noise(prior, status.legal, 0 if plan.root == "gumbel" else plan.noise)
+        roots = self._add(worlds, Turns(*(c.repeat(plan.worlds, 0) for c in turns)), none, none)
+        noisy = self._with_noise(prior, turns.legal, 0 if plan.root == "gumbel" else plan.noise)
         root_logits = policies.log(noisy).astype(np.float32)
         tree.absorb(*self._trees, roots, root_logits.repeat(plan.worlds, 0), values.repeat(plan.worlds, 0))
 
-        selection, left = self._selection(prior, status, plan), np.full(len(roots), plan.simulations)
+        selection, left = self._selection(prior, turns, plan), np.full(len(roots), plan.simulations)
         while left.any():
-            if len(leaves := self._expand(roots, left, selection)):
-                prediction = await self._evaluate(self._states.take(leaves))
-                self._favour_endings(leaves, prediction)
+            leaves, moves = self._expand(roots, left, selection)
+            if len(leaves):
+                prediction = await self._evaluate(self._states.take(leaves), moves)
+                for ends in self._endings:
+                    endings.favour(ends, np.searchsorted(leaves, ends.owner), moves, prediction)
+                self._endings.clear()
                 tree.absorb(*self._trees, leaves, prediction.logits, prediction.values)
         self.cost.simulations += int(self._trees.nodes["visits"][roots].sum()) - len(roots)
 
-        found = policies.RootStats(*tree.tally(*self._trees, len(prior), plan.worlds))
-        policy, drawn = self._conclude(prior, found, status, plan, selection.scores)
+        found = policies.RootStats(*tree.tally(*self._trees, len(prior), plan.worlds, prior.shape[1]))
+        policy, drawn = self._conclude(prior, found, turns, plan, selection.scores)
         # The policy can lie wholly on untried actions, if every one that was tried is proven lost.
         tried = (policy * (found.visits > 0)).any(axis=1, keepdims=True)
-        value = np.where(tried, found.mean_under(policy), rotate(values, -status.mover, status.players))
-        return SearchResult(policy, value, found.visits, drawn, version)
+        value = np.where(tried, found.mean_under(policy), rotate(values, -turns.mover, turns.players))
+        return SearchResult(turns.moves, policy, value, found.visits, in_slots(turns.moves, drawn), version)
 
-    def _prior(self, roots: States, status: Status, plan: Plan, prediction: Prediction) -> Array:
-        game, logits, considered = self._game, prediction.logits, status.legal
+    def _prior(self, roots: States, turns: Turns, plan: Plan, prediction: Prediction) -> Array:
+        game, logits, considered = self._game, prediction.logits, turns.legal
         self._checked_parents = 0
         if not (plan.proofs and plan.endings):
             return softmax(logits, considered)
         # Without a quick way, each check costs a step for every action. Then it stops at the replies.
         self._checked_parents = math.inf if isinstance(game, WithEndings) else len(roots)
-        if found := endings.best(game, roots, status.mover, np.arange(len(roots))):
-            endings.favour(found, found.owner, status.legal[found.owner], prediction)
-            wins, considered = found.wins(), considered.copy()
+        if found := endings.best(game, roots, turns, np.arange(len(roots))):
+            endings.favour(found, found.owner, turns.moves, prediction)
+            wins = found.wins()
             considered[wins.owner] = False
-            considered[wins.owner, wins.action] = True
+            considered[wins.owner, wins.slot] = True
         return softmax(logits, considered)
 
-    def _take_wins(self, children: States, status: Status, parents: Array) -> Status:
+    def _take_wins(self, children: States, turns: Turns, parents: Array) -> Turns:
         """A child whose mover can win at once becomes that win. Other endings are noted for their leaves."""
-        among = np.flatnonzero((status.mover >= 0) & (parents < self._checked_parents))
-        if not (found := endings.best(self._game, children, status.mover, among)):
-            return status
+        among = np.flatnonzero((turns.mover >= 0) & (parents < self._checked_parents))
+        if not (found := endings.best(self._game, children, turns, among)):
+            return turns
         if (lesser := found.value < tree.SURE).any():
             self._endings.append(found._replace(owner=self._size + found.owner).take(lesser))
-        wins, (mover, legal, players) = found.wins(), map(np.array, status)
+        wins, mover = found.wins(), turns.mover.copy()
         children.put(wins.owner, wins.after)
-        mover[wins.owner], legal[wins.owner] = OVER, False
-        return Status(mover, legal, players)
+        mover[wins.owner] = OVER
+        return turns._replace(mover=mover)
 
-    def _favour_endings(self, leaves: Array, prediction: Prediction) -> None:
-        while self._endings:
-            found = self._endings.pop()
-            legal = self._trees.edges["prior"][found.owner] != tree.ILLEGAL
-            endings.favour(found, np.searchsorted(leaves, found.owner), legal, prediction)
-
-    def _selection(self, prior: Array, status: Status, plan: Plan) -> tree.Selection:
+    def _selection(self, prior: Array, turns: Turns, plan: Plan) -> tree.Selection:
         scores, schedules = np.empty((0, 0)), np.empty((0, 0), np.int32)
         if plan.root == "gumbel":
             scores = policies.log(prior) + self._rng.gumbel(size=prior.shape)
-            schedules = gumbel.schedules(status.legal, plan.simulations)
+            schedules = gumbel.schedules(turns.legal, plan.simulations)
         seed, try_all = int(self._rng.integers(2**62)), plan.root == "try_all"
         exploration, weight = float(plan.exploration), float(plan.value_weight)
         return tree.Selection(exploration, try_all, plan.proofs, plan.leaves, seed, weight, scores, schedules)
 
     def _conclude(
-        self, prior: Array, found: policies.RootStats, status: Status, plan: Plan, scores: Array
+        self, prior: Array, found: policies.RootStats, turns: Turns, plan: Plan, scores: Array
     ) -> tuple[Array, Array]:
-        """The policy, and an action drawn from it."""
+        """The policy, and a slot drawn from it."""
         if plan.root == "puct":
             policy = policies.from_visits(found)
         else:
-            policy = policies.from_values(prior, found, status, plan.value_weight)
+            policy = policies.from_values(prior, found, turns, plan.value_weight)
         if plan.proofs:
-            policy = policies.within_proofs(policy + 1e-6 * prior, found, status)
+            policy = policies.within_proofs(policy + 1e-6 * prior, found, turns)
         drawn = sample(policy, self._rng)
         if plan.root == "gumbel":
-            winners = gumbel.winners(scores, found.visits, found.for_mover(status), plan.value_weight)
+            winners = gumbel.winners(scores, found.visits, found.for_mover(turns), plan.value_weight)
             drawn = np.where(policy[np.arange(len(policy)), winners] > 0, winners, drawn)
         return policy, drawn
 
@@ -207,50 +220,61 @@ class Search:
         mixed: Array = (1 - share) * prior + share * noise / noise.sum(axis=1, keepdims=True)
         return mixed
 
-    def _expand(self, starts: Array, left: Array, selection: tree.Selection) -> Array:
-        """One round of walks down from each start. Returns the new nodes that need the network."""
+    def _expand(self, starts: Array, left: Array, selection: tree.Selection) -> tuple[Array, Array]:
+        """One round of walks down from each start. Returns the new nodes for the network, and their moves."""
         game, before = self._game, left.sum()
-        parents, actions = tree.select(*self._trees, starts, left, selection)
+        parents, ways, actions = tree.select(*self._trees, starts, left, selection)
         if not len(parents):
             if left.sum() == before:
                 raise InputError(f"{game.name} has no legal action in a live state; run playmesh check-game")
-            return parents
+            return parents, np.empty((0, 1), np.int16)
         if selection.leaves > 1:
             tree.count_walks(self._trees.nodes, parents, -1)
-        children, status = advance(game, self._states.take(parents), actions)
+        children, turns = advance(game, self._states.take(parents), actions)
         if self._checked_parents:
-            status = self._take_wins(children, status, parents)
-        new = self._add(children, status, parents, actions)
-        leaves: Array = new[status.mover >= 0]
-        if len(over := new[status.mover == OVER]):
+            turns = self._take_wins(children, turns, parents)
+        new, seated = self._add(children, turns, parents, ways), turns.mover >= 0
+        leaves, moves = new.compress(seated), turns.moves.compress(seated, axis=0)
+        if len(over := new[turns.mover == OVER]):
             values = game.values(self._states.take(over)).reshape(len(over), game.shape.seats)
             tree.finish(*self._trees, over, values, selection.proofs)
-        if len(rolling := new[status.mover == CHANCE]):
-            self._trees.edges["prior"][rolling] = game.chances(self._states.take(rolling))
-            return np.concatenate([leaves, self._expand(rolling, np.ones(len(rolling), np.int64), selection)])
-        return leaves
+        if not len(rolling := new[turns.mover == CHANCE]):
+            return leaves, moves
+        chances = game.chances(self._states.take(rolling))
+        _require(chances.shape == (len(rolling), game.shape.actions), game, "table of chances")
+        tree.give_chances(self._trees.nodes, self._trees.edges, rolling, chances)
+        later, more = self._expand(rolling, np.ones(len(rolling), np.int64), selection)
+        both = [widened(moves, more.shape[1], NO_ACTION), widened(more, moves.shape[1], NO_ACTION)]
+        return np.concatenate([leaves, later]), trimmed(np.concatenate(both))
 
-    def _add(self, states: States, status: Status, parents: Array, actions: Array) -> Array:
-        _check_status(self._game, status, len(states))
+    def _add(self, states: States, turns: Turns, parents: Array, ways: Array) -> Array:
+        _check_turns(self._game, turns)
         first, end = self._size, self._size + len(states)
-        self._reserve(end, states)
+        self._reserve(end, self._free_edge + turns.moves.size, states)
         new = np.arange(first, end)
         self._states.put(new, states)  # assignment would copy records field by field, ten times slower
-        tree.attach(*self._trees, first, parents, actions, *status)
-        self._size = end
+        self._size, self._free_edge = (
+            end,
+            tree.attach(*self._trees, first, self._free_edge, parents, ways, *turns),
+        )
         return new
 
-    def _reserve(self, capacity: int, like: States) -> None:
-        """Make room for `capacity` nodes. Only chance nodes make a search outgrow its first estimate."""
-        if capacity <= len(self._states):
-            return
-        capacity += capacity // 4
-        trees = tree.allocate(capacity, self._game.shape.actions, self._game.shape.seats)
-        states = np.empty(capacity, like.dtype)
-        if self._size:
-            for old, new in zip((*self._trees, self._states), (*trees, states), strict=True):
-                new[: self._size] = old[: self._size]
-        self._trees, self._states = trees, states
+    def _reserve(self, nodes: int, edges: int, like: States) -> None:
+        def grown(pool: Array, size: int, used: int) -> Array:
+            if size <= len(pool):
+                return pool
+            larger = np.empty((size + size // 4, *pool.shape[1:]), pool.dtype)
+            larger[:used] = pool[:used]
+            return larger
+
+        old, used = self._trees, self._size
+        if nodes > len(old.nodes) or edges > len(old.edges):
+            self._states = grown(self._states if len(self._states) else like[:0], nodes, used)
+            self._trees = tree.Trees(
+                grown(old.nodes, nodes, used),
+                grown(old.edges, edges, self._free_edge),
+                grown(old.totals, nodes, used),
+            )
 
 
 def _require(fits: object, game: Game, part: str) -> None:
@@ -259,12 +283,9 @@ def _require(fits: object, game: Game, part: str) -> None:
         raise InputError(f"the {part} of {game.name} does not fit its shape; run playmesh check-game")
 
 
-def _check_status(game: Game, status: Status, count: int) -> None:
+def _check_turns(game: Game, turns: Turns) -> None:
     _require(
-        [part.shape for part in status] == [(count,), (count, game.shape.actions), (count,)], game, "status"
-    )
-    _require(
-        OVER <= status.mover.min() <= status.mover.max() < status.players.max() <= game.shape.seats,
+        OVER <= turns.mover.min() <= turns.mover.max() < turns.players.max() <= game.shape.seats,
         game,
         "status",
     )

@@ -8,7 +8,6 @@ from playmesh.games.base import CHANCE, OVER, Array
 from playmesh.jit import kernel, prefetch
 
 NONE, CLAIMED = -1, -2  # in place of a child; another walk of this round has claimed the edge
-ILLEGAL = -1.0
 SURE = 1 - 1e-6  # a proven value this high is a win, and its negative a loss
 VIRTUAL_LOSS = 0.3  # how far below its mean a walk that is still out is taken to end
 AHEAD = 4  # thousands of trees do not fit in the cache, so each turn of a loop fetches for later ones
@@ -16,21 +15,24 @@ AHEAD = 4  # thousands of trees do not fit in the cache, so each turn of a loop 
 NODE = np.dtype(
     [
         ("parent", np.int32),
+        ("first", np.int32),  # of its edges, which lie together
         ("visits", np.int32),
         ("walks", np.int32),  # that went through it in this round, and wait for the network
+        ("count", np.int16),  # of its edges
         ("mover", np.int8),
         ("players", np.int8),
         ("proven", np.bool_),  # its mean value is exact
     ],
     align=True,
 )
-# The prior is ILLEGAL, the network's policy, or the probability of a chance outcome.
-EDGE = np.dtype([("prior", np.float32), ("child", np.int32)], True)
+# The prior is the network's policy, or a chance outcome's probability. `below` is the child's first edge,
+# which can thus be fetched before the child has come.
+EDGE = np.dtype([("prior", np.float32), ("child", np.int32), ("below", np.int32), ("action", np.int16)], True)
 
 
 class Trees(NamedTuple):
     nodes: Array  # NODE [capacity]
-    edges: Array  # EDGE [capacity, actions]
+    edges: Array  # EDGE [edge capacity]: one for each move
     totals: Array  # float64 [capacity, seats]: the sum of the values backed up, by seat
 
 
@@ -44,12 +46,16 @@ class Selection(NamedTuple):
     seed: int
     # For Gumbel selection at the roots; the arrays are empty without it.
     value_weight: float
-    scores: Array  # float64 [roots, actions]
+    scores: Array  # float64 [roots, slots]
     schedules: Array  # int32 [roots, simulations]
 
 
-def allocate(capacity: int, actions: int, seats: int) -> Trees:
-    return Trees(np.empty(capacity, NODE), np.empty((capacity, actions), EDGE), np.empty((capacity, seats)))
+def allocate(nodes: int, edges: int, seats: int) -> Trees:
+    return Trees(np.empty(nodes, NODE), np.empty(edges, EDGE), np.empty((nodes, seats)))
+
+
+def node_bytes(state: int, moves: float, seats: int) -> int:
+    return round(state + NODE.itemsize + moves * EDGE.itemsize + 8 * seats)
 
 
 @kernel
@@ -58,76 +64,101 @@ def attach(
     edges: Array,
     totals: Array,
     first: int,
+    free: int,
     parents: Array,
-    actions: Array,
+    ways: Array,
     mover: Array,
-    legal: Array,
+    moves: Array,
     players: Array,
-) -> None:
-    """Add unvisited nodes from index `first` on, each below its parent; a root's parent is NONE."""
+) -> int:
+    """Add unvisited nodes from index `first` on, and their edges from `free` on. Returns the next free edge.
+
+    Each hangs from its parent by the edge in `ways`. A root's parent is NONE.
+    """
     for index in range(len(parents)):
         new = first + index
         node = nodes[new]
         node.parent, node.visits, node.mover, node.players = parents[index], 0, mover[index], players[index]
-        node.walks, node.proven = 0, mover[index] == OVER
+        node.first, node.walks, node.proven = free, 0, mover[index] == OVER
         for seat in range(totals.shape[1]):
             totals[new, seat] = 0
-        for action in range(edges.shape[1]):
-            edges[new, action].prior = 0 if legal[index, action] else ILLEGAL
-            edges[new, action].child = NONE
+        for slot in range(0 if node.proven else moves.shape[1]):
+            if moves[index, slot] < 0:
+                break
+            edge = edges[free]
+            edge.prior, edge.child, edge.below, edge.action = 0, NONE, 0, moves[index, slot]
+            free += 1
+        node.count = free - node.first
         if node.parent != NONE:
-            edges[node.parent, actions[index]].child = new
+            edges[ways[index]].child, edges[ways[index]].below = new, node.first
+    return free
+
+
+@kernel
+def _span(nodes: Array, node: int) -> range:
+    return range(nodes[node].first, nodes[node].first + nodes[node].count)
+
+
+@kernel
+def give_chances(nodes: Array, edges: Array, rolling: Array, chances: Array) -> None:
+    for index, node in enumerate(rolling):
+        for edge in _span(nodes, node):
+            edges[edge].prior = chances[index, edges[edge].action]
 
 
 @kernel
 def select(
     nodes: Array, edges: Array, totals: Array, starts: Array, left: Array, selection: Selection
-) -> tuple[Array, Array]:
-    """Walk down from each start to edges with no child. Returns those edges' nodes and actions.
+) -> tuple[Array, Array, Array]:
+    """Walk down from each start to edges with no child. Returns their nodes, those edges, and their actions.
 
     `left` counts down each start's walks. One that meets a proven node backs its value up at once.
     """
     exploration, try_all, proofs, leaves, seed, value_weight, scores, schedules = selection
-    parents, actions = np.empty(len(starts) * leaves, np.int64), np.empty(len(starts) * leaves, np.int64)
+    parents, ways, actions = np.empty((3, len(starts) * leaves), np.int64)
     found = 0
     for index, start in enumerate(starts):
         if index + AHEAD < len(starts):
             _fetch_children(nodes, edges, totals, starts[index + AHEAD])
         # A young tree gets few walks at once, or they would spread out before any of them had learned.
         for _ in range(min(leaves, left[index], 1 + nodes[start].visits // 4)):
-            node, action = start, NONE
+            node, edge = start, NONE
             while not nodes[node].proven:
                 if nodes[node].mover == CHANCE:
-                    action = _roll(edges, node, _uniform(seed, node, nodes[node].visits + nodes[node].walks))
+                    edge = _roll(
+                        nodes, edges, node, _uniform(seed, node, nodes[node].visits + nodes[node].walks)
+                    )
                 elif node < len(scores):
                     due = schedules[node, nodes[node].visits - 1]
-                    action = _halve(nodes, edges, totals, node, scores, due, value_weight)
+                    edge = _halve(nodes, edges, totals, node, scores, due, value_weight)
                 else:
-                    action = _choose(nodes, edges, totals, node, exploration, try_all, proofs)
-                if action == NONE or edges[node, action].child < 0:
+                    edge = _choose(nodes, edges, totals, node, exploration, try_all, proofs)
+                if edge == NONE or edges[edge].child < 0:
                     break
-                node = edges[node, action].child
+                node = edges[edge].child
                 _fetch_children(nodes, edges, totals, node)
             if nodes[node].proven:
                 _back_up(nodes, totals, node)
-            elif action == NONE or edges[node, action].child == CLAIMED:
+            elif edge == NONE or edges[edge].child == CLAIMED:
                 break  # the way is blocked until this round's leaves are in
             else:
-                parents[found], actions[found], edges[node, action].child = node, action, CLAIMED
+                parents[found], ways[found], actions[found] = node, edge, edges[edge].action
+                edges[edge].child = CLAIMED
                 found += 1
                 if leaves > 1:
                     count_walks(nodes, parents[found - 1 : found], 1)
             left[index] = 0 if nodes[start].proven else left[index] - 1
-    return parents[:found], actions[:found]
+    return parents[:found], ways[:found], actions[:found]
 
 
 @kernel
 def _fetch_children(nodes: Array, edges: Array, totals: Array, node: int) -> None:
-    for action in range(edges.shape[1]):
-        child = max(edges[node, action].child, 0)
-        prefetch(nodes, child)
-        prefetch(edges, child)
-        prefetch(totals, child)
+    for edge in _span(nodes, node):
+        child = edges[edge].child
+        if child >= 0:
+            prefetch(nodes, child)
+            prefetch(edges, edges[edge].below)
+            prefetch(totals, child)
 
 
 @kernel
@@ -150,15 +181,15 @@ def count_walks(nodes: Array, ends: Array, change: int) -> None:
 def _choose(
     nodes: Array, edges: Array, totals: Array, node: int, exploration: float, try_all: bool, proofs: bool
 ) -> int:
-    """By PUCT. NONE if every action is claimed."""
+    """An edge, by PUCT. NONE if every one is claimed."""
     seat, visits = nodes[node].mover, nodes[node].visits
     scale = exploration * np.sqrt(visits + nodes[node].walks)
     # An untried action is taken to be as good as its node; with `try_all`, a root's are irresistible.
     untried = 1e3 if try_all and nodes[node].parent == NONE else totals[node, seat] / visits
     best, best_score = NONE, -np.inf
-    for action in range(edges.shape[1]):
-        prior, child = edges[node, action].prior, edges[node, action].child
-        if prior == ILLEGAL or child == CLAIMED:
+    for edge in _span(nodes, node):
+        prior, child = edges[edge].prior, edges[edge].child
+        if child == CLAIMED:
             continue
         if child == NONE:
             score = untried + scale * prior
@@ -169,7 +200,7 @@ def _choose(
             tries = nodes[child].visits + walks
             score = (mean - VIRTUAL_LOSS * walks / tries if walks else mean) + scale * prior / (1 + tries)
         if not score <= best_score:  # so written that a legal action wins even if scores are NaN
-            best, best_score = action, score
+            best, best_score = edge, score
     return best
 
 
@@ -179,12 +210,12 @@ def _halve(
 ) -> int:
     """The best of the actions that have `due` visits."""
     best, best_score = NONE, -np.inf
-    for action in range(edges.shape[1]):
-        child = edges[root, action].child
-        if edges[root, action].prior != ILLEGAL and (0 if child == NONE else nodes[child].visits) == due:
-            score = scores[root, action] + (weight * totals[child, nodes[root].mover] / due if due else 0)
+    for slot, edge in enumerate(_span(nodes, root)):
+        child = edges[edge].child
+        if (0 if child == NONE else nodes[child].visits) == due:
+            score = scores[root, slot] + (weight * totals[child, nodes[root].mover] / due if due else 0)
             if not score <= best_score:
-                best, best_score = action, score
+                best, best_score = edge, score
     return best
 
 
@@ -198,12 +229,12 @@ def _uniform(seed: int, node: int, visit: int) -> float:
 
 
 @kernel
-def _roll(edges: Array, node: int, uniform: float) -> int:
-    outcome = 0
-    for action in range(edges.shape[1]):
-        if edges[node, action].prior > 0:
-            outcome = action
-            uniform -= edges[node, action].prior
+def _roll(nodes: Array, edges: Array, node: int, uniform: float) -> int:
+    outcome = NONE
+    for edge in _span(nodes, node):
+        if edges[edge].prior > 0:
+            outcome = edge
+            uniform -= edges[edge].prior
             if uniform < 0:
                 break
     return outcome
@@ -230,10 +261,10 @@ def _prove(nodes: Array, edges: Array, totals: Array, node: int) -> bool:
     seat, best, best_value, unproven = nodes[node].mover, NONE, -np.inf, False
     if seat == CHANCE or nodes[node].proven:
         return False
-    for action in range(edges.shape[1]):
-        child = edges[node, action].child
+    for edge in _span(nodes, node):
+        child = edges[edge].child
         if child < 0 or not nodes[child].proven or not nodes[child].visits:
-            unproven |= edges[node, action].prior != ILLEGAL
+            unproven = True
             continue
         value = totals[child, seat] / nodes[child].visits
         if value > best_value:
@@ -267,16 +298,13 @@ def absorb(nodes: Array, edges: Array, totals: Array, leaves: Array, logits: Arr
             for generation in range(1, AHEAD):  # each one's way up was fetched in the turns before
                 _fetch_ancestor(nodes, totals, leaves[index + AHEAD - generation], generation)
         highest, total = np.float32(-np.inf), np.float32(0)
-        for action in range(edges.shape[1]):
-            if edges[leaf, action].prior != ILLEGAL:
-                highest = max(highest, logits[index, action])
-        for action in range(edges.shape[1]):
-            if edges[leaf, action].prior != ILLEGAL:
-                edges[leaf, action].prior = np.exp(logits[index, action] - highest)
-                total += edges[leaf, action].prior
-        for action in range(edges.shape[1]):
-            if edges[leaf, action].prior != ILLEGAL:
-                edges[leaf, action].prior /= total
+        for slot in range(nodes[leaf].count):
+            highest = max(highest, logits[index, slot])
+        for slot, edge in enumerate(_span(nodes, leaf)):
+            edges[edge].prior = np.exp(logits[index, slot] - highest)
+            total += edges[edge].prior
+        for edge in _span(nodes, leaf):
+            edges[edge].prior /= total
         seat = nodes[leaf].mover
         for place in range(nodes[leaf].players):
             totals[leaf, seat] = values[index, place]
@@ -285,22 +313,24 @@ def absorb(nodes: Array, edges: Array, totals: Array, leaves: Array, logits: Arr
 
 
 @kernel
-def tally(nodes: Array, edges: Array, totals: Array, states: int, worlds: int) -> tuple[Array, Array, Array]:
+def tally(
+    nodes: Array, edges: Array, totals: Array, states: int, worlds: int, slots: int
+) -> tuple[Array, Array, Array]:
     """The columns of `policies.RootStats`."""
-    proven = np.zeros((states, edges.shape[1]), np.bool_)
-    visits = np.zeros((states, edges.shape[1]), np.int64)
-    values = np.zeros((states, edges.shape[1], totals.shape[1]))
+    proven = np.zeros((states, slots), np.bool_)
+    visits = np.zeros((states, slots), np.int64)
+    values = np.zeros((states, slots, totals.shape[1]))
     for state in range(states):
-        for action in range(edges.shape[1]):
+        for slot in range(nodes[state * worlds].count):
             tried = 0
             for root in range(state * worlds, (state + 1) * worlds):
-                child = edges[root, action].child
+                child = edges[nodes[root].first + slot].child
                 if child != NONE:
                     tried += 1
-                    proven[state, action] = nodes[child].proven
-                    visits[state, action] += nodes[child].visits
+                    proven[state, slot] = nodes[child].proven
+                    visits[state, slot] += nodes[child].visits
                     for seat in range(totals.shape[1]):
-                        values[state, action, seat] += totals[child, seat] / nodes[child].visits
+                        values[state, slot, seat] += totals[child, seat] / nodes[child].visits
             for seat in range(totals.shape[1]):
-                values[state, action, seat] /= max(tried, 1)
+                values[state, slot, seat] /= max(tried, 1)
     return visits, values, proven

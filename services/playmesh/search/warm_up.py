@@ -5,6 +5,7 @@ import numpy as np
 from playmesh.games.base import OVER, Array, Game
 from playmesh.games.moves import random_actions
 from playmesh.games.notation import parse
+from playmesh.games.turns import by_slot
 from playmesh.search.cache import Cache
 from playmesh.search.evaluator import Prediction
 from playmesh.search.plan import Plan
@@ -16,9 +17,9 @@ MOVES = 64
 async def compile_kernels(game: Game) -> None:
     """Play a throw-away game, by way of the notation, searching each move."""
 
-    async def blank(rows: Array) -> Prediction:
+    async def blank(rows: Array, moves: Array) -> Prediction:
         logits, values = (np.zeros((len(rows), width), np.float32) for width in game.shape[2:4])
-        return Prediction(logits, values, 0)
+        return Prediction(by_slot(logits, moves), values, 0)
 
     rng = np.random.default_rng(0)
     search, states = Search(game, Cache(blank, game.shape, 1), rng), game.start(1, rng)

@@ -3,19 +3,31 @@
 import json
 import math
 import secrets
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from playmesh.games.base import CHANCE, OVER, Array, Game, States, Status
-from playmesh.games.moves import final_scores, random_actions, sample
-from playmesh.games.records import NO_ACTION, Records
-from playmesh.hardware.memory import FIRST_TURNS
+from playmesh.games.base import CHANCE, OVER, Array, Game, States
+from playmesh.games.moves import automatic_actions, final_scores, random_actions, turns_of
+from playmesh.games.records import NOBODY, Records
+from playmesh.games.turns import NO_ACTION, Turns, trimmed, widened
 from playmesh.search.evaluator import Evaluator
-from playmesh.search.plan import Plan
-from playmesh.search.search import Search
+from playmesh.search.plan import BARE, Plan
+from playmesh.search.search import Search, SearchResult
+from playmesh.selfplay.history import History
+from playmesh.selfplay.resignation import PLAYED_OUT, Resignation, despair_of
 
 FAST_DIVISOR = 4
+
+
+class Habits(NamedTuple):
+    """How self-play departs from the search's own moves. docs/settings.md explains each."""
+
+    random_moves: float = 0.0
+    fast_moves: float = 0.0
+    opening_moves: int = 0
+    resignation: Resignation | None = None
 
 
 class Cohort:
@@ -25,12 +37,10 @@ class Cohort:
         evaluator: Evaluator,
         size: int,
         rng: Generator,
-        random_moves: float = 0.0,
-        fast_moves: float = 0.0,
+        habits: Habits = Habits(),  # noqa: B008
     ) -> None:
         self.search = Search(game, evaluator, rng)
-        self._game, self._rng, self._size, self._random_moves = game, rng, size, random_moves
-        self._fast_moves = fast_moves
+        self._game, self._rng, self._habits = game, rng, habits
         self._moves = self._ended = 0
         self.most = size  # that play; it may only be raised
         self.stalled = 0  # games that were ended at `longest`
@@ -39,15 +49,12 @@ class Cohort:
         self._id_prefix = secrets.token_hex(10)
         self._starts = game.start(size, rng)
         self._states = self._starts.copy()
-        self._status = Status(*map(np.array, game.status(self._states)))  # kept, since asking can be slow
-        self._turn = np.zeros(size, np.int64)
-        turns = (size, min(game.longest, FIRST_TURNS) + 1)
-        self._actions = np.full(turns, NO_ACTION, np.int16)
-        self._searched = np.zeros(turns, bool)
-        self._policy = np.zeros((*turns, game.shape.actions), np.float16)
-        self._value = np.zeros((*turns, game.shape.seats), np.float16)
-        self._weight, self._version = np.zeros(turns, np.float16), np.zeros(turns, np.int32)
-        self._skip_to_decisions(np.arange(size))
+        self._turns = Turns(*map(np.array, turns_of(game, self._states)))  # kept, since asking can be slow
+        self._history = History(game, size)
+        self._opening = np.zeros(size, np.int64)  # random choices still to be made
+        self._is_played_out, self._resigned = np.zeros(size, bool), np.full(size, NOBODY, np.int8)
+        self._last_value = np.zeros((size, game.shape.seats), np.float32)
+        self._begin(np.arange(size))
 
     def playing(self, move: int = 0) -> int:
         """The games that take part in that move, counted from 1; by default the last."""
@@ -61,86 +68,112 @@ class Cohort:
         """Search and make one move in every game. Returns the games that have ended."""
         self._moves += 1
         games = np.arange(self.playing())
-        if len(deciding := games[self._status.mover[games] != OVER]):
+        live, decided = self._turns.mover[games] != OVER, self._resigned[games] != NOBODY
+        if len(deciding := games[live & ~decided]):
             await self._decide(deciding, plan)
+        if len(hurried := games[live & decided]):
+            self._play(
+                hurried,
+                (await self.search.run(self._states.take(hurried), BARE, self._turns_of(hurried))).best,
+            )
         self._skip_to_decisions(games)
-        return self._replace(over) if len(over := games[self._status.mover[games] == OVER]) else None
+        return self._replace(over) if len(over := games[self._turns.mover[games] == OVER]) else None
 
-    def _status_of(self, games: Array) -> Status:
-        return Status(*(column.take(games, axis=0) for column in self._status))
+    def _turns_of(self, games: Array) -> Turns:
+        turns = self._turns.take(games)
+        return turns._replace(moves=trimmed(turns.moves))
 
     def _set(self, games: Array, states: States) -> None:
         self._states.put(games, states)
-        for column, part in zip(self._status, self._game.status(states), strict=True):
-            column[games] = part
+        mover, moves, players = turns_of(self._game, states)
+        self._turns = all_ = self._turns._replace(moves=widened(self._turns.moves, moves.shape[1], NO_ACTION))
+        all_.mover[games], all_.players[games] = mover, players
+        all_.moves[games] = widened(moves, all_.moves.shape[1], NO_ACTION)
+
+    def _stop(self, games: Array) -> None:
+        self._turns.mover[games], self._turns.moves[games] = OVER, NO_ACTION
 
     async def _decide(self, games: Array, plan: Plan) -> None:
-        states = self._states.take(games)
+        states, habits = self._states.take(games), self._habits
         # A fast move only carries the game on, and is not trained on. Games are at different turns, so
         # one toss can serve them all.
-        fast = self._fast_moves > 0 and self._rng.random() < self._fast_moves
+        fast = habits.fast_moves > 0 and self._rng.random() < habits.fast_moves
         quick = plan._replace(simulations=math.ceil(plan.simulations / FAST_DIVISOR), noise=0.0)
-        decisions = await self.search.run(states, quick if fast else plan, self._status_of(games))
-        now, actions = (games, self._turn[games]), decisions.drawn
-        self._searched[now], self._weight[now], self._version[now] = True, not fast, decisions.version
-        self._policy[now], self._value[now] = decisions.policy, decisions.value
+        decisions = await self.search.run(states, quick if fast else plan, self._turns_of(games))
+        self._history.add_decisions(games, decisions, weight=not fast)
+        actions = decisions.drawn
         # A few random moves show the critic what follows from the actions that the policy has given up.
-        if (wild := self._rng.random(len(games)) < self._random_moves).any():
+        if (wild := self._rng.random(len(games)) < habits.random_moves).any():
             actions[wild] = random_actions(self._game, states.compress(wild), self._rng)
         self._play(games, actions)
+        if habits.resignation:
+            self._resign(games, decisions, habits.resignation)
+
+    def _resign(self, games: Array, decisions: SearchResult, resignation: Resignation) -> None:
+        despair, self._last_value[games] = (
+            despair_of(decisions.value, self._last_value[games]),
+            decisions.value,
+        )
+        is_lost = (despair.min(axis=1) < resignation.threshold) & ~self._is_played_out[games]
+        is_lost &= self._turns.mover[games] != OVER
+        self._resigned[games[is_lost]] = despair[is_lost].argmin(axis=1)
+        resignation.resigned += int(is_lost.sum())
+        if resignation.stops:
+            self._stop(games[is_lost])
 
     def _play(self, games: Array, actions: Array) -> None:
-        self._actions[games, self._turn[games]] = actions
-        self._turn[games] += 1
+        self._history.add_actions(games, actions)
         self._set(games, self._game.step(self._states.take(games), actions))
-        if (turn := self._turn.max()) >= self._game.longest:
-            stalled = games[(self._turn[games] >= self._game.longest) & (self._status.mover[games] != OVER)]
-            self._status.mover[stalled], self._status.legal[stalled] = OVER, False
+        if len(long := games[self._history.turn[games] >= self._game.longest]):
+            self._stop(stalled := long[self._turns.mover[long] != OVER])
             self.stalled += len(stalled)
-        if turn == self._actions.shape[1]:
-            self._actions = _doubled(self._actions, NO_ACTION)
-            self._searched, self._policy, self._value, self._weight, self._version = map(
-                _doubled, (self._searched, self._policy, self._value, self._weight, self._version)
-            )
 
     def _skip_to_decisions(self, games: Array) -> None:
-        """Play forced moves and chance."""
+        """Play forced moves, chance and the opening."""
         while len(games):
-            status = self._status_of(games)
-            actions, chance = status.legal.argmax(axis=1), status.mover == CHANCE
-            if chance.any():
-                actions[chance] = sample(self._game.chances(self._states.take(games[chance])), self._rng)
-            automatic = chance | (status.legal.sum(axis=1) == 1)
-            games = games[automatic]
-            if len(games):
-                self._play(games, actions[automatic])
+            turns = self._turns.take(games)
+            is_opening = (self._opening[games] > 0) & (turns.mover >= 0) & turns.has_choice
+            automatic = np.flatnonzero((turns.mover == CHANCE) | turns.is_forced | is_opening)
+            self._opening[games[is_opening]] -= 1
+            if len(games := games[automatic]):
+                choose = random_actions if is_opening.any() else automatic_actions
+                self._play(
+                    games,
+                    choose(self._game, self._states.take(games), rng=self._rng, turns=turns.take(automatic)),
+                )
+
+    def _begin(self, games: Array) -> None:
+        self._resigned[games], self._last_value[games] = NOBODY, 0
+        if most := self._habits.opening_moves:
+            self._opening[games] = self._rng.integers(most + 1, size=len(games))
+        if self._habits.resignation:
+            self._is_played_out[games] = self._rng.random(len(games)) < PLAYED_OUT
+        self._skip_to_decisions(games)
 
     def _replace(self, games: Array) -> Records:
-        searched = self._searched[games]
-        owners, turns = np.nonzero(searched)
-        decisions = games[owners], turns
+        scores, resigned = final_scores(self._game, self._states.take(games)), self._resigned[games]
+        if resignation := self._habits.resignation:
+            for game in np.flatnonzero(self._is_played_out[games]):
+                values, points = self._history.values_of(games[game]), scores[game]
+                if len(values) > 1:
+                    resignation.learn(
+                        despair_of(values[1:], values[:-1]), int(points.argmin()) if np.ptp(points) else -1
+                    )
+            resigned = resigned if resignation.stops else np.full_like(resigned, NOBODY)
+            scores[resigned != NOBODY] = np.arange(2) != resigned[resigned != NOBODY, None]
         records = Records(
             ids=[f"{self._id_prefix}-{self._ended + number}" for number in range(len(games))],
             setups=[
                 json.dumps(setup, separators=(",", ":"))
                 for setup in self._game.setups(self._starts.take(games))
             ],
-            players=self._status.players[games],
-            actions=self._actions[games],
-            scores=final_scores(self._game, self._states.take(games)),
-            searched=searched,
-            policy=self._policy[decisions],
-            value=self._value[decisions],
-            weight=self._weight[decisions],
-            version=self._version[decisions],
+            players=self._turns.players[games],
+            scores=scores,
+            resigned=resigned,
+            **self._history.take(games),
         )
         self._ended += len(games)
         self._starts.put(games, starts := self._game.start(len(games), self._rng))
         self._set(games, starts)
-        self._turn[games], self._actions[games], self._searched[games] = 0, NO_ACTION, False
-        self._skip_to_decisions(games)
+        self._begin(games)
         return records
-
-
-def _doubled(turns: Array, filling: int = 0) -> Array:
-    return np.concatenate([turns, np.full_like(turns, filling)], axis=1)

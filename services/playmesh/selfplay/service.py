@@ -25,7 +25,8 @@ from playmesh.search.plan import Plan
 from playmesh.search.search import Cost
 from playmesh.search.warm_up import compile_kernels
 from playmesh.selfplay import sizing
-from playmesh.selfplay.cohort import Cohort
+from playmesh.selfplay.cohort import Cohort, Habits
+from playmesh.selfplay.resignation import Resignation
 from playmesh.store import parquet
 from playmesh.store.files import DiskFull
 from playmesh.store.run_config import Config
@@ -49,6 +50,12 @@ class SelfplayMetrics(Metrics):
         self.moves = Counter("playmesh_selfplay_moves", "Moves searched and played.", registry=registry)
         self.stalled = Counter(
             "playmesh_selfplay_stalled_games", "Games ended as draws at `longest`.", registry=registry
+        )
+        self.resignations = Counter(
+            "playmesh_selfplay_resignations",
+            "Games resigned; played out though they would have been; and of those, not lost.",
+            ["kind"],
+            registry=registry,
         )
         self.first_games = Gauge(
             "playmesh_selfplay_first_games_seconds", "About how long until games end.", registry=registry
@@ -87,6 +94,9 @@ class Selfplay:
         self._plan = self._plan_after(0)
         self._may_play = asyncio.Event()
         self._cache: Cache | None = None
+        own = self._settings.selfplay
+        resignation = None if own.resign == "never" else Resignation(stops=own.resign == "stop")
+        self._habits = Habits(own.random_moves, own.fast_moves, own.opening_moves, resignation)
 
     def _plan_after(self, games: int) -> Plan:
         self._games_in_run = max(games, self._games_in_run, self._finished)
@@ -127,8 +137,7 @@ class Selfplay:
             raise PlaymeshError(f"{lost:,} finished games were not saved: {error}") from None
 
     async def _play_cohort(self, evaluator: Evaluator, size: int, processes: int) -> None:
-        moves = self._settings.selfplay.random_moves, self._settings.selfplay.fast_moves
-        cohort = Cohort(self._game, evaluator, size, np.random.default_rng(), *moves)
+        cohort = Cohort(self._game, evaluator, size, np.random.default_rng(), self._habits)
         while True:
             await self._may_play.wait()
             began = time.monotonic()
@@ -147,6 +156,10 @@ class Selfplay:
             self._metrics.stage_seconds.labels("search").inc(cost.search)
             self._metrics.stage_seconds.labels("encode").inc(cost.encode)
             self._metrics.simulations.inc(cost.simulations)
+            if giving_up := self._habits.resignation:
+                for kind in ("resigned", "checked", "wrong"):
+                    self._metrics.resignations.labels(kind).inc(getattr(giving_up, kind))
+                    setattr(giving_up, kind, 0)
             if self._cache:
                 self._metrics.cached.inc(self._cache.hits)
                 self._cache.hits = 0

@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from playmesh.games.base import Array, Shape
-from playmesh.games.records import NO_ACTION, Records
+from playmesh.games.records import NOBODY, Records
+from playmesh.games.turns import NO_ACTION
 from playmesh.store.files import Damaged
 
 SOURCES = b"playmesh.sources"  # the key of a merged file's list of names, one for each row group
@@ -36,13 +37,13 @@ def concatenate(paths: Sequence[Path], file: BinaryIO) -> Iterator[None]:
     schemas = []
     for path in paths:
         with _opened(path) as source:
-            schemas.append(source.schema_arrow)
+            schemas.append(_upgraded(source.schema_arrow.empty_table()).schema)
         yield
     schema = statistics.mode(schemas)
     with pq.ParquetWriter(file, schema, **_OPTIONS) as writer:
         for path in paths:
             with _opened(path) as source:
-                table = source.read(use_threads=False)
+                table = _upgraded(source.read(use_threads=False))
                 if not len(table) or not table.schema.equals(schema):
                     raise ValueError("its columns are not those of the files beside it")
             writer.write_table(table, row_group_size=len(table))
@@ -77,9 +78,11 @@ def sources(path: Path) -> list[str]:
 def _table(records: Records) -> Any:
     played = records.actions != NO_ACTION
     seated = np.arange(records.scores.shape[1]) < records.players[:, None]
+    listed = (records.moves != NO_ACTION) & (records.policy != 0)
     per_decision = {
         "turn": np.nonzero(records.searched)[1].astype(np.int16),
-        "policy": pa.FixedSizeListArray.from_arrays(records.policy.ravel(), records.policy.shape[1]),
+        "moves": _lists(records.moves[listed], listed),
+        "policy": _lists(records.policy[listed], listed),
         "value": pa.FixedSizeListArray.from_arrays(records.value.ravel(), records.value.shape[1]),
         "weight": records.weight,
         "model_version": records.version,
@@ -91,8 +94,26 @@ def _table(records: Records) -> Any:
             "actions": _lists(records.actions[played], played),
             "scores": _lists(records.scores[seated], seated),
             **{name: _lists(flat, records.searched) for name, flat in per_decision.items()},
+            "resigned": records.resigned,
         }
     )
+
+
+def _upgraded(table: Any) -> Any:
+    """From format 1, which has a probability for every action, and no resignations."""
+    if "moves" in table.column_names:
+        return table
+    dense = table["policy"].combine_chunks()
+    policy = _flat(dense.flatten()).reshape(-1, dense.type.value_type.list_size)
+    offsets, listed = np.concatenate([[0], _lengths(dense).cumsum()]).astype(np.int32), policy != 0
+    moves, shares = (
+        pa.ListArray.from_arrays(offsets, _lists(flat, listed))
+        for flat in (np.nonzero(listed)[1].astype(np.int16), policy[listed])
+    )
+    place = table.column_names.index("policy")
+    table = table.set_column(place, "policy", shares).add_column(place, "moves", moves)
+    table = table.append_column("resigned", pa.array(np.full(len(table), NOBODY, np.int8)))
+    return table
 
 
 def _lists(flat: Any, present: Array) -> Any:
@@ -114,6 +135,7 @@ def read(path: Path, shape: Shape, source: str | None = None) -> Records:
         groups = range(file.num_row_groups) if source is None else [_sources(file).index(source)]
         table = file.read_row_groups(groups, use_threads=False)
         table.validate(full=True)
+        table = _upgraded(table)
         columns = {name: table[name].combine_chunks() for name in table.column_names}
         actions = _padded(columns["actions"], NO_ACTION)
         searched = np.zeros(actions.shape, bool)
@@ -126,11 +148,22 @@ def read(path: Path, shape: Shape, source: str | None = None) -> Records:
             actions=actions,
             scores=_padded(columns["scores"], 0, shape.seats),
             searched=searched,
-            policy=_flat(columns["policy"].flatten()).reshape(decisions, shape.actions),
+            moves=_padded(columns["moves"].flatten(), NO_ACTION),
+            policy=_padded(columns["policy"].flatten(), 0),
             value=_flat(columns["value"].flatten()).reshape(decisions, shape.seats),
             weight=_flat(columns["weight"]).reshape(decisions),
             version=_flat(columns["model_version"]).reshape(decisions),
+            resigned=np.asarray(columns["resigned"]),
         )
+        if (
+            [records.moves.dtype.name, records.policy.dtype.name] != ["int16", "float16"]
+            or records.resigned.dtype != np.int8
+            or records.moves.shape != records.policy.shape
+            or len(records.moves) != decisions
+            or records.moves.max(initial=0) >= shape.actions
+            or (records.resigned >= shape.seats).any()
+        ):
+            raise ValueError("its policies do not fit this game")
         # Replay checks the actions. A decision beside none would reach the kernels as an unset state.
         if (
             actions.dtype != np.int16
@@ -155,7 +188,7 @@ def _lengths(lists: Any) -> Array:
 
 def _padded(lists: Any, padding: int, width: int | None = None) -> Array:
     flat, lengths = _flat(lists), _lengths(lists)
-    present = np.arange(width or lengths.max()) < lengths[:, None]
+    present = np.arange(width or lengths.max(initial=1)) < lengths[:, None]
     padded = np.full(present.shape, padding, flat.dtype)
     padded[present] = flat
     return padded

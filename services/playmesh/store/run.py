@@ -18,7 +18,7 @@ from playmesh.store import files
 from playmesh.store.chunks import Chunks
 from playmesh.store.models import ModelRepository
 
-FORMAT_VERSION = 2  # format 1 has no calibration
+FORMAT_VERSION = 2  # format 1 has no calibration, and stores a probability for every action
 PACE_LIFETIME_SECONDS = 10
 WORKER_PATIENCE_SECONDS = 60
 

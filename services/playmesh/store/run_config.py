@@ -16,6 +16,7 @@ from playmesh.config.settings import Settings
 from playmesh.config.sources import Given, Layer, Options
 from playmesh.errors import InputError
 from playmesh.games import registry
+from playmesh.hardware import gpus, machine
 from playmesh.store import files, frozen
 from playmesh.store.run import FORMAT_VERSION, RunDirectory
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from playmesh.games.calibration import Calibration
 
 MAX_CHANGES = 1000
+FIRST_FORMAT = "began_in_format"  # in the run.toml of a run that has been migrated
 
 
 class Config(NamedTuple):
@@ -80,11 +82,14 @@ class Config(NamedTuple):
         )
 
 
+def path_of(options: Options) -> Path:
+    return options.run_dir or Path("runs", registry.short_name(resolve.game_name(sources.asked(options))))
+
+
 def load(options: Options, import_game: bool = True) -> Config:
     """Writes nothing. Without `import_game`, the game's defaults are as they were at the run's last start."""
-    asked = sources.asked(options)
+    asked, run = sources.asked(options), RunDirectory(path_of(options))
     game = registry.short_name(resolve.game_name(asked))
-    run = RunDirectory(options.run_dir or Path("runs", game))
     stored, source = _stored(run), Layer()
     if given := asked.get("trainer.init_from"):
         source = _frozen_in_source(given, run, stored)
@@ -132,17 +137,25 @@ def calibrated(config: Config, afresh: bool = False) -> Config:
     from playmesh.games import calibration
 
     run, settings = config.run, config.settings.game
-    if (has_begun := run.has_begun()) and (config.calibration or _format_of(run) == 1):
+    if (has_begun := run.has_begun()) and (config.calibration or _first_format(run) == 1):
         return config
     game = settings.create()
     subject = json.dumps([settings.name, settings.options, *map(str, (game.shape, game.longest))])
     if config.calibration and config.calibration.subject == subject and not afresh:
         return config
     measured = calibration.measure(game, subject)
+    measured.cores, measured.has_gpu = machine.cores(), _uses_gpu(config.settings)
     if not has_begun and (source := config.settings.trainer.init_from):  # whose weights expect its units
         theirs = _calibration_of(RunDirectory(Path(source))) or calibration.Calibration()
         measured.units = theirs.units
     return _resolved(config.layer, run, measured)
+
+
+def _uses_gpu(settings: Settings) -> bool:
+    """For both training and inference, as far as can be told without loading either."""
+    is_cpu_build = machine.software().get("torch", "").endswith("+cpu")
+    is_wanted = "cpu" not in (settings.trainer.device, settings.inference.device)
+    return is_wanted and not is_cpu_build and any(not gpu.fault for gpu in gpus.survey().gpus)
 
 
 def full_name(game: str | None, run_dir: Path | None) -> str | None:
@@ -229,7 +242,7 @@ def join(options: Options, import_game: bool = True, measured: Config | None = N
 
 
 def _is_settled(config: Config) -> bool:
-    return config.run.has_begun() and bool(config.calibration or _format_of(config.run) == 1)
+    return config.run.has_begun() and bool(config.calibration or _first_format(config.run) == 1)
 
 
 def record_defaults(config: Config) -> None:
@@ -258,10 +271,15 @@ def record_changes(config: Config, freeze: bool = True) -> None:
 
 def _run_file(config: Config, changes: list[Any], freeze: bool) -> bytes:
     """Until the trainer has shown that they work, the default network and options are not kept."""
-    history = {"changes": changes[-MAX_CHANGES:]} if changes else {}
-    version = _format_of(config.run) if config.run.has_begun() else FORMAT_VERSION
+    history: dict[str, Any] = {"changes": changes[-MAX_CHANGES:]} if changes else {}
+    if config.run.has_begun() and (first := _first_format(config.run)) != FORMAT_VERSION:
+        history = {FIRST_FORMAT: first, **history}
     return tomli_w.dumps(
-        {"format_version": version, **history, **sources.nested(_without_engines(config.given(freeze)))}
+        {
+            "format_version": FORMAT_VERSION,
+            **history,
+            **sources.nested(_without_engines(config.given(freeze))),
+        }
     ).encode()
 
 
@@ -269,8 +287,9 @@ def _without_engines(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key: engines.removed(key, value) for key, value in values.items()}
 
 
-def _format_of(run: RunDirectory) -> Any:
-    return sources.from_file(run.settings_file).get("format_version", Given(None, "")).value
+def _first_format(run: RunDirectory) -> Any:
+    stored = sources.from_file(run.settings_file)
+    return stored.get(FIRST_FORMAT, stored.get("format_version", Given(None, ""))).value
 
 
 def _stored(run: RunDirectory) -> Layer:
@@ -295,5 +314,6 @@ def _stored(run: RunDirectory) -> Layer:
             f"{FORMAT_VERSION}: {remedy}"
         )
     stored.pop("changes", None)
+    stored.pop(FIRST_FORMAT, None)
     stored = {key: given._replace(value=engines.removed(key, given.value)) for key, given in stored.items()}
     return released.as_options(stored, stored.get("game.name", Given(registry.DEFAULT, "")).value)

@@ -1,7 +1,9 @@
 """The trainer's saved state: checkpoints/<steps>.pt."""
 
+import contextlib
 import errno
 import io
+import json
 import re
 import zipfile
 from pathlib import Path
@@ -13,6 +15,7 @@ from playmesh.store import files
 from playmesh.store.files import Damaged
 
 KEEP = 3
+GROWN, BEFORE_GROWTH = "grown.pt", "before-growth.pt"
 KEYS = {"network", "average", "optimiser", "momenta", "steps", "positions", "owed", "built_for"}
 
 
@@ -27,6 +30,25 @@ def save(folder: Path, state: dict[str, Any]) -> None:
     files.write(folder / f"{state['steps']:012}.pt", file.getvalue())
     for path in _paths(folder)[:-KEEP]:
         path.unlink(missing_ok=True)
+
+
+def save_grown(folder: Path, state: dict[str, Any], network: str) -> None:
+    """Of a network that the run's settings do not yet name. `network` describes it."""
+    file = io.BytesIO()
+    torch.save({**state, "network_settings": network}, file)
+    files.write(folder / GROWN, file.getvalue())
+
+
+def settle_growth(folder: Path, network: str) -> None:
+    """Makes a grown checkpoint the only one, if it is for the run's `network`; and otherwise drops it."""
+    if not (grown := folder / GROWN).exists():
+        return
+    with contextlib.suppress(Damaged):
+        if json.loads((state := _load(grown))["network_settings"]) == json.loads(network):
+            for path in _paths(folder):  # the newest is left
+                path.replace(folder / BEFORE_GROWTH)
+            grown.rename(folder / f"{state['steps']:012}.pt")
+    grown.unlink(missing_ok=True)
 
 
 def load_newest(folder: Path) -> tuple[dict[str, Any] | None, list[Damaged]]:

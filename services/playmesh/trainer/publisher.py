@@ -41,12 +41,16 @@ class Publisher:
             return False
         return all(np.isfinite(output).all() for output in outputs)
 
-    def publish(self, weights: Mapping[str, Any], after: int = 0, metadata: Mapping[str, str] = {}) -> int:
-        """From a network's `state_dict`. Returns the new version, which is higher than `after`."""
+    def export(self, weights: Mapping[str, Any], metadata: Mapping[str, str] = {}) -> bytes:
         self._on_cpu.load_state_dict(weights)
         data = self._exporter.export(self._on_cpu, metadata)
         if fault := self._difference(Model(data)):
             raise PlaymeshError(f"{fault}, so it was not published")
+        return data
+
+    def publish(self, weights: Mapping[str, Any], after: int = 0, metadata: Mapping[str, str] = {}) -> int:
+        """From a network's `state_dict`. Returns the new version, which is higher than `after`."""
+        data = self.export(weights, metadata)
         version = max([after, *self._models.versions(self._name)]) + 1
         self._models.publish(self._name, version, data)
         return version

@@ -10,7 +10,9 @@ from numpy.random import Generator
 from playmesh.config.settings import TrainerSettings
 from playmesh.errors import InputError
 from playmesh.games.base import OVER, Game
-from playmesh.games.records import NO_ACTION, Records, replay
+from playmesh.games.extensions import targets_of
+from playmesh.games.records import Records, replay
+from playmesh.games.turns import NO_ACTION
 from playmesh.learning import examples
 from playmesh.learning.examples import HELD_OUT_ONE_IN, Examples
 from playmesh.learning.learner import Learner
@@ -32,6 +34,7 @@ class Replay:
             ReplayWindow(settings.window),
             ReplayWindow(settings.window // HELD_OUT_ONE_IN),
         )
+        self._augmented = examples.Augmenter(learner.game, targets_of(game))
         self._known: set[str] = set()
         self.unread: dict[Chunk, Chunk] = {}  # small files, oldest first, and the files that held them
         self._suspects: list[Damaged] = []  # whole files whose games break the rules
@@ -105,8 +108,8 @@ class Replay:
             ((records.actions != NO_ACTION).sum(axis=1) >= self._game.longest) & ~records.scores.any(axis=1)
         ).any():
             return
-        *_, (_, _, status) = replay(self._game, records)
-        if (status.mover != OVER).any():
+        *_, (_, _, turns) = replay(self._game, records)
+        if (turns.mover != OVER).any():
             self._has_warned = True
             log.warning(
                 "some games of %s were not over after `longest`, %d actions, and were ended as draws. "
@@ -130,9 +133,7 @@ class Replay:
 
     def draw(self, rng: Generator) -> Examples:
         self.training_debt -= self._settings.batch
-        return examples.augmented(
-            self._learner.game, self._training.draw(self._settings.batch, self.window_size, rng)
-        )
+        return self._augmented(self._training.draw(self._settings.batch, self.window_size, rng))
 
     def draw_held_out(self, count: int, rng: Generator) -> Examples | None:
         return (

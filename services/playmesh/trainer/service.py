@@ -13,12 +13,14 @@ import torch
 
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.games import fingerprint
+from playmesh.games.extensions import targets_of
 from playmesh.hardware import memory, placement
 from playmesh.learning.batches import Packed
 from playmesh.learning.learner import Learner, Losses, is_lack_of_memory
 from playmesh.mesh import disk, heartbeat, lifetime, resources
 from playmesh.mesh.service_metrics import published
 from playmesh.networks import build
+from playmesh.networks.heads import WithHeads
 from playmesh.store import files
 from playmesh.store.run import PACE_LIFETIME_SECONDS, Pace
 from playmesh.store.run_config import Config, record_changes
@@ -55,6 +57,8 @@ class Trainer:
             raise InputError(
                 f"the policy of {name} uses hidden features: it may read only rows[:, :shape.view]"
             )
+        if targets_of(game) and not isinstance(network, WithHeads):
+            log.warning("%s has no heads for the targets of %s, so they are not learned", name, game.name)
         self.learner = Learner(game, network, config.settings.method_for(game), settings, where)
         self.learner.on_out_of_memory = metrics.out_of_memory.inc
         self.replay = Replay(game, self._run, settings, self.learner)

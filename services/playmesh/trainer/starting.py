@@ -27,12 +27,14 @@ class Start:
     ) -> None:
         self._run, self._settings, self._game = config.run, config.settings.trainer, game
         self._learner, self._replay, self._publisher = learner, replay, publisher
+        self._network = config.settings.network
         self.built_for = {**model_metadata(game), "network.name": config.settings.network.name}
         self.version = recovery.last_version(config.run, game)  # the last that was published
 
     def resume(self, outage: disk.Outage) -> bool:
         """Whether the run has a checkpoint of the weights that it goes on with."""
         run, game = self._run, self._game
+        checkpoints.settle_growth(run.checkpoints, self._network.model_dump_json())
         (state, damaged), model = checkpoints.load_newest(run.checkpoints), recovery.newest_model(run, game)
         if not model and (state or self.version):
             self.version = max(self.version, recovery.last_version_played(run, game))

@@ -57,6 +57,7 @@ class _Translation:
             return state(record), lambda _context, _builder, _signature, arguments: arguments[0]
 
         names = {**vars(loops), "as_state": intrinsic(as_state)}
+        names |= {f"has_{method}": method in self._program.roots for method in ("choices", "may_end")}
         folder = jit.cache_folder(self._tag.encode() + b"".join(file.read_bytes() for file in _OWN_SOURCES))
         return {
             loop.__name__: jit.cached_in(folder, self._copy(loop, names), error_model="numpy")
@@ -160,6 +161,7 @@ _HINTS = {
     "Untyped global name 'super'": "in place of super(), call a method of another name",
     "Cannot infer the type of variable": "the type of an empty list's items is unknown",
     "imprecise type": "the type of an empty list's items is unknown",
+    "cannot be determined, operation": "Numba often loses track of `:=`; assign on a line of its own",
     "re-entrant": "a method cannot call itself, though a function can",
 }
 

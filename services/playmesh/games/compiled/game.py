@@ -10,14 +10,15 @@ from numpy.random import Generator
 
 from playmesh import plugins
 from playmesh.errors import InputError
-from playmesh.games import moves
 from playmesh.games.adapter import Adapter
-from playmesh.games.base import Array, States, Status, ranks
+from playmesh.games.base import Array, States, ranks
 from playmesh.games.batched import Batched, as_states
 from playmesh.games.compiled import compiler
 from playmesh.games.compiled.program import Program
 from playmesh.games.extensions import WithEndings
-from playmesh.games.plain import PlainGame
+from playmesh.games.moves import endings_by_trial
+from playmesh.games.plain import PlainGame, WithChoices, WithEndingHint, WithPlainTargets
+from playmesh.games.turns import NO_ACTION, Turns
 
 METHODS = (
     "mover",
@@ -31,14 +32,17 @@ METHODS = (
     "resample",
     "transform",
 )
-_NO_MOVERS, _NO_LEGAL = np.empty(0, np.int8), np.empty((0, 0), bool)
+EXTENSIONS = {WithChoices: "choices", WithEndingHint: "may_end", WithPlainTargets: "target_values"}
+_NO_MOVERS, _NO_MOVES = np.empty(0, np.int8), np.empty((0, 0), np.int16)
 
 
 class Compiled(Adapter, WithEndings):
     def __init__(self, kind: Callable[[], PlainGame], checked: bool = False) -> None:
         """If `checked`, an index out of bounds is an error. If not, it can give any result, or a crash."""
         super().__init__(kind)
-        self._program = Program(self.first, METHODS)
+        added = [method for extension, method in EXTENSIONS.items() if isinstance(self.first, extension)]
+        self._program = Program(self.first, [*METHODS, *added])
+        self._slots = min(self.shape.actions, 16)  # raised to the most moves that a state has had
         self._kernels = compiler.kernels(self._program, checked)
         self._start = self.state_of(self.first)
 
@@ -80,22 +84,42 @@ class Compiled(Adapter, WithEndings):
     def start(self, count: int, rng: Generator) -> States:
         return self._start.repeat(count)
 
-    def _advance(self, states: States, actions: Array, most_steps: int, **replay: Any) -> Status:
-        movers, legal = np.empty(len(states), np.int8), np.zeros((len(states), self.shape.actions), bool)
-        self._run("advance", states, np.array(actions, np.int64), most_steps, movers, legal, **replay)
-        return Status(movers, legal, np.full(len(states), self.shape.seats, np.int8))
+    def _advance(
+        self, states: States, actions: Array, most_steps: int, every_legal: bool, **replay: Any
+    ) -> Turns:
+        movers, moves = (
+            np.empty(len(states), np.int8),
+            np.full((len(states), self._slots), NO_ACTION, np.int16),
+        )
+        arguments = np.array(actions, np.int64), most_steps, movers, moves, self.shape.actions, every_legal
+        if (widest := self._run("advance", states, *arguments, **replay)) > self._slots:
+            self._slots = widest + widest // 8
+            return self.turns(states, every_legal)
+        return Turns(
+            movers, np.ascontiguousarray(moves[:, :widest]), np.full(len(states), self.shape.seats, np.int8)
+        )
 
-    def status(self, states: States) -> Status:
-        return self._advance(states, np.full(len(states), -1), 0, again=Batched.status)
+    def turns(self, states: States, every_legal: bool = False) -> Turns:
+        return self._advance(
+            states, np.full(len(states), -1), 0, every_legal, again=lambda g, s: g.turns(s, every_legal)
+        )
 
-    def advance(self, states: States, actions: Array) -> tuple[States, Status]:
+    def advance(self, states: States, actions: Array) -> tuple[States, Turns]:
         after = _copied(states)
         return after, self._advance(
-            after, actions, self.longest, again=lambda g, s: g.advance(s, actions), before=states
+            after, actions, self.longest, False, again=lambda g, s: g.advance(s, actions), before=states
         )
 
     def step(self, states: States, actions: Array) -> States:
-        arguments = (after := _copied(states)), np.array(actions, np.int64), 0, _NO_MOVERS, _NO_LEGAL
+        arguments = (
+            (after := _copied(states)),
+            np.array(actions, np.int64),
+            0,
+            _NO_MOVERS,
+            _NO_MOVES,
+            0,
+            False,
+        )
         self._run(
             "advance", *arguments, again=lambda game, objects: game.step(objects, actions), before=states
         )
@@ -148,10 +172,18 @@ class Compiled(Adapter, WithEndings):
         self._run("transform", images, symmetry, again=lambda g, s: g.transform(s, symmetry), before=states)
         return images
 
-    def endings(self, states: States) -> Array:
-        ends = np.zeros((len(states), self.shape.actions), bool)
-        self._run("endings", states, _copied(self._start), ends, again=moves.endings)
+    def endings(self, states: States, moves: Array) -> Array:
+        arguments = moves, _copied(self._start), (ends := np.zeros(moves.shape, bool))
+        self._run("endings", states, *arguments, again=lambda g, s: endings_by_trial(g, s, moves))
         return ends
+
+    def target_values(self, states: States, ends: States) -> Array:
+        def again(game: Batched, objects: States) -> None:
+            game.target_values(objects, as_states(self.objects(ends)))
+
+        table = np.zeros((len(states), sum(target.size for target in self.targets().values())), np.float32)
+        self._run("target_values", states, np.ascontiguousarray(ends), table, again=again)
+        return table
 
 
 def _copied(states: States) -> States:

@@ -10,8 +10,11 @@ from numpy.random import Generator
 
 from playmesh.games.base import ONE, OVER, Array, States
 from playmesh.games.quantising import quantise
+from playmesh.games.turns import NO_ACTION, insert
+from playmesh.jit import kernel
 
 as_state: Any = None  # from a record to a value that has the game's methods; each game has its own
+has_choices = has_may_end = False  # and its own of these
 
 
 def put(out: Array, numbers: Any) -> None:
@@ -73,26 +76,47 @@ def _put_bytes(row: Any, numbers: Any) -> Any:
 overload(put_bytes, jit_options={"forceinline": True}, strict=False)(_put_bytes)
 
 
-def advance(states: States, actions: Array, most_steps: int, movers: Array, legal: Array) -> None:
-    """In place. Plays each action that is not negative, then forced ones up to `most_steps` in all."""
+def advance(
+    states: States,
+    actions: Array,
+    most_steps: int,
+    movers: Array,
+    moves: Array,
+    limit: int,
+    every_legal: bool,
+) -> int:
+    """In place. Plays each action that is not negative, then forced ones up to `most_steps` in all.
+
+    Returns the most moves that a state has. If `moves` has no room for them, it is of no use.
+    """
+    widest = 1
     for index in range(len(states)):
-        state, action, steps = as_state(states[index]), actions[index], 0
+        state, action, steps, count = as_state(states[index]), actions[index], 0, 0
         while True:
             if action >= 0:
                 state.play(action)
                 steps += 1
             if len(movers) == 0:
                 break
-            movers[index], count = state.mover(), 0
-            if movers[index] != OVER:
+            movers[index], count, row = state.mover(), 0, moves[index]
+            if has_choices and movers[index] >= 0 and not every_legal:
+                for choice in state.choices():
+                    count = _listed(row, count, choice, limit)
+            elif movers[index] != OVER:
                 for choice in state.legal():
-                    if not 0 <= choice < legal.shape[1]:
-                        raise ValueError("legal() gave an action that is out of range")
-                    legal[index, choice], action = True, np.int64(choice)
-                    count += 1
+                    count = _listed(row, count, choice, limit)
             if count != 1 or steps >= most_steps:
                 break
-            legal[index, action] = False
+            action, row[0] = np.int64(row[0]), NO_ACTION
+        widest = max(widest, count)
+    return widest
+
+
+@kernel
+def _listed(row: Array, count: int, action: int, limit: int) -> int:
+    if not 0 <= action < limit:
+        raise ValueError("legal() gave an action that is out of range")
+    return insert(row, count, action)
 
 
 def encode(
@@ -147,15 +171,23 @@ def transform(states: States, symmetry: int) -> None:
         as_state(states[index]).transform(symmetry)
 
 
-def endings(states: States, scratch: States, ends: Array) -> None:
+def endings(states: States, moves: Array, scratch: States, ends: Array) -> None:
     """`scratch` has room for one state."""
     for index in range(len(states)):
-        for action in as_state(states[index]).legal():
-            if 0 <= action < ends.shape[1]:
-                scratch[0] = states[index]
-                after = as_state(scratch[0])
-                after.play(np.int64(action))
-                ends[index, action] = after.mover() == OVER
+        for slot, action in enumerate(moves[index]):
+            if action < 0:
+                break
+            if has_may_end and not as_state(states[index]).may_end(np.int64(action)):
+                continue
+            scratch[0] = states[index]
+            after = as_state(scratch[0])
+            after.play(np.int64(action))
+            ends[index, slot] = after.mover() == OVER
 
 
-LOOPS = (advance, encode, scores, values, chance_weight, resample, transform, endings)
+def target_values(states: States, ends: States, out: Array) -> None:
+    for index in range(len(states)):
+        put(out[index], as_state(states[index]).target_values(as_state(ends[index])))
+
+
+LOOPS = (advance, encode, scores, values, chance_weight, resample, transform, endings, target_values)

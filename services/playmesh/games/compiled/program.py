@@ -6,7 +6,7 @@ import inspect
 import itertools
 import sys
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -80,13 +80,13 @@ def is_own_module(value: Any) -> bool:
 class Program:
     """`digest` changes whenever anything does that would be compiled in."""
 
-    def __init__(self, first: PlainGame, roots: Iterable[str]) -> None:
-        self.first, self.dtype = first, state_dtype(first)
+    def __init__(self, first: PlainGame, roots: Sequence[str]) -> None:
+        self.first, self.dtype, self.roots = first, state_dtype(first), roots
         self.methods: dict[str, types.FunctionType] = {}
         self.properties: dict[str, types.FunctionType] = {}
         self.constants: dict[str, Any] = {}
         self.functions: list[types.FunctionType] = []  # all of the above, and whatever they call
-        self._hash = hashlib.sha256(repr((type(first).__module__, self.dtype.descr)).encode())
+        self._hash = hashlib.sha256(repr((type(first).__module__, self.dtype.descr, *roots)).encode())
         for name in roots:
             self._visit_member(name)
         self.digest = self._hash.hexdigest()[:16]

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playmesh.config.sources import Options
-from playmesh.evaluation.local import LocalEvaluator
+from playmesh.evaluation.local import LocalEvaluator, joined
 from playmesh.games.base import Array, Game
+from playmesh.games.turns import by_slot
 from playmesh.mesh.remote import RemoteEvaluator
 from playmesh.search.evaluator import Evaluator, Prediction
 from playmesh.selfplay.cohort import Cohort
@@ -30,9 +31,8 @@ class Baseline(NamedTuple):
 
 
 def _one_at_a_time(evaluator: Evaluator) -> Evaluator:
-    async def evaluate(rows: Array) -> Prediction:
-        logits, values, versions = zip(*[await evaluator(row[None]) for row in rows], strict=True)
-        return Prediction(np.concatenate(logits), np.concatenate(values), versions[0])
+    async def evaluate(rows: Array, moves: Array) -> Prediction:
+        return joined([await evaluator(rows[at : at + 1], moves[at : at + 1]) for at in range(len(rows))])
 
     return evaluate
 
@@ -47,9 +47,9 @@ async def own_torch_network(config: Config, game: Game) -> AsyncIterator[Evaluat
     chosen, seed = config.settings.network, config.settings.trainer.seed  # the weights of the mesh's model
     network = build.create(chosen.name, game, chosen.options, seed).eval()
 
-    async def evaluate(rows: Array) -> Prediction:
+    async def evaluate(rows: Array, moves: Array) -> Prediction:
         logits, values = network(torch.from_numpy(rows))
-        return Prediction(logits.numpy(), values.numpy(), 1)
+        return Prediction(by_slot(logits.numpy(), moves), values.numpy(), 1)
 
     with torch.inference_mode():
         yield _one_at_a_time(evaluate)

@@ -1,0 +1,20 @@
+"""How a network takes on the extra targets that a game declares."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class WithHeads(ABC):
+    """For a `torch.nn.Module`. Its `forward` stays as it is, so serving pays nothing for these heads."""
+
+    @abstractmethod
+    def add_heads(self, sizes: Sequence[int]) -> None:
+        """Called once after the constructor, if the game has targets, with the size of each."""
+
+    @abstractmethod
+    def with_extras(self, rows: "Tensor") -> tuple["Tensor", "Tensor", "Tensor"]:
+        """As `forward`, and then float32 [n, the sizes in all]."""

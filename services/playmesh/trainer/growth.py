@@ -1,0 +1,148 @@
+"""`playmesh grow`: moves a run to another network, which first learns from the run's stored games."""
+
+import logging
+import math
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from playmesh.config import resolve, sources
+from playmesh.config.sources import Layer, Options
+from playmesh.errors import InputError, PlaymeshError
+from playmesh.evaluation.local import model_metadata
+from playmesh.games.base import Game
+from playmesh.hardware import machine
+from playmesh.learning.learner import Learner
+from playmesh.mesh import resources
+from playmesh.networks import build, registry
+from playmesh.store import run_config
+from playmesh.store.run_config import Config
+from playmesh.telemetry.metrics import Metrics
+from playmesh.trainer import checkpoints, device, recovery
+from playmesh.trainer.publisher import Publisher
+from playmesh.trainer.replay import Replay
+
+log = logging.getLogger(__name__)
+
+PREFIX = "network."
+HELD_OUT = 4096  # positions on which the two networks are compared
+MOST_PASSES = 20  # over the window
+CLOSE_ENOUGH = 1.01  # times the old network's loss
+CHECK_SECONDS = 10
+
+
+def configs(options: Options) -> tuple[Config, Config]:
+    """The run as it is, and with the network that is asked for."""
+    asked, stored = sources.asked(options), run_config.path_of(options)
+    old = run_config.as_stored(stored, import_game=True)
+    wanted: Layer = {key: given for key, given in asked.items() if key.startswith(PREFIX)}
+    kept = old.layer
+    if "network.name" in wanted and wanted["network.name"].value != old.settings.network.name:
+        kept = {key: given for key, given in kept.items() if not key.startswith(registry.OPTIONS)}
+    layer = kept | {key: given for key, given in asked.items() if not key.startswith("game.")}
+    new = old._replace(layer=layer, settings=resolve.resolve(layer, old.calibration, has_begun=True).settings)
+    before, after = (
+        resolve.checked_options(resolve.network_options(c.settings), c.layer) for c in (old, new)
+    )
+    if (old.settings.network.name, before) == (new.settings.network.name, after):
+        raise InputError(
+            "give the new network, as in --set network.options.width=64, or --set network.name=NAME"
+        )
+    network = new.settings.network.model_copy(update={"options": after})
+    return old, new._replace(settings=new.settings.model_copy(update={"network": network}))
+
+
+def _learner(config: Config, game: Game, where: torch.device) -> Learner:
+    chosen, settings = config.settings.network, config.settings.trainer
+    network = build.create(chosen.name, game, chosen.options, settings.seed)
+    if game.hidden and build.policy_sees_hidden(network, game.shape):
+        raise InputError(f"the policy of {chosen.name} uses hidden features")
+    return Learner(game, network, config.settings.method_for(game), settings, where)
+
+
+def _size(learner: Learner) -> str:
+    return f"{sum(parameter.numel() for parameter in learner.network.parameters()):,} parameters"
+
+
+def main(options: Options, seconds: float) -> None:
+    old, new = configs(options)
+    run, game, settings = new.run, old.game(), new.settings.trainer
+    if run.is_in_use():
+        raise InputError(f"the run in {run.path} is training; stop it first")
+    with run.sole("trainer"):
+        checkpoints.settle_growth(run.checkpoints, old.settings.network.model_dump_json())
+        if not (state := checkpoints.load_newest(run.checkpoints)[0]):
+            raise InputError(f"{run.path} has no checkpoint that can be read; start it with `playmesh up`")
+        torch.set_num_threads(machine.cores())
+        torch.set_flush_denormal(True)
+        chosen, allocation = new.settings.network, resources.plan(new.settings).trainer
+        where = device.choose(
+            game,
+            lambda: build.create(chosen.name, game, chosen.options),
+            settings,
+            allocation,
+            Metrics("trainer"),
+        )
+        teacher, pupil = _learner(old, game, where), _learner(new, game, where)
+        teacher.restore({**state, "network": state["average"], "optimiser": None})
+        publisher = Publisher(game, pupil.average, run.models)  # first, since it may refuse the network
+        replay = Replay(
+            game, run, settings.model_copy(update={"window_share": 1, "replay_ratio": 1}), teacher
+        )
+        replay.look()
+        while replay.unread:
+            replay.read_next()
+        log.info(
+            "training %s in place of %s, on %s positions", _size(pupil), _size(teacher), f"{replay.size:,}"
+        )
+        _catch_up(pupil, teacher, replay, seconds, settings.batch)
+        _adopt(old, new, game, {**pupil.state(), "positions": replay.positions, "owed": 0}, publisher)
+
+
+def _catch_up(pupil: Learner, teacher: Learner, replay: Replay, seconds: float, batch: int) -> None:
+    rng, deadline = np.random.default_rng(0), time.monotonic() + seconds
+    if not replay.size or not (held_out := replay.draw_held_out(HELD_OUT, rng)):
+        raise InputError("the run has too few games to grow from; train it for longer first")
+    check, most_steps = pupil.pack(held_out), math.ceil(MOST_PASSES * replay.size / batch)
+    bar = teacher.loss_of_average(check)
+    while True:
+        pause, last = (
+            min(time.monotonic() + CHECK_SECONDS, deadline),
+            min(pupil.steps + most_steps // MOST_PASSES + 1, most_steps),
+        )
+        while time.monotonic() < pause and pupil.steps < last:
+            pupil.train(pupil.pack(replay.draw(rng)))
+        if not any(pupil.read_losses()) and time.monotonic() < deadline:
+            raise PlaymeshError(
+                "the loss is not finite, and the run is unchanged; lower trainer.learning_rate"
+            )
+        loss = pupil.loss_of_average(check)
+        log.info("step %d: the loss on held-out games is %.3f, and was %.3f", pupil.steps, loss, bar)
+        if loss <= CLOSE_ENOUGH * bar:
+            return
+        if pupil.steps >= most_steps:
+            log.warning("it has learned all that these games can teach it, and may be weaker at first")
+            return
+        if time.monotonic() >= deadline:
+            raise PlaymeshError("it has not caught up in time, and the run is unchanged; give more --seconds")
+
+
+def _adopt(old: Config, new: Config, game: Game, state: Mapping[str, Any], publisher: Publisher) -> None:
+    """Writing run.toml decides it. A kill before that leaves the old network, and one after it the new."""
+    run, network = new.run, new.settings.network
+    publisher.export(state["average"])  # which may refuse it
+    built_for = {**model_metadata(game), "network.name": network.name}
+    checkpoints.save_grown(run.checkpoints, {**state, "built_for": built_for}, network.model_dump_json())
+    # Any other setting was for this command alone.
+    layer = {k: g for k, g in old.layer.items() if not k.startswith(PREFIX)}
+    run_config.record_changes(
+        old._replace(layer=layer, settings=old.settings.model_copy(update={"network": network}))
+    )
+    checkpoints.settle_growth(run.checkpoints, network.model_dump_json())
+    metadata = dict.fromkeys((recovery.STEPS, recovery.CHECKPOINT), str(state["steps"]))
+    version = publisher.publish(state["average"], recovery.last_version(run, game), metadata)
+    recovery.note_version(run, version)
+    log.info("version %d is the new network's. `playmesh up` goes on with it", version)

@@ -1,0 +1,74 @@
+import shlex
+
+import numpy as np
+import pytest
+
+from playmesh.conformance import command
+from playmesh.errors import InputError
+from playmesh.evaluation import matches, opponents
+from playmesh.games import registry
+from playmesh.games.base import ONE
+from playmesh.games.go import features
+from playmesh.games.notation import legal_by_name, parse
+from support import oracles, training
+from support.meshes import program
+
+GAME = registry.create("go", {"size": 5})
+
+
+def after(moves):
+    return parse(GAME, None, moves.split())
+
+
+def choices(state):
+    return {GAME.action_names(state)[0][move] for move in GAME.turns(state).moves[0]}
+
+
+def test_random_games_agree_with_openspiel_and_sgfmill():
+    assert oracles.check_go(300, np.random.default_rng(0), size=5) > 0
+
+
+def test_the_symmetries_and_the_targets_keep_the_rules():
+    assert command.check_rules(GAME, 2, 0)[0].size
+
+
+def test_vertices_are_gtps_and_the_options_are_checked():
+    rules = registry.create("go", {"size": 19, "komi": 0}, "uncompiled").first
+    assert [rules.action_name(action) for action in (0, 8, 19, 360, 361)] == ["A1", "J1", "A2", "T19", "pass"]
+    for options in ({"size": 4}, {"size": 20}, {"komi": 7.3}):
+        with pytest.raises(InputError, match=next(iter(options))):
+            registry.create("go", options)
+
+
+def test_a_ko_cannot_be_taken_back_at_once_and_suicide_is_not_legal():
+    ko = "B3 C3 A2 D2 B1 C1 C2 B2"
+    assert "C2" not in legal_by_name(GAME, after(ko)) and "C2" in legal_by_name(GAME, after(f"{ko} E5 A5"))
+    assert "A1" not in legal_by_name(GAME, after("B1 E5 A2"))
+
+
+def test_players_neither_fill_their_eyes_nor_pass_early_but_anyone_else_may():
+    state = after("B1 E5 A2 E4 B2 E3")
+    assert set(legal_by_name(GAME, state)) - choices(state) == {"A1", "pass"}
+    assert "pass" in choices(after("C3 pass"))
+    state["turn"] = GAME.longest - 2
+    assert choices(state) == {"pass"}
+    assert GAME.scores(end := after("c3 PASS pass")).tolist() == [[25, 7.5]] and GAME.values(end)[0, 0] > 0.9
+
+
+def test_the_features_and_the_targets_are_from_the_movers_side():
+    state, end = after("A1 B1 C1"), after("A1 B1 C1 A2 pass pass")
+    planes = GAME.encode(state)[0, : 25 * features.PLANES].reshape(-1, 25) // ONE
+    marked = [np.flatnonzero(plane).tolist() for plane in planes]
+    assert marked[:6] == [[1], [0, 2], [1], [0], [], [2]] and marked[features.LAST :] == [[2], [1]]
+    *ownership, score = GAME.target_values(state, end)[0]
+    assert ownership[:4] == [1, 1, -1, 0] and score > 0.5
+
+
+async def test_gnu_go_beats_random_play_with_every_dead_stone_taken():
+    rng = np.random.default_rng(0)
+    name = f"gtp:{shlex.quote(program('gnugo'))} --mode gtp --level 0"
+    name += " --chinese-rules --capture-all-dead --positional-superko"
+    engine = opponents.rival(GAME, name, rng, 60)
+    match = await training.match(GAME, 8, matches.fixed(opponents.find(GAME, "random"), rng), engine, rng)
+    engine.close()
+    assert match.win_rate <= 0.25 and match.margin < -10
