@@ -11,7 +11,7 @@ import onnxruntime
 import pytest
 import torch
 
-from playmesh.backends import checked, errors, graphs, precision, speed
+from playmesh.backends import checked, errors, graphs, precision, speed, typical
 from playmesh.backends import cuda as cuda_backend
 from playmesh.backends.base import SessionOptions
 from playmesh.backends.cpu import Cpu
@@ -21,6 +21,7 @@ from playmesh.backends.mode import Mode
 from playmesh.backends.model import Model
 from playmesh.config.settings import InferenceSettings
 from playmesh.errors import PlaymeshError
+from playmesh.games import registry
 from playmesh.games.blob.game import Blob
 from playmesh.hardware import gpus
 from playmesh.hardware.placement import Allocation
@@ -203,6 +204,31 @@ def new_loader(allocation=GPU_POST, **settings):
 
 def serve(loader, file, version=1):
     return loader.load("m", version, file, Model(file), Rules(own_model=True))
+
+
+@pytest.mark.parametrize(("gain", "expected"), [(0, 1), (1e9, 0)])
+def test_a_board_network_is_served_in_int8_where_that_is_quicker(tmp_path, monkeypatch, gain, expected):
+    game, repository = registry.create("connect_four"), ModelRepository(tmp_path)
+    network, rows = (
+        build.create("board", game).eval(),
+        game.encode(random_positions(game, 200, np.random.default_rng(0))),
+    )
+    for block in network.blocks:
+        torch.nn.init.normal_(block.second.weight, std=0.03)
+    version = Publisher(game, network, repository).publish(network.state_dict(), 0, typical.as_metadata(rows))
+    file = repository.file(game.name, version)
+    monkeypatch.setattr(loader, "INT8_GAIN", gain)
+    loading, _ = new_loader(Allocation(1))
+    served = loading.load("m", 1, file, Model(file), Rules(own_model=True, has_typical_rows=True))
+    unseen = {"rows": rows[typical.ROWS :]}
+    for got, want, alone in zip(
+        served.run(unseen), Model(file).run(unseen), served.run({"rows": unseen["rows"][:1]}), strict=True
+    ):
+        assert np.abs(got - want).max() < 0.1 * np.abs(want).max()
+        assert int(not np.array_equal(got, want)) == expected
+        assert np.allclose(
+            got[:1], alone, atol=1e-5
+        )  # the scales are fixed, so rows do not affect each other
 
 
 def test_an_option_that_fails_is_turned_off_for_good_with_one_warning(saved, monkeypatch, caplog):

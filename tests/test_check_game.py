@@ -105,7 +105,7 @@ FAULTS = {
     ),
     "endings() does not give the actions that end": (
         type("Eager", (Nim, WithEndings), {"endings": None}),
-        {"endings": lambda g, s: g.status(s).legal},
+        {"endings": lambda g, s, moves: moves >= 0},
     ),
     "openings() must give states of the shape": (
         type("Flat", (Nim, WithOpenings), {"openings": None}),

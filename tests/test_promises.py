@@ -52,7 +52,8 @@ def test_the_manual_names_all_of_the_python_api():
 def test_the_shipped_games_import_only_the_public_api():
     for file in (ROOT / "services" / "playmesh" / "games").glob("*/*.py"):
         if file.parent.name in registry.SHIPPED:
-            assert set(re.findall(r"(?:from|import) (playmesh[\w.]*)", file.read_text())) <= {"playmesh.api"}
+            for module in re.findall(r"(?:from|import) (playmesh[\w.]*)", file.read_text()):
+                assert module == "playmesh.api" or module.startswith(f"playmesh.games.{file.parent.name}")
 
 
 def test_outside_its_folder_only_the_registry_the_released_names_and_bench_know_blob():

@@ -28,7 +28,7 @@ from playmesh.store.run import Pace, RunDirectory
 from playmesh.telemetry import snapshots
 from support import training
 from support.meshes import ROOT, address
-from support.toys import random_positions
+from support.toys import every_move, random_positions
 
 GAME = "tic_tac_toe"
 SETTINGS = ["trainer.batch=64", "trainer.window=1000", "arena.games=16", "inference.device=cpu"]
@@ -78,7 +78,7 @@ def go_on(run, rounds):
 def logits(run):
     game = run.game()
     rows = game.encode(random_positions(game, 50, np.random.default_rng(0)))
-    return asyncio.run(training.latest(run)(rows)).logits
+    return asyncio.run(training.latest(run)(rows, every_move(game, len(rows)))).logits
 
 
 @pytest.fixture(scope="module")

@@ -69,9 +69,8 @@ def test_eval_finds_a_version_level_with_itself(finished_run):
         finished_run, "--version", 1, "--opponent", 1, "--opponent-run", finished_run, "--games", 101
     )
     assert (result["version"], result["games"]) == (1, 104)
-    assert (result["margin"], result["margin_ci95"], result["win_rate"]) == pytest.approx(
-        (0, 0, 0.25), abs=1e-9
-    )
+    assert (result["margin"], result["win_rate"]) == pytest.approx((0, 0.25), abs=1e-9)
+    assert result["margin_ci95"] > 0  # other deals might have gone otherwise
 
 
 def test_eval_is_seeded_and_plays_matches_at_a_smaller_table(finished_run):

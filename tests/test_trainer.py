@@ -380,7 +380,7 @@ def test_later_on_noise_in_the_searchs_values_hardly_moves_the_policy(step, drif
     logits = torch.tensor([[3.0, 0.0]], requires_grad=True)
     lucky_and_unlucky = (logits.detach() + torch.tensor([[0, 3.0], [0, -3.0]])).softmax(dim=1)
     batch = SimpleNamespace(policy=lucky_and_unlucky, policy_weight=1)
-    losses.annealed_reverse_kl(losses.Step(logits.log_softmax(dim=1), None, batch, step, None)).backward()
+    losses.annealed_reverse_kl(losses.Step(logits.log_softmax(dim=1), None, None, batch, step, None)).backward()
     assert logits.grad[0, 1] < -0.3 if drifts else abs(logits.grad[0, 1]) < 0.03
 
 

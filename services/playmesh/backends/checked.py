@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from playmesh.backends import graphs, precision
+from playmesh.backends import graphs, precision, typical
 from playmesh.backends.base import Inputs, Tensors
 from playmesh.backends.device import Device
 from playmesh.backends.errors import ModelError, OutOfMemory, classified
@@ -80,12 +80,13 @@ class _Version:
     def on_cpu(self, mode: Mode) -> Run:
         if not mode.options():
             return self._reference.run
-        source = precision.converted(self._file, mode.precision)
+        source = precision.converted(self._file, mode.precision, typical.rows_of(self._reference))
         if mode.padding:
             run = Sessions(self._device, source, mode, self._sample(SAMPLE_ROWS)).load({})[0]
-        else:
+            self._check_every_size(run, mode)
+        else:  # one graph serves every size
             run = Model(source).run
-        self._check_every_size(run, mode)
+            self._compare(run, mode, SAMPLE_ROWS, [min(SAMPLE_ROWS, mode.max_batch), 1])
         return run
 
     def on_gpu(self, mode: Mode, earlier: Built | None) -> tuple[Run, Built]:
@@ -136,7 +137,12 @@ class _Version:
 
 
 def sample(reference: Model, rows: int = SAMPLE_ROWS) -> tuple[Inputs, Tensors]:
-    """Made-up inputs that the model accepts, and its outputs for them. A fixed batch size is kept."""
+    """Inputs that the model accepts, and its outputs for them: its typical rows, or made-up ones.
+
+    A fixed batch size is kept.
+    """
+    if real := typical.rows_of(reference, rows):
+        return real, reference.run(real)
     rng = np.random.default_rng(0)
 
     def attempt(lowest: int, byte: int) -> tuple[Inputs, Tensors]:

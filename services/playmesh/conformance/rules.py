@@ -28,6 +28,7 @@ from playmesh.games.notation import parse
 from playmesh.learning.examples import Augmenter
 
 WORLDS = 4
+REPEATS = 16
 OPPONENT_POSITIONS = 4
 
 
@@ -219,8 +220,10 @@ class Walk:
         )
         require(after.dtype == state.dtype, f"step changes the states' dtype to {after.dtype}")
         self._check_status(after)
+        # A random step may well repeat itself once, and would then be blamed on another rule.
+        repeats = REPEATS if self._is_thorough and len(self.played) <= REPEATS else 1
         require(
-            self._same(game.step(state, action), after),
+            all(self._same(game.step(state, action), after) for _ in range(repeats)),
             "a random step: only chance's moves may be random",
         )
         if isinstance(game, Compiled) and self._is_thorough:

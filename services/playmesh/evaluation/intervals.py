@@ -32,7 +32,7 @@ def estimate(samples: Array, units: Array, low: float, high: float) -> Estimate:
     from scipy.special import stdtrit
 
     means, shares = by_unit(samples, units)
-    mean, count = float(shares @ means), 1 / float(shares @ shares)
+    mean, count = float(samples.mean()), 1 / float(shares @ shares)
     reach = max(mean - low, high - mean)
     if count < 1.5:
         return Estimate(mean, reach)

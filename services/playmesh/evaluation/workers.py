@@ -45,7 +45,7 @@ class Workers:
 
     def results(self, jobs: int, answer: Ask) -> Iterator[tuple[int, Any]]:
         """Numbered, as they finish. `answer` is called on a thread for each worker."""
-        numbers, finished = iter(range(jobs)), queue.SimpleQueue[tuple[int, Any] | Exception]()
+        numbers, finished = iter(range(jobs)), queue.Queue[tuple[int, Any] | Exception]()
 
         def feed(line: Connection) -> None:
             try:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from playmesh import __version__
+from playmesh.backends import typical
 from playmesh.backends.model import TensorSpec
 from playmesh.inference.batcher import Limits
 from playmesh.inference.catalog import Catalog
@@ -15,6 +16,10 @@ from playmesh_client.v1 import inference_pb2 as pb
 
 PLATFORM = "onnxruntime_onnx"
 EXTENSIONS = ("compact_tensors", "model_configuration", "schedule_policy", "statistics")
+
+
+def _properties(served: Served) -> dict[str, str]:
+    return {key: value for key, value in served.model.metadata.items() if key != typical.KEY}
 
 
 class DescribeCalls:
@@ -54,7 +59,7 @@ class DescribeCalls:
             platform=PLATFORM,
             inputs=tensors(served.model.inputs),
             outputs=tensors(served.model.outputs),
-            properties=served.model.metadata,
+            properties=_properties(served),
         )
 
     async def ModelConfig(self, request: pb.ModelConfigRequest, _deadline: float) -> pb.ModelConfigResponse:
@@ -83,7 +88,7 @@ class DescribeCalls:
         )
         if served.max_batch == ALONE:
             config.ClearField("dynamic_batching")
-        for key, value in served.model.metadata.items():
+        for key, value in _properties(served).items():
             config.parameters[key].string_value = value
         return pb.ModelConfigResponse(config=config)
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from playmesh.backends import checked, speed
-from playmesh.backends.checked import Built, Loaded
+from playmesh.backends.base import Inputs
+from playmesh.backends.checked import Built, Loaded, Run
 from playmesh.backends.device import Device, backend_for
 from playmesh.backends.errors import DeviceLost, ModelError
 from playmesh.backends.mode import Mode
@@ -33,6 +34,7 @@ GPU_BATCH = 4096
 GPU_CALL_SECONDS = 0.25  # at most: callers wait behind a call, and a desktop's driver resets a long one
 CALLER_SECONDS_PER_ROW = 2e-6  # of CPU time outside the model: the search, encoding and gRPC
 GPU_WORKERS = 2  # one assembles the next batch while the other's runs
+INT8_GAIN = 1.3  # that is worth its rounding
 OPTIONS = ("fp16", "int8", "padding", "cuda_graphs")
 
 
@@ -42,6 +44,7 @@ class Rules(NamedTuple):
     own_model: bool  # it is a run's
     alone: bool = False  # each request needs a call of its own
     max_batch: int | None = None  # its own limit
+    has_typical_rows: bool = False
 
 
 def mode_for(settings: InferenceSettings, gpu_bytes: int, own_model: bool = True) -> Mode:
@@ -74,6 +77,11 @@ def fitted(mode: Mode, file: Path, reference: Model, device: Device) -> Mode:
             max_batch=speed.largest_batch_within(GPU_CALL_SECONDS, run, rows, mode.max_batch)
         )
     return mode
+
+
+def _cpu_seconds(run: Run, rows: Inputs) -> float:
+    """Not wall time, since the other services are on the same cores."""
+    return min(timeit.repeat(lambda: run(rows), timer=time.thread_time, number=1, repeat=3))
 
 
 class Loader:
@@ -171,7 +179,14 @@ class Loader:
             mode = mode_for(self._settings, self._allocation.gpu_bytes * self.choice.on_gpu, rules.own_model)
             return mode._replace(alone=True, padding=False, cuda_graphs=False)
         mode = self._batched_mode(file, reference, rules.own_model)
+        if rules.has_typical_rows and self.precision == "auto" and not self.choice.on_gpu:
+            mode = self._with_int8_if_quicker(mode, file, reference)
         return mode._replace(max_batch=min(mode.max_batch, rules.max_batch or mode.max_batch))
+
+    def _with_int8_if_quicker(self, mode: Mode, file: Path, reference: Model) -> Mode:
+        narrow, rows = mode._replace(precision="int8"), checked.sample(reference)[0]
+        run = checked.load(file, reference, narrow._replace(padding=False), self._device).run
+        return narrow if INT8_GAIN * _cpu_seconds(run, rows) < _cpu_seconds(reference.run, rows) else mode
 
     def _batched_mode(self, file: Path, reference: Model, own_model: bool) -> Mode:
         mode = mode_for(self._settings, self._allocation.gpu_bytes * self.choice.on_gpu, own_model)
@@ -181,11 +196,7 @@ class Loader:
             return fitted(mode, file, reference, self._device)
         if own_model:
             rows = checked.sample(reference, CPU_BATCH)[0]
-            # In CPU time, since the other services are starting on the same cores.
-            seconds = min(
-                timeit.repeat(lambda: reference.run(rows), timer=time.thread_time, number=1, repeat=3)
-            )
-            if seconds * QUICK_ROWS_PER_SECOND < CPU_BATCH:
+            if _cpu_seconds(reference.run, rows) * QUICK_ROWS_PER_SECOND < CPU_BATCH:
                 return mode._replace(max_batch=QUICK_CPU_BATCH)
         return mode
 

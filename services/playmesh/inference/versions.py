@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from playmesh.backends import checked
+from playmesh.backends import checked, typical
 from playmesh.backends.errors import ModelError
 from playmesh.backends.model import Model
 from playmesh.inference import independence, triton_config
@@ -58,7 +58,9 @@ class Opener:
                 alone = "int8 takes one scale from all of a call's rows"
             else:
                 alone = independence.obstacle(model)
-            rules = Rules(own_model, bool(alone), config.max_batch_size)
+            rules = Rules(
+                own_model, bool(alone), config.max_batch_size, own_model and typical.KEY in model.metadata
+            )
             served = self._loader.load(name, version, file, model, rules)
         unused = (*config.unused, *["max_batch_size"] * bool(alone and config.max_batch_size))
         if self._said.get(name) != (alone, unused):

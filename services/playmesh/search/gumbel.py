@@ -11,6 +11,8 @@ import numpy as np
 from playmesh.games.base import Array
 
 MOST_DRAWN = 16
+# A small budget draws only this many. With one visit for each, no reply would ever be looked at.
+FEW_DRAWN = 8
 
 
 def halving(drawn: int, simulations: int) -> list[int]:
@@ -33,7 +35,8 @@ def _table(simulations: int) -> Array:
 
 def schedules(legal: Array, simulations: int) -> Array:
     """[n, simulations]: `halving` for each root."""
-    rows: Array = _table(simulations)[np.minimum(legal.sum(axis=1), MOST_DRAWN) - 1]
+    most = min(max(simulations // 2, FEW_DRAWN), MOST_DRAWN)
+    rows: Array = _table(simulations)[np.minimum(legal.sum(axis=1), most) - 1]
     return rows
 
 

@@ -6,11 +6,12 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 
 import numpy as np
 import torch
 
+from playmesh.backends import typical
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.games import fingerprint
 from playmesh.games.extensions import targets_of
@@ -20,6 +21,7 @@ from playmesh.learning.learner import Learner, Losses, is_lack_of_memory
 from playmesh.mesh import disk, heartbeat, lifetime, resources
 from playmesh.mesh.service_metrics import published
 from playmesh.networks import build
+from playmesh.networks.board import Board
 from playmesh.networks.heads import WithHeads
 from playmesh.store import files
 from playmesh.store.run import PACE_LIFETIME_SECONDS, Pace
@@ -69,9 +71,11 @@ class Trainer:
         self._is_new = not start.resume(self._outage)
         self._built_for, self._version = start.built_for, start.version
         self._rng = np.random.default_rng([settings.seed, self.learner.steps])
-        self._ahead: SimpleQueue[Packed] = SimpleQueue()
+        # Not SimpleQueue: in Python 3.11, a signal near the end of its timed wait makes it wait for ever.
+        self._ahead: Queue[Packed] = Queue()
         self._room, self._most_ahead, self._batch_bytes = threading.Event(), 2, 1
         self._held_out: Packed | None = None  # for the next version
+        self._last_batch: Packed | None = None
         self._unpublished: deque[Losses] = deque(maxlen=1000)
         self._step_seconds: deque[float] = deque(maxlen=200)
         self._skipped, self._all_read = 0, time.monotonic()
@@ -93,6 +97,8 @@ class Trainer:
 
     def _publish_version(self) -> None:
         metadata = {recovery.STEPS: str(self.learner.steps), recovery.CHECKPOINT: str(self._saved_steps)}
+        if (batch := self._last_batch) and isinstance(self.learner.network, Board):
+            metadata |= typical.as_metadata(batch.to(torch.device("cpu")).rows.numpy())
         self._version = self._publisher.publish(self.learner.average_weights(), self._version, metadata)
         recovery.note_version(self._run, self._version)
 
@@ -164,6 +170,7 @@ class Trainer:
         if self._ahead.qsize() <= self._most_ahead // 2:  # waking the feed for each would cost more
             self._room.set()
         began = time.monotonic()
+        self._last_batch = batch
         self.learner.train(batch)
         seconds = time.monotonic() - began
         self._step_seconds.append(seconds)
