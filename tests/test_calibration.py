@@ -273,3 +273,9 @@ def test_a_game_that_has_a_run_here_answers_to_its_short_name(tmp_path, monkeypa
     run_config.join(Options(game="support.plain_games:Stroll"))
     assert run_config.full_name("stroll", None) == "support.plain_games:Stroll"
     assert run_config.full_name("strol", tmp_path / "runs/stroll") == "strol"
+
+
+def test_games_at_once_follow_the_model_at_first_and_then_the_runs_age():
+    measured = Calibration(length=100)
+    sizes = [sizing.cohort_after(games, measured, 1, affordable=90) for games in (0, 1000, 4800, 48_000)]
+    assert sizes == [30, 30, 100, 1000]

@@ -88,6 +88,7 @@ class SearchSettings(Section):
     candidates: Integer = Field(default=0, ge=0, le=4096)
     exploration: Number = Field(default=1.5, gt=0, le=100)
     value_weight: Number = Field(default=20.0, gt=0, le=1000)
+    value_lead: Number = Field(default=0.0, ge=0, le=25)
     root_selection: Literal["puct", "gumbel"] = "gumbel"
     proofs: bool = True
     endings: bool = False
@@ -102,7 +103,7 @@ class SearchSettings(Section):
         reached = [simulations for games, simulations in self.schedule if games <= games_played]
         simulations = reached[-1] if reached else self.simulations
         plan = Plan(self.worlds, simulations, self.candidates, self.exploration, self.value_weight)
-        return method.selfplay_plan(plan._replace(proofs=self.proofs, endings=self.endings))
+        return method.selfplay_plan(plan._replace(proofs=self.proofs, endings=self.endings, value_lead=self.value_lead))
 
 
 class SelfplaySettings(Section):

@@ -13,7 +13,7 @@ from playmesh.games.moves import drawn
 from playmesh.games.records import Records, replay
 from playmesh.games.turns import NO_ACTION, Turns, realigned, widened
 from playmesh.learning.encoded import Encoded
-from playmesh.learning.targets import Trajectories, ValueTarget
+from playmesh.learning.targets import Trajectories, ValueTarget, likelihoods
 
 HELD_OUT_ONE_IN = 50
 
@@ -50,8 +50,7 @@ def from_records(
     shares = records.policy.astype(np.float32)
     trajectories = Trajectories(
         owner,
-        played=np.einsum("ds,ds->d", shares, records.moves == records.actions[owner, turn][:, None]),
-        favourite=shares.max(axis=1),
+        played=likelihoods(shares, records.moves, records.actions[owner, turn]),
         search_values=records.value.astype(np.float32),
         critic_values=lambda: rotate(critic(states), -turns.mover, turns.players),
         outcomes=outcomes,

@@ -58,7 +58,7 @@ PUCT = GUMBEL._replace(
     name="puct",
     description="PUCT search; visit counts by cross-entropy; lambda-returns of the search's values",
     root="puct",
-    unused=_WORLDS | {"search.value_weight"},
+    unused=_WORLDS | {"search.value_weight", "search.value_lead"},
 )
 ALPHAZERO = PUCT._replace(
     name="alphazero",
@@ -75,7 +75,7 @@ PIMC = Method(
     root="try_all",
     value_target=targets.critic_returns,
     losses={"policy": Loss(losses.annealed_reverse_kl), "value": _VALUE},
-    unused=frozenset({"search.root_selection", "search.proofs", "search.endings", "agent.leaves"}),
+    unused=frozenset({"search.root_selection", "search.proofs", "search.endings", "search.value_lead", "agent.leaves"}),
 )
 METHODS = {method.name: method for method in (GUMBEL, PUCT, ALPHAZERO, PIMC)}
 

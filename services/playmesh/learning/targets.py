@@ -9,22 +9,32 @@ from playmesh.games.base import Array
 
 # A move that the search gave less than this was exploration, and says little about the position before it.
 TRUSTED_PROBABILITY = 0.05
-# Among many moves, none may get so much. Then this share of the favourite's probability is enough.
-TRUSTED_SHARE = 0.25
+MANY_MOVES = 16
 
 
 class Trajectories(NamedTuple):
     """n finished games with d decisions, in order of game and then of turn. Values are by seat."""
 
     owner: Array  # int [d]: the game that each decision belongs to
-    played: Array  # float32 [d]: the search's probability for the move that was made
-    favourite: Array  # float32 [d]: its highest
+    played: Array  # float32 [d]: `likelihoods` of the moves that were made
     search_values: Array  # float32 [d, seats]
     critic_values: Callable[[], Array]  # float32 [d, seats]: the network's now, in the true state
     outcomes: Array  # float32 [n, seats]
 
 
 ValueTarget = Callable[[Trajectories, float], Array]  # the number is lambda
+
+
+def likelihoods(policy: Array, moves: Array, actions: Array) -> Array:
+    """The search's probability for each action. Among many moves, that of all that are no likelier.
+
+    There, most single moves are unlikely, and a return that stopped at each would never reach the opening.
+    """
+    own: Array = np.einsum("ds,ds->d", policy, moves == actions[:, None])
+    if moves.shape[1] > MANY_MOVES:
+        wide = np.flatnonzero((moves >= 0).sum(axis=1) > MANY_MOVES)
+        own[wide] = np.einsum("ds,ds->d", policy[wide], policy[wide] <= own[wide, None])
+    return own
 
 
 def final_outcome(games: Trajectories, _td_lambda: float) -> Array:
@@ -49,8 +59,7 @@ def lambda_returns(games: Trajectories, estimates: Array, td_lambda: float) -> A
     A lambda of 1 gives the outcome, and 0 the next decision's estimate. After a move that the search gave
     a fifth of what is trusted, what follows counts for a fifth, and the estimate for the rest.
     """
-    trusted = np.clip(TRUSTED_SHARE * games.favourite, 1e-9, TRUSTED_PROBABILITY)
-    targets, trust = np.empty_like(estimates), np.minimum(games.played / trusted, 1)
+    targets, trust = np.empty_like(estimates), np.minimum(games.played / TRUSTED_PROBABILITY, 1)
     counts = np.bincount(games.owner, minlength=len(games.outcomes))
     ends, ahead = counts.cumsum(), games.outcomes.copy()
     for back in range(1, counts.max() + 1):

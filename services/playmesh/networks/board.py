@@ -16,10 +16,13 @@ from playmesh.networks.heads import WithHeads
 POOL_EVERY = 3  # blocks, from the second on
 
 
+def _means(hidden: Tensor) -> Tensor:
+    return nn.functional.adaptive_avg_pool2d(hidden, 1).flatten(1)
+
+
 def _pooled(hidden: Tensor, size: tuple[int, int]) -> Tensor:
     """[n, 2 x channels]: each one's mean and its maximum."""
-    mean, most = nn.functional.adaptive_avg_pool2d(hidden, 1), nn.functional.max_pool2d(hidden, size)
-    return torch.cat([mean.flatten(1), most.flatten(1)], dim=1)
+    return torch.cat([_means(hidden), nn.functional.max_pool2d(hidden, size).flatten(1)], dim=1)
 
 
 class _Block(nn.Module):
@@ -73,7 +76,7 @@ class Board(nn.Module, WithHeads):
         rest = shape.features - self.on_board
         self.off_board = nn.Linear(rest, width) if rest else None
         self.blocks = nn.Sequential(*(_Block(width, self.size, at % POOL_EVERY == 1) for at in range(depth)))
-        self.summary = nn.Linear(2 * width + rest, 2 * width)
+        self.summary = nn.Linear(width + rest, 2 * width)
         self.policy, self.value = self._head(shape.actions), nn.Linear(2 * width, shape.seats)
         self.extras = nn.ModuleList()
 
@@ -92,7 +95,8 @@ class Board(nn.Module, WithHeads):
         if self.off_board is not None:
             hidden = hidden + self.off_board(rest)[:, :, None, None]
         hidden = self.blocks(hidden.relu())
-        pooled = _pooled(hidden, self.size)
+        # No maxima here. They jump from one move to the next, and drown the small differences in value.
+        pooled = _means(hidden)
         return hidden, self.summary(
             pooled if self.off_board is None else torch.cat([pooled, rest], dim=1)
         ).relu()

@@ -9,9 +9,10 @@ import math
 import numpy as np
 
 from playmesh.games.base import Array
+from playmesh.search.tree import SMALLEST_GAP
 
 MOST_DRAWN = 16
-# A small budget draws only this many. With one visit for each, no reply would ever be looked at.
+# With one visit for each, no reply is ever looked at. So a small budget draws fewer where the prior is sure.
 FEW_DRAWN = 8
 
 
@@ -33,14 +34,27 @@ def _table(simulations: int) -> Array:
     return np.array([halving(drawn, simulations) for drawn in range(1, MOST_DRAWN + 1)], np.int32)
 
 
-def schedules(legal: Array, simulations: int) -> Array:
+def schedules(prior: Array, legal: Array, simulations: int) -> Array:
     """[n, simulations]: `halving` for each root."""
-    most = min(max(simulations // 2, FEW_DRAWN), MOST_DRAWN)
+    in_doubt = 1 / np.einsum("ns,ns->n", prior, prior)  # about how many actions the prior is spread over
+    most = np.minimum(np.maximum(2 * in_doubt, max(simulations // 2, FEW_DRAWN)), MOST_DRAWN).astype(np.int64)
     rows: Array = _table(simulations)[np.minimum(legal.sum(axis=1), most) - 1]
     return rows
 
 
-def winners(scores: Array, visits: Array, values: Array, weight: float) -> Array:
+def weights(visits: Array, values: Array, least: float, lead: float) -> Array:
+    """[n, 1]: of the values, so that the best action gains at least `lead` logits on the mean of those tried.
+
+    In a long game, one move changes the value little until the play is good. The paper scales by the range,
+    but then one blunder among the actions would hide the differences between the rest.
+    """
+    tried = visits > 0
+    gap = values.max(axis=1, where=tried, initial=-1) - values.mean(axis=1, where=tried)
+    scaled: Array = np.maximum(least, lead / np.maximum(gap, SMALLEST_GAP))[:, None]
+    return scaled
+
+
+def winners(scores: Array, visits: Array, values: Array, weight: float | Array) -> Array:
     """The best of the actions that lasted to the end. `scores` are the logits with their noise."""
     finalists = visits == visits.max(axis=1, keepdims=True)
     best: Array = np.where(finalists, scores + weight * values, -np.inf).argmax(axis=1)

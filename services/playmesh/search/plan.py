@@ -26,6 +26,7 @@ class Plan(NamedTuple):
     proofs: bool = False  # sound only in the true state
     endings: bool = False  # look for moves that end the game; needs proofs
     leaves: int = 1  # the most that a tree adds to a batch
+    value_lead: float = 0.0
 
     def positions_at_once(self, node_bytes: int) -> int:
         """How many to search together, so that memory stays bounded."""

@@ -40,7 +40,7 @@ def from_visits(found: RootStats) -> Array:
     return shares
 
 
-def from_values(prior: Array, found: RootStats, turns: Turns, weight: float) -> Array:
+def from_values(prior: Array, found: RootStats, turns: Turns, weight: float | Array) -> Array:
     """Tilt the prior towards actions that do well.
 
     Over several worlds, summed visits would favour an action that is best in most, however badly it does

@@ -192,24 +192,27 @@ class Search:
         scores, schedules = np.empty((0, 0)), np.empty((0, 0), np.int32)
         if plan.root == "gumbel":
             scores = policies.log(prior) + self._rng.gumbel(size=prior.shape)
-            schedules = gumbel.schedules(turns.legal, plan.simulations)
+            schedules = gumbel.schedules(prior, turns.legal, plan.simulations)
         seed, try_all = int(self._rng.integers(2**62)), plan.root == "try_all"
-        exploration, weight = float(plan.exploration), float(plan.value_weight)
-        return tree.Selection(exploration, try_all, plan.proofs, plan.leaves, seed, weight, scores, schedules)
+        exploration, weight, lead = float(plan.exploration), float(plan.value_weight), float(plan.value_lead)
+        return tree.Selection(exploration, try_all, plan.proofs, plan.leaves, seed, weight, lead, scores, schedules)
 
     def _conclude(
         self, prior: Array, found: policies.RootStats, turns: Turns, plan: Plan, scores: Array
     ) -> tuple[Array, Array]:
         """The policy, and a slot drawn from it."""
+        weight: float | Array = plan.value_weight
+        if plan.root == "gumbel" and plan.value_lead:
+            weight = gumbel.weights(found.visits, found.for_mover(turns), plan.value_weight, plan.value_lead)
         if plan.root == "puct":
             policy = policies.from_visits(found)
         else:
-            policy = policies.from_values(prior, found, turns, plan.value_weight)
+            policy = policies.from_values(prior, found, turns, weight)
         if plan.proofs:
             policy = policies.within_proofs(policy + 1e-6 * prior, found, turns)
         drawn = sample(policy, self._rng)
         if plan.root == "gumbel":
-            winners = gumbel.winners(scores, found.visits, found.for_mover(turns), plan.value_weight)
+            winners = gumbel.winners(scores, found.visits, found.for_mover(turns), weight)
             drawn = np.where(policy[np.arange(len(policy)), winners] > 0, winners, drawn)
         return policy, drawn
 

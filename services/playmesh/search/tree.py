@@ -9,6 +9,7 @@ from playmesh.jit import kernel, prefetch
 
 NONE, CLAIMED = -1, -2  # in place of a child; another walk of this round has claimed the edge
 SURE = 1 - 1e-6  # a proven value this high is a win, and its negative a loss
+SMALLEST_GAP = 0.025  # between values, that is stretched in full; one far smaller is the network's noise
 VIRTUAL_LOSS = 0.3  # how far below its mean a walk that is still out is taken to end
 AHEAD = 4  # thousands of trees do not fit in the cache, so each turn of a loop fetches for later ones
 
@@ -46,6 +47,7 @@ class Selection(NamedTuple):
     seed: int
     # For Gumbel selection at the roots; the arrays are empty without it.
     value_weight: float
+    value_lead: float
     scores: Array  # float64 [roots, slots]
     schedules: Array  # int32 [roots, simulations]
 
@@ -114,7 +116,7 @@ def select(
 
     `left` counts down each start's walks. One that meets a proven node backs its value up at once.
     """
-    exploration, try_all, proofs, leaves, seed, value_weight, scores, schedules = selection
+    exploration, try_all, proofs, leaves, seed, value_weight, value_lead, scores, schedules = selection
     parents, ways, actions = np.empty((3, len(starts) * leaves), np.int64)
     found = 0
     for index, start in enumerate(starts):
@@ -130,7 +132,10 @@ def select(
                     )
                 elif node < len(scores):
                     due = schedules[node, nodes[node].visits - 1]
-                    edge = _halve(nodes, edges, totals, node, scores, due, value_weight)
+                    weight = value_weight
+                    if due and value_lead:
+                        weight = _weight_at(nodes, edges, totals, node, value_weight, value_lead)
+                    edge = _halve(nodes, edges, totals, node, scores, due, weight)
                 else:
                     edge = _choose(nodes, edges, totals, node, exploration, try_all, proofs)
                 if edge == NONE or edges[edge].child < 0:
@@ -202,6 +207,18 @@ def _choose(
         if not score <= best_score:  # so written that a legal action wins even if scores are NaN
             best, best_score = edge, score
     return best
+
+
+@kernel
+def _weight_at(nodes: Array, edges: Array, totals: Array, root: int, least: float, lead: float) -> float:
+    """As `gumbel.weights`, from the actions that have been tried so far."""
+    best, total, tried = -np.inf, 0.0, 0
+    for edge in _span(nodes, root):
+        child = edges[edge].child
+        if child >= 0 and nodes[child].visits:
+            value = totals[child, nodes[root].mover] / nodes[child].visits
+            best, total, tried = max(best, value), total + value, tried + 1
+    return max(least, lead / max(best - total / tried, SMALLEST_GAP))
 
 
 @kernel

@@ -114,7 +114,8 @@ class Selfplay:
                 games = await sizing.games_at_once(
                     self._game, evaluator, self._plan, self._measured, games, sharing
                 )
-            sizes = [len(part) for part in np.array_split(np.arange(games), min(placement.COHORTS, games))]
+            most = placed.games if self._grows else games
+            sizes = [len(part) for part in np.array_split(np.arange(most), min(placement.COHORTS, most))]
             worlds = f"{self._plan.worlds} worlds x " * (self._plan.worlds > 1)
             log.info("playing %d games at once, at %s%d simulations", games, worlds, self._plan.simulations)
             try:
@@ -122,7 +123,7 @@ class Selfplay:
                     self._keep_pace(),
                     self._keep_saving(),
                     *(
-                        self._play_cohort(self._cache or evaluator, size, placed.selfplay_processes)
+                        self._play_cohort(self._cache or evaluator, size, placed.selfplay_processes, games)
                         for size in sizes
                     ),
                 )
@@ -136,13 +137,14 @@ class Selfplay:
             lost = sum(len(batch.ids) for batch in self._unsaved)
             raise PlaymeshError(f"{lost:,} finished games were not saved: {error}") from None
 
-    async def _play_cohort(self, evaluator: Evaluator, size: int, processes: int) -> None:
+    async def _play_cohort(self, evaluator: Evaluator, size: int, processes: int, affordable: int) -> None:
         cohort = Cohort(self._game, evaluator, size, np.random.default_rng(), self._habits)
         while True:
             await self._may_play.wait()
             began = time.monotonic()
             if self._grows:
-                cohort.most = min(size, sizing.cohort_after(self._games_in_run, self._measured, processes))
+                wanted = sizing.cohort_after(self._games_in_run, self._measured, processes, affordable)
+                cohort.most = min(size, wanted)
             if records := await cohort.move(self._plan):
                 self._unsaved.append(records)
                 self._finished += len(records.ids)

@@ -17,11 +17,16 @@ FEWEST = 24
 PATIENCE_SECONDS = 2  # other services are starting too, so a slow answer may be chance
 LONG_CALL_SECONDS = 0.05
 FIRST_GAMES, POSITIONS_FOR_A_GAME = 384, 32
+OLD_RUNS_SHARE = 1 / 16  # of its games so far, that may be in play
 
 
-def cohort_after(games: int, measured: Calibration, processes: int) -> int:
-    """A young run learns most from few games at once, since each of them is played by a newer network."""
-    return math.ceil(max(FIRST_GAMES, games * measured.length / POSITIONS_FOR_A_GAME) / processes / COHORTS)
+def cohort_after(games: int, measured: Calibration, processes: int, affordable: int) -> int:
+    """A young run learns most from few games at once, since each of them is played by a newer network.
+
+    An old one changes slowly. It can go beyond what is `affordable` for a process, and so send larger blocks.
+    """
+    young = max(FIRST_GAMES, games * measured.length / POSITIONS_FOR_A_GAME) / processes
+    return math.ceil(min(young, max(affordable, games * OLD_RUNS_SHARE / processes)) / COHORTS)
 
 
 async def games_at_once(

@@ -40,6 +40,7 @@ DEFAULTS = {
     "network.name": "board",
     "search.simulations": 16,
     "search.value_weight": 15,
+    "search.value_lead": 4,
     "search.endings": True,
     "selfplay.processes": "auto",
     "selfplay.random_moves": 0.02,
@@ -51,7 +52,6 @@ DEFAULTS = {
     "trainer.batch": 256,
     "trainer.window": 500_000,
     "trainer.window_share": 0.15,
-    "trainer.td_lambda": 0.95,
 }
 
 

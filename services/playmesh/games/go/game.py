@@ -15,7 +15,8 @@ SCORE_SHARE = 0.3  # of the value; the rest is for winning
 DEFAULTS = {
     "network.name": "board",
     "search.simulations": 16,
-    "search.value_weight": 10,
+    "search.value_weight": 15,
+    "search.value_lead": 4,
     "selfplay.processes": "auto",
     "selfplay.random_moves": 0.01,
     "selfplay.fast_moves": 0.0,
@@ -26,7 +27,6 @@ DEFAULTS = {
     "trainer.batch": 256,
     "trainer.window": 120_000,
     "trainer.window_share": 0.15,
-    "trainer.td_lambda": 0.9,
 }
 
 
