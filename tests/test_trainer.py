@@ -77,16 +77,21 @@ def test_value_targets_blend_the_outcome_with_later_estimates(td_lambda, trust, 
         np.array([[2.0], [4.0], [0.0]]),
         np.array([[8.0], [-8.0]]),
     )
-    games = targets.Trajectories(
-        owner, targets.TRUSTED_PROBABILITY * np.array(trust), np.ones(3), None, None, outcomes
-    )
+    games = targets.Trajectories(owner, targets.TRUSTED_PROBABILITY * np.array(trust), None, None, outcomes)
     assert targets.lambda_returns(games, estimates, td_lambda)[:, 0].tolist() == expected
 
 
 def test_the_outcome_reaches_back_through_a_wide_game_whose_every_move_is_unlikely():
-    even = np.full(30, 1 / 361)
-    games = targets.Trajectories(np.zeros(30, int), even, even, None, None, np.ones((1, 1)))
-    assert targets.lambda_returns(games, np.zeros((30, 1)), 1).min() == 1
+    rng, moves = np.random.default_rng(0), np.tile(np.arange(361), (1000, 1))
+    policy = rng.dirichlet(np.ones(361), 1000)
+    drawn = targets.likelihoods(
+        policy, moves, (np.log(policy) + rng.gumbel(size=policy.shape)).argmax(axis=1)
+    )
+    assert policy.max() < targets.TRUSTED_PROBABILITY
+    assert (drawn < targets.TRUSTED_PROBABILITY).mean() == pytest.approx(0.05, abs=0.02)
+    assert targets.likelihoods(policy, moves, policy.argmin(axis=1)).max() < 0.001
+    few = np.where(moves < 3, moves, -1)[:1], np.array([1])
+    assert targets.likelihoods(np.pad([[0.9, 0.06, 0.04]], ((0, 0), (0, 358))), *few) == 0.06
 
 
 def test_an_example_is_valued_from_its_movers_seat_and_held_out_games_stay_apart(finished_run):
@@ -380,7 +385,9 @@ def test_later_on_noise_in_the_searchs_values_hardly_moves_the_policy(step, drif
     logits = torch.tensor([[3.0, 0.0]], requires_grad=True)
     lucky_and_unlucky = (logits.detach() + torch.tensor([[0, 3.0], [0, -3.0]])).softmax(dim=1)
     batch = SimpleNamespace(policy=lucky_and_unlucky, policy_weight=1)
-    losses.annealed_reverse_kl(losses.Step(logits.log_softmax(dim=1), None, None, batch, step, None)).backward()
+    losses.annealed_reverse_kl(
+        losses.Step(logits.log_softmax(dim=1), None, None, batch, step, None)
+    ).backward()
     assert logits.grad[0, 1] < -0.3 if drifts else abs(logits.grad[0, 1]) < 0.03
 
 

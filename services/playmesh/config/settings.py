@@ -103,7 +103,9 @@ class SearchSettings(Section):
         reached = [simulations for games, simulations in self.schedule if games <= games_played]
         simulations = reached[-1] if reached else self.simulations
         plan = Plan(self.worlds, simulations, self.candidates, self.exploration, self.value_weight)
-        return method.selfplay_plan(plan._replace(proofs=self.proofs, endings=self.endings, value_lead=self.value_lead))
+        return method.selfplay_plan(
+            plan._replace(proofs=self.proofs, endings=self.endings, value_lead=self.value_lead)
+        )
 
 
 class SelfplaySettings(Section):

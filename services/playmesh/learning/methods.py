@@ -75,7 +75,9 @@ PIMC = Method(
     root="try_all",
     value_target=targets.critic_returns,
     losses={"policy": Loss(losses.annealed_reverse_kl), "value": _VALUE},
-    unused=frozenset({"search.root_selection", "search.proofs", "search.endings", "search.value_lead", "agent.leaves"}),
+    unused=frozenset(
+        {"search.root_selection", "search.proofs", "search.endings", "search.value_lead", "agent.leaves"}
+    ),
 )
 METHODS = {method.name: method for method in (GUMBEL, PUCT, ALPHAZERO, PIMC)}
 

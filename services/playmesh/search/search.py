@@ -195,7 +195,9 @@ class Search:
             schedules = gumbel.schedules(prior, turns.legal, plan.simulations)
         seed, try_all = int(self._rng.integers(2**62)), plan.root == "try_all"
         exploration, weight, lead = float(plan.exploration), float(plan.value_weight), float(plan.value_lead)
-        return tree.Selection(exploration, try_all, plan.proofs, plan.leaves, seed, weight, lead, scores, schedules)
+        return tree.Selection(
+            exploration, try_all, plan.proofs, plan.leaves, seed, weight, lead, scores, schedules
+        )
 
     def _conclude(
         self, prior: Array, found: policies.RootStats, turns: Turns, plan: Plan, scores: Array
