@@ -1,3 +1,4 @@
+import copy
 import shlex
 
 import numpy as np
@@ -8,7 +9,8 @@ from playmesh.errors import InputError
 from playmesh.evaluation import matches, opponents
 from playmesh.games import registry
 from playmesh.games.base import ONE
-from playmesh.games.go import features
+from playmesh.games.go import features, ladders
+from playmesh.games.go.game import Go
 from playmesh.games.notation import legal_by_name, parse
 from support import oracles, training
 from support.meshes import program
@@ -59,9 +61,57 @@ def test_the_features_and_the_targets_are_from_the_movers_side():
     state, end = after("A1 B1 C1"), after("A1 B1 C1 A2 pass pass")
     planes = GAME.encode(state)[0, : 25 * features.PLANES].reshape(-1, 25) // ONE
     marked = [np.flatnonzero(plane).tolist() for plane in planes]
-    assert marked[:6] == [[1], [0, 2], [1], [0], [], [2]] and marked[features.LAST :] == [[2], [1]]
+    assert marked[:6] == [[1], [0, 2], [1], [0], [], [2]] and marked[features.LAST :][:2] == [[2], [1]]
     *ownership, score = GAME.target_values(state, end)[0]
     assert ownership[:4] == [1, 1, -1, 0] and score > 0.5
+
+
+def ladder_marks(moves):
+    state = Go(9)
+    for name in moves.split():
+        state.play([*map(state.action_name, range(state.actions))].index(name))
+    planes = state.features()[: 81 * features.PLANES].reshape(-1, 81)[features.CAUGHT :]
+    return [" ".join(map(state.action_name, np.flatnonzero(plane))) for plane in planes]
+
+
+def test_a_ladder_is_read_across_the_board_and_a_stone_in_its_way_breaks_it():
+    start = "C2 C3 B3 pass D2 pass B4"
+    assert ladder_marks(f"{start} pass") == ["", "C3", "", "D3 C4"]
+    assert ladder_marks(f"{start} G7") == ["", "", "", ""]
+    assert ladder_marks(f"{start} pass D3") == ["C3", "", "", ""]
+    assert ladder_marks(f"{start} G7 D3") == ["", "", "C4", ""]
+
+
+def ladder_moves(state, prey, depth=0, earlier=None):
+    """By the game's own rules, and with no short cuts."""
+    colour, group, found = state.stones[prey], state.group[prey], []
+    hunts = state.liberties[group] == 2
+    beside = set(state.neighbours[(state.group == group)[:-1] & (state.stones == colour)[:-1]].ravel())
+    for move in np.flatnonzero(state.stones == 0):
+        if hunts and (move not in beside or (depth and earlier[move])):
+            continue
+        later = copy.deepcopy(state)
+        later.turn, later.positions = int((colour == 1) == hunts), 0
+        if later.is_legal(move):
+            later.play(move)
+            free = later.liberties[later.group[prey]]
+            if free > 2 or (free + hunts == 2 and not ladder_moves(later, prey, depth + 1, state.stones)):
+                found.append(move)
+    return found
+
+
+def test_ladders_agree_with_a_reading_by_the_rules():
+    rng, outcomes = np.random.default_rng(0), []
+    for _ in range(25):
+        state = Go(6)
+        for _ in range(rng.integers(10, 25)):
+            state.play(rng.choice(state.choices()))
+        for prey in np.unique(state.group[:-1][state.stones[:-1] > 0]):
+            if state.liberties[prey] < 3:
+                moves = ladders.working_moves(state.stones, state.neighbours, prey, ladders.scratch_for(6))
+                assert sorted(moves) == ladder_moves(state, prey), state.picture()
+                outcomes.append((state.liberties[prey], len(moves) > 0))
+    assert len(set(outcomes)) == 4
 
 
 async def test_gnu_go_beats_random_play_with_every_dead_stone_taken():

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from playmesh.api import Array
+from playmesh.games.go import ladders
 from playmesh.games.go.board import BLACK, EDGE, EMPTY, WHITE, owners
 
 if TYPE_CHECKING:
@@ -12,7 +13,8 @@ if TYPE_CHECKING:
 
 # Planes that come in pairs have the mover's first.
 STONES, LIBERTIES, AREA, BANNED, AFTER, THEIR_ATARI, LAST = 0, 2, 8, 10, 11, 13, 14
-PLANES, NUMBERS = 16, 8
+CAUGHT, RESCUES, CATCHES = 16, 18, 19
+PLANES, NUMBERS = 20, 8
 FEW = 3  # liberties; a group with more is safe for now
 
 
@@ -42,12 +44,27 @@ def of(state: "Go") -> Array:
     for age, move in enumerate((state.last, state.before_last)):
         if move < points:
             row[(LAST + age) * points + move] = 1
+    _mark_ladders(state, row)
     numbers, komi = row[PLANES * points :], (state.komi if own == WHITE else -state.komi) / 8
     numbers[0], numbers[1] = min(max(komi, 0), 15), min(max(-komi, 0), 15)
     numbers[2], numbers[3] = min(max(lead / state.size, 0), 2), min(max(-lead / state.size, 0), 2)
     numbers[4], numbers[5] = lead > 0, state.passes
     numbers[6], numbers[7] = state.passes and lead > 0, min(state.turn / points, 2)
     return row
+
+
+def _mark_ladders(state: "Go", row: Array) -> None:
+    points, scratch = state.points, ladders.scratch_for(state.size)
+    for first in range(points):
+        if state.stones[first] == EMPTY or state.group[first] != first or state.liberties[first] > 2:
+            continue
+        hunts, is_theirs = state.liberties[first] == 2, state.stones[first] != state.colour
+        moves = ladders.working_moves(state.stones, state.neighbours, first, scratch)
+        for move in moves[: len(moves) if hunts == is_theirs else 0]:
+            row[(RESCUES + is_theirs) * points + move] = 1
+        for point in range(first, points if hunts == (len(moves) > 0) else 0):
+            if state.stones[point] != EMPTY and state.group[point] == first:
+                row[(CAUGHT + is_theirs) * points + point] = 1
 
 
 def _few_liberties(state: "Go") -> Array:
