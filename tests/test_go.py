@@ -67,11 +67,10 @@ def test_the_features_and_the_targets_are_from_the_movers_side():
 
 
 def ladder_marks(moves):
-    state = Go(9)
-    for name in moves.split():
-        state.play([*map(state.action_name, range(state.actions))].index(name))
-    planes = state.features()[: 81 * features.PLANES].reshape(-1, 81)[features.CAUGHT :]
-    return [" ".join(map(state.action_name, np.flatnonzero(plane))) for plane in planes]
+    game = registry.create("go", {"size": 9})
+    planes = game.encode(parse(game, None, moves.split()))[0, : 81 * features.PLANES].reshape(-1, 81)
+    names = np.array([*map(Go(9).action_name, range(81))])
+    return [" ".join(names[plane > 0]) for plane in planes[features.CAUGHT :]]
 
 
 def test_a_ladder_is_read_across_the_board_and_a_stone_in_its_way_breaks_it():

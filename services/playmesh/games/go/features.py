@@ -22,7 +22,7 @@ def of(state: "Go") -> Array:
     points, own = state.points, state.colour
     row, area = np.zeros(PLANES * points + NUMBERS, np.float32), owners(state.stones, state.neighbours)
     few, scratch = _few_liberties(state), np.empty(4 * (FEW + 1), np.int16)
-    lead = state.komi if own == WHITE else -state.komi
+    lead = komi = state.komi if own == WHITE else -state.komi
     for point in range(points):
         side = int(area[point] != own)
         lead += 0 if area[point] == EMPTY else 1 - 2 * side
@@ -45,8 +45,8 @@ def of(state: "Go") -> Array:
         if move < points:
             row[(LAST + age) * points + move] = 1
     _mark_ladders(state, row)
-    numbers, komi = row[PLANES * points :], (state.komi if own == WHITE else -state.komi) / 8
-    numbers[0], numbers[1] = min(max(komi, 0), 15), min(max(-komi, 0), 15)
+    numbers = row[PLANES * points :]
+    numbers[0], numbers[1] = min(max(komi / 8, 0), 15), min(max(-komi / 8, 0), 15)
     numbers[2], numbers[3] = min(max(lead / state.size, 0), 2), min(max(-lead / state.size, 0), 2)
     numbers[4], numbers[5] = lead > 0, state.passes
     numbers[6], numbers[7] = state.passes and lead > 0, min(state.turn / points, 2)
@@ -60,11 +60,13 @@ def _mark_ladders(state: "Go", row: Array) -> None:
             continue
         hunts, is_theirs = state.liberties[first] == 2, state.stones[first] != state.colour
         moves = ladders.working_moves(state.stones, state.neighbours, first, scratch)
-        for move in moves[: len(moves) if hunts == is_theirs else 0]:
-            row[(RESCUES + is_theirs) * points + move] = 1
-        for point in range(first, points if hunts == (len(moves) > 0) else 0):
-            if state.stones[point] != EMPTY and state.group[point] == first:
-                row[(CAUGHT + is_theirs) * points + point] = 1
+        if hunts == is_theirs:  # the moves are the mover's
+            for move in moves:
+                row[(CATCHES if hunts else RESCUES) * points + move] = 1
+        if hunts == (len(moves) > 0):  # a chase works, or no escape does
+            for point in range(first, points):
+                if state.stones[point] != EMPTY and state.group[point] == first:
+                    row[(CAUGHT + is_theirs) * points + point] = 1
 
 
 def _few_liberties(state: "Go") -> Array:
