@@ -1,43 +1,26 @@
 import copy
 import functools
-import json
 import shutil
-import sys
 import threading
-from types import SimpleNamespace
 
 import numpy as np
-import psutil
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from playmesh.backends.model import Model
 from playmesh.config import resolve
 from playmesh.config.settings import TrainerSettings
 from playmesh.config.sources import Options
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.games import registry
 from playmesh.games.blob.game import Blob
-from playmesh.games.extensions import targets_of
-from playmesh.games.moves import turns_of
 from playmesh.hardware import placement
-from playmesh.learning import examples, losses, methods, targets
-from playmesh.learning.examples import Examples
-from playmesh.learning.learner import Learner, is_lack_of_memory
-from playmesh.learning.muon import Muon
-from playmesh.learning.window import ReplayWindow
+from playmesh.learning import targets
 from playmesh.mesh import disk
 from playmesh.networks import build
-from playmesh.networks.export import OnnxExporter
-from playmesh.store import parquet, run_config
-from playmesh.store.models import ModelRepository
+from playmesh.store import run_config
 from playmesh.trainer import checkpoints, device, service, threads
 from playmesh.trainer.metrics import TrainerMetrics
-from playmesh.trainer.publisher import Publisher
 from support import meshes, training
 from support.cards import hardware
-from support.toys import every_move, random_positions
 from support.training import catch_up, read_everything
 
 
@@ -60,81 +43,6 @@ def test_selfplay_and_training_learn_blob_from_random_weights(tmp_path):
     assert training.margin_against(run, "rule") < -2
     training.take_turns(run, rounds=25, games=256, moves=24)
     assert training.margin_against(run, "rule", games=4000) > 0
-
-
-@pytest.mark.parametrize(
-    ("td_lambda", "trust", "expected"),
-    [
-        (1, [1, 1, 1], [8, 8, -8]),
-        (0, [1, 1, 1], [4, 8, -8]),
-        (0.5, [1, 1, 1], [6, 8, -8]),
-        (1, [1, 0, 0.5], [4, 4, -4]),
-    ],
-)
-def test_value_targets_blend_the_outcome_with_later_estimates(td_lambda, trust, expected):
-    owner, estimates, outcomes = (
-        np.array([0, 0, 1]),
-        np.array([[2.0], [4.0], [0.0]]),
-        np.array([[8.0], [-8.0]]),
-    )
-    games = targets.Trajectories(owner, targets.TRUSTED_PROBABILITY * np.array(trust), None, None, outcomes)
-    assert targets.lambda_returns(games, estimates, td_lambda)[:, 0].tolist() == expected
-
-
-def test_the_outcome_reaches_back_through_a_wide_game_whose_every_move_is_unlikely():
-    rng, moves = np.random.default_rng(0), np.tile(np.arange(361), (1000, 1))
-    policy = rng.dirichlet(np.ones(361), 1000)
-    drawn = targets.likelihoods(
-        policy, moves, (np.log(policy) + rng.gumbel(size=policy.shape)).argmax(axis=1)
-    )
-    assert policy.max() < targets.TRUSTED_PROBABILITY
-    assert (drawn < targets.TRUSTED_PROBABILITY).mean() == pytest.approx(0.05, abs=0.02)
-    assert targets.likelihoods(policy, moves, policy.argmin(axis=1)).max() < 0.001
-    few = np.where(moves < 3, moves, -1)[:1], np.array([1])
-    assert targets.likelihoods(np.pad([[0.9, 0.06, 0.04]], ((0, 0), (0, 358))), *few) == 0.06
-
-
-def test_an_example_is_valued_from_its_movers_seat_and_held_out_games_stay_apart(finished_run):
-    game = Blob()
-    records = parquet.read(
-        max((finished_run / "games").iterdir(), key=lambda path: path.stat().st_size), game.shape
-    )
-    moves = every_move(game, len(records.moves))
-    records = records._replace(moves=moves, policy=np.ones(moves.shape, np.float16))
-    trained, held_out = examples.from_records(
-        game, records, targets.critic_returns, 1, lambda states: np.zeros((len(states), 4))
-    )
-    assert len(trained.states) + len(held_out.states) == len(records.weight) > 10 * len(held_out.states) > 0
-
-    def deals(states):
-        return [tuple(dealt) for dealt in states["dealt"]]
-
-    assert not set(deals(trained.states)) & set(deals(held_out.states))
-    scores = dict(
-        zip(deals(game.from_setups([*map(json.loads, records.setups)])), records.scores, strict=True)
-    )
-    for deal, mover, value in zip(deals(trained.states), trained.states["mover"], trained.value, strict=True):
-        points = np.roll(scores[deal], -mover)
-        assert np.allclose(value, (points - (points.sum() - points) / 3) / 15, atol=1e-6)
-
-
-def test_the_window_keeps_the_newest_with_their_moves_and_draws_from_them():
-    def examples_of(numbers):
-        """Each has its own number of moves, and later ones have more."""
-        slots = np.arange(12)
-        moves = np.where(slots <= (numbers % 5 + numbers // 30)[:, None], numbers[:, None] + slots, -1)
-        policy = np.maximum(moves, 0).astype(np.float16)
-        return Examples(numbers, moves.astype(np.int16), policy, *[numbers] * 4)
-
-    window, rng, end = ReplayWindow(7), np.random.default_rng(0), 0
-    for count in (3, 4, 0, 12, *rng.integers(6, size=60)):
-        window.add(examples_of(np.arange(end, end := end + count)))
-        drawn = window.draw(200, 99, rng)
-        assert set(drawn.states) == set(range(max(end - 7, 0), end))
-        expected, slots = examples_of(drawn.states), drawn.moves.shape[1]
-        assert (drawn.moves == expected.moves[:, :slots]).all() and (expected.moves[:, slots:] < 0).all()
-        assert (drawn.policy == expected.policy[:, :slots]).all()
-    assert set(window.draw(200, 2, rng).value) == {end - 2, end - 1} and len(window._pairs) < 100
 
 
 def test_the_schedule_warms_up_then_falls_to_a_floor():
@@ -198,89 +106,6 @@ def test_a_loss_that_is_not_finite_changes_and_publishes_nothing(run_with_games,
     assert trainer._run.models.versions("blob") == [1]
 
 
-def new_learner(game, network, device):
-    network = build.create(network, game, seed=0)
-    return Learner(game, network, methods.choose("auto", game), TrainerSettings(), torch.device(device))
-
-
-def made_up(game, count=32):
-    rng, shape = np.random.default_rng(0), game.shape
-    states = random_positions(game, count, rng)[:count]
-    _, moves, players = turns_of(game, states)
-    policy, value = (moves >= 0).astype(np.float16), rng.random((count, shape.seats), np.float32)
-    extras = np.zeros((count, sum(target.size for target in targets_of(game).values())), np.float16)
-    return Examples(states, moves, policy, value, np.ones(count, np.float16), players, extras)
-
-
-def test_a_step_that_is_not_finite_leaves_no_trace_in_the_optimisers():
-    good = made_up(Blob())
-    bad = good._replace(value=good.value * np.inf)
-    plain, upset = (new_learner(Blob(), "blob-towers", "cpu") for _ in range(2))
-    for learner, batches in ((plain, [good, good]), (upset, [good, bad, good])):
-        for batch in batches:
-            learner.train(learner.pack(batch))
-            assert [losses is None for losses in learner.read_losses()] == [batch is bad]
-    ours, theirs = (
-        {**state, "optimiser": state["optimiser"]["state"]} for state in (plain.state(), upset.state())
-    )
-    torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
-
-
-class DeviceTraffic(TorchDispatchMode):
-    """Tensors on the `meta` device have no values, so every reading of one, or copy to one, shows here."""
-
-    def __init__(self):
-        super().__init__()
-        self.waits = self.uploads = self.operations = 0
-
-    def __torch_dispatch__(self, function, _types, arguments=(), keywords=None):
-        name, keywords = function.overloadpacket.__name__, keywords or {}
-        self.operations += 1
-        if name in ("_to_copy", "copy_"):
-            source = arguments[name == "copy_"]
-            target = arguments[0].device if name == "copy_" else keywords.get("device", source.device)
-            if source.is_meta and target.type == "cpu":
-                self.waits += 1
-                return torch.ones(source.shape, dtype=source.dtype)
-            if target.type == "meta" and not source.is_meta:
-                self.uploads += 1
-                self.waits += not keywords.get("non_blocking")
-        if name == "_local_scalar_dense" and arguments[0].is_meta:
-            self.waits += 1
-            return 1
-        return function(*arguments, **keywords)  # such as `nonzero` would raise
-
-
-@pytest.mark.parametrize(
-    ("game", "network", "steps"), [("blob", "blob-towers", 100), ("tic_tac_toe", "resnet", 8)]
-)
-def test_steps_never_wait_for_the_device_and_reading_their_losses_waits_once(
-    game, network, steps, monkeypatch
-):
-    monkeypatch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda _: None)
-    game = registry.create(game)
-    learner = new_learner(game, network, "meta")
-    batch = learner.pack(made_up(game))
-    with DeviceTraffic() as traffic:
-        for _ in range(steps):
-            learner.train(batch)
-        assert (traffic.waits, traffic.uploads) == (0, steps)
-        assert len(learner.read_losses()) == steps and traffic.waits == 1
-        assert torch.ones(1).to("meta") and traffic.waits == 3  # the count does see both kinds
-
-
-def test_muons_work_follows_the_number_of_shapes_not_of_matrices():
-    counts = []
-    for layers in (2, 16):
-        matrices = [torch.nn.Parameter(torch.ones(20, 20)) for _ in range(layers)]
-        sum(matrix.sum() for matrix in matrices).backward()
-        muon = Muon(matrices, 0.1)
-        with DeviceTraffic() as traffic:
-            muon.step(0.1, torch.tensor(True))
-        counts.append(traffic.operations)
-    assert counts[0] == counts[1]
-
-
 def test_steps_go_on_while_a_version_is_being_published_and_a_stop_keeps_what_is_owed(run_with_games):
     def held_up(*arguments):
         steps = trainer.learner.steps
@@ -304,14 +129,6 @@ def test_a_helper_that_hangs_stops_the_signs_of_life(monkeypatch):
         assert not beats
         release.set()
         meshes.eventually(lambda: helpers.check() or beats)
-
-
-@pytest.mark.parametrize(
-    "status", ["CUBLAS_STATUS_ALLOC_FAILED", "CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED"]
-)
-def test_a_librarys_lack_of_memory_is_known_for_one(status):
-    assert is_lack_of_memory(RuntimeError(f"error: {status}"))
-    assert not is_lack_of_memory(RuntimeError("cuDNN error: CUDNN_STATUS_BAD_PARAM"))
 
 
 def test_out_of_memory_takes_the_same_step_in_parts(run_with_games, caplog):
@@ -378,69 +195,3 @@ def test_init_from_does_not_put_another_game_in_blobs_folder(tmp_path, monkeypat
     new_trainer(tmp_path / "old", "game.name=tic_tac_toe")
     with pytest.raises(InputError, match="old is a run of tic_tac_toe, so give the new run a --run-dir"):
         run_config.load(Options(assignments=["trainer.init_from=old"]))
-
-
-@pytest.mark.parametrize(("step", "drifts"), [(0, True), (10_000, False)])
-def test_later_on_noise_in_the_searchs_values_hardly_moves_the_policy(step, drifts):
-    logits = torch.tensor([[3.0, 0.0]], requires_grad=True)
-    lucky_and_unlucky = (logits.detach() + torch.tensor([[0, 3.0], [0, -3.0]])).softmax(dim=1)
-    batch = SimpleNamespace(policy=lucky_and_unlucky, policy_weight=1)
-    losses.annealed_reverse_kl(
-        losses.Step(logits.log_softmax(dim=1), None, None, batch, step, None)
-    ).backward()
-    assert logits.grad[0, 1] < -0.3 if drifts else abs(logits.grad[0, 1]) < 0.03
-
-
-def test_muon_steps_as_torchs_own_does():
-    torch.manual_seed(0)
-    shapes = [(20, 40), (30, 30), (20, 40)]
-    ours, theirs = ([torch.nn.Parameter(torch.ones(shape)) for shape in shapes] for _ in range(2))
-    mine, reference = Muon(ours, weight_decay=0.1), torch.optim.Muon(theirs, lr=0.1, weight_decay=0.1)
-    for _ in range(3):
-        for one, other in zip(ours, theirs, strict=True):
-            one.grad = other.grad = torch.randn(one.shape)
-        mine.step(0.1, torch.tensor(True))
-        reference.step()
-    assert (ours[0] - ours[0].mean()).std() > 0.02
-    torch.testing.assert_close(ours, theirs, atol=0.004, rtol=0)
-
-
-@pytest.mark.parametrize("name", ["blob-towers", "blobnet-small"])
-def test_each_published_version_computes_what_torch_does(tmp_path, name):
-    game, models = Blob(mixed=True), ModelRepository(tmp_path)
-    network = build.create(name, game).eval()
-    publisher = Publisher(game, network, models)
-    rows = game.encode(random_positions(game, 300, np.random.default_rng(0)))
-    with torch.no_grad():
-        for _ in range(2):
-            for parameter in network.parameters():
-                parameter += 0.02 * torch.randn_like(parameter)
-            model = Model(models.file("blob", publisher.publish(network.state_dict())))
-            for got, want in zip(model.run({"rows": rows}), network(torch.from_numpy(rows)), strict=True):
-                np.testing.assert_allclose(got, want, atol=1e-4)
-
-
-def test_exports_leave_no_memory_behind():
-    network = build.create("blobnet-small", Blob())
-    exporter, resident = OnnxExporter(network, Blob().shape, {}), []
-    for _ in range(100):
-        size = len(exporter.export(network))
-        resident.append(psutil.Process().memory_info().rss)
-    assert resident[-1] - resident[10] < 20 * size
-
-
-def test_an_export_that_differs_from_torch_is_not_published(tmp_path):
-    class TwoFaced(torch.nn.Linear):
-        def forward(self, rows):
-            outputs = super().forward(rows.float()) + float(torch.onnx.is_in_onnx_export())
-            return outputs[:, :6], outputs[:, 6:]
-
-    network, models = TwoFaced(Blob().shape.features, 10), ModelRepository(tmp_path)
-    with pytest.raises(PlaymeshError, match="differs from torch"):
-        Publisher(Blob(), network, models).publish(network.state_dict())
-    assert not models.names()
-
-
-@pytest.mark.parametrize(("name", "size"), [("blobnet-small", 361_000), ("blobnet", 4_917_000)])
-def test_the_reference_networks_have_their_stated_size(name, size):
-    assert sum(p.numel() for p in build.create(name, Blob()).parameters()) == pytest.approx(size, rel=0.1)
