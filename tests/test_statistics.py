@@ -100,6 +100,9 @@ def test_sweeps_of_random_do_not_wear_a_level_rating_down():
     before = ratings.rate(results)["6"]
     for version in map(str, range(7, 50)):
         results |= {(version, "6"): played(0), (version, "random"): played(1200)}
+    assert ratings.rate(results)["6"] == pytest.approx(before)
+    # Only closer matches can narrow the interval.
+    results |= {(version, "5"): played(200) for version in map(str, range(7, 50))}
     after = ratings.rate(results)["6"]
     assert abs(after.mean - 1200) < after.ci95 < before.ci95
 
