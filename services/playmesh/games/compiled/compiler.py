@@ -47,7 +47,11 @@ def kernels(program: Program, checked: bool) -> dict[str, Callable[..., Any]]:
 class _Translation:
     def __init__(self, program: Program, tag: str, checked: bool) -> None:
         self._program, self._tag = program, tag
-        self._options = {"boundscheck": checked, "error_model": "python" if checked else "numpy"}
+        self._options = {
+            "boundscheck": checked,
+            "error_model": "python" if checked else "numpy",
+            "forceinline": not checked,  # a real call counts references to every array that it is given
+        }
         self._helpers: dict[types.FunctionType, Any] = {}
 
     def kernels(self) -> dict[str, Callable[..., Any]]:
@@ -59,8 +63,11 @@ class _Translation:
         names = {**vars(loops), "as_state": intrinsic(as_state)}
         names |= {f"has_{method}": method in self._program.roots for method in ("choices", "may_end")}
         folder = jit.cache_folder(self._tag.encode() + b"".join(file.read_bytes() for file in _OWN_SOURCES))
+        # The trainer encodes its next batch while another thread launches a step's kernels.
         return {
-            loop.__name__: jit.cached_in(folder, self._copy(loop, names), error_model="numpy")
+            loop.__name__: jit.cached_in(
+                folder, self._copy(loop, names), error_model="numpy", nogil=loop is loops.encode
+            )
             for loop in loops.LOOPS
         }
 
