@@ -27,6 +27,7 @@ DEFAULTS = {
     "trainer.batch": 256,
     "trainer.window": 120_000,
     "trainer.window_share": 0.15,
+    "arena.simulations": 0,  # with a search, it could afford too few games to tell versions apart
 }
 
 
