@@ -168,9 +168,8 @@ class Unfinished(Stroll):
         ("test_any_game:Unfinished", "its actions must be a whole number from 1 to 32767"),
         ("open_spiel:breakthru", "did you mean breakthrough"),
         ("open_spiel:breakthrough(size=3)", "Unknown parameter 'size'"),
-        ("open_spiel:matrix_rps", "do not take turns"),
+        ("open_spiel:mfg_crowd_modelling", "have no seats"),
         ("open_spiel:negotiation", "cannot be replayed"),
-        ("open_spiel:phantom_ttt", "a search would cheat"),
     ],
 )
 def test_a_game_that_cannot_be_played_is_refused_with_the_reason_and_leaves_no_run(

@@ -101,7 +101,7 @@ def test_augmentation_turns_the_policy_with_the_board():
     game = registry.create("othello")
     states = random_positions(game, 1, np.random.default_rng(0)).repeat(16)
     turned = Augmenter(game, {})(
-        Examples(states, turns_of(game, states).moves, *[None] * 4, np.zeros((16, 0)))
+        Examples(states, turns_of(game, states).moves, *[None] * 4, np.zeros((16, 0)), None)
     )
     assert (np.sort(turned.moves) == turns_of(game, turned.states).moves).all()
     assert len({state.tobytes() for state in turned.states}) == 8

@@ -207,7 +207,10 @@ def test_the_window_of_a_plain_game_holds_its_rows_and_turns_them_as_the_game_wo
     assert not any(column.dtype.hasobject for column in drawn)
     game = run.game()
     states = calibration.random_games(game, 1, np.random.default_rng(0))[0]
-    rest, encoded = [np.zeros((len(states), width), np.int16) for width in (1, 1, 1, 1, 1, 0)], Encoded(game)
+    rest, encoded = (
+        [np.zeros((len(states), width), np.int16) for width in (1, 1, 1, 1, 1, 0, 3)],
+        Encoded(game),
+    )
     whole = examples.Augmenter(game, {})(examples.Examples(states, *rest))
     kept = examples.Augmenter(encoded, {})(examples.Examples(encoded.of(states), *rest))
     assert np.array_equal(game.encode(whole.states), encoded.encode(kept.states))

@@ -73,7 +73,7 @@ def test_the_window_keeps_the_newest_with_their_moves_and_draws_from_them():
         slots = np.arange(12)
         moves = np.where(slots <= (numbers % 5 + numbers // 30)[:, None], numbers[:, None] + slots, -1)
         policy = np.maximum(moves, 0).astype(np.float16)
-        return Examples(numbers, moves.astype(np.int16), policy, *[numbers] * 4)
+        return Examples(numbers, moves.astype(np.int16), policy, *[numbers] * 5)
 
     window, rng, end = ReplayWindow(7), np.random.default_rng(0), 0
     for count in (3, 4, 0, 12, *rng.integers(6, size=60)):

@@ -30,7 +30,16 @@ def made_up(game, count=32):
     _, moves, players = turns_of(game, states)
     policy, value = (moves >= 0).astype(np.float16), rng.random((count, shape.seats), np.float32)
     extras = np.zeros((count, sum(target.size for target in targets_of(game).values())), np.float16)
-    return Examples(states, moves, policy, value, np.ones(count, np.float16), players, extras)
+    return Examples(
+        states,
+        moves,
+        policy,
+        value,
+        np.ones(count, np.float16),
+        players,
+        extras,
+        np.zeros((count, 3), np.int16),
+    )
 
 
 def test_a_step_that_is_not_finite_leaves_no_trace_in_the_optimisers():

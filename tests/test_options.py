@@ -101,7 +101,7 @@ def test_options_reach_the_constructor_from_every_source_and_survive_the_way_to_
         (
             "blob",
             "method.name=alphazero",
-            "does not fit blob, which has hidden information; choose from pimc",
+            "does not fit blob, which has hidden information; choose from pimc, mmd",
         ),
         ("othello", "method.name=pimc", "which has no hidden information"),
         ("othello", "method.name=alpha_zero", "did you mean alphazero?"),
@@ -219,7 +219,14 @@ def test_a_games_defaults_lie_under_the_users_and_are_known_without_its_code(tmp
         ("othello", ["method.name=puct", "search.root_selection=gumbel"], "puct", ["search.root_selection"]),
         ("othello", ["method.name=alphazero", "trainer.td_lambda=0.5"], "alphazero", ["trainer.td_lambda"]),
         ("blob", ["search.proofs=true", "search.candidates=3"], "pimc", ["search.proofs"]),
-        (f"{HighCard.__module__}:HighCard", ["search.candidates=3"], "pimc", ["search.candidates"]),
+        (f"{HighCard.__module__}:HighCard", ["search.candidates=3"], "mmd", ["search.candidates"]),
+        (
+            f"{HighCard.__module__}:HighCard",
+            ["method.name=pimc", "search.candidates=3"],
+            "pimc",
+            ["search.candidates"],
+        ),
+        ("othello", ["trainer.magnet_pull=1"], "gumbel", ["trainer.magnet_pull"]),
     ],
 )
 def test_the_method_follows_the_game_and_names_the_settings_that_do_nothing(

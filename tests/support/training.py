@@ -60,7 +60,7 @@ def take_turns(run, rounds, games, moves):
 
 def margin_against(run, opponent, games=1000):
     game, rng = run.game(), np.random.default_rng(0)
-    network = AsyncPlayer(game, latest(run), rng).chooser(0)
+    network = AsyncPlayer.local(latest(run), rng).chooser(0)
     other = matches.fixed(opponents.find(game, opponent), rng)
     return asyncio.run(match(game, games, network, other, rng)).margin
 

@@ -38,6 +38,7 @@ class RequestQueue:
         evaluator_until: Callable[[float], Evaluator],
         on_search: Callable[[int], None],
         leaves: int = LEAVES,
+        is_mixed: bool = False,
     ) -> None:
         """`evaluator_until` gives an evaluator with that deadline. `on_search` hears each batch's size."""
         self._game, self._evaluator_until, self._on_search = game, evaluator_until, on_search
@@ -45,7 +46,7 @@ class RequestQueue:
         self._node_bytes = tree.node_bytes(start.itemsize, turns_of(game, start).moves.size, game.shape.seats)
         self._waiting: list[_Question] = []  # oldest first
         self._running: dict[asyncio.Task[None], int] = {}  # each search's budget
-        self._rng = np.random.default_rng()
+        self._rng, self.is_mixed = np.random.default_rng(), is_mixed
 
     async def ask(self, state: States, simulations: int, deadline: float) -> Answer:
         if len(self._waiting) >= MAX_WAITING:
@@ -94,9 +95,9 @@ class RequestQueue:
         evaluator = self._evaluator_until(max(question.deadline for question in group))
         states = np.concatenate([question.state for question in group])
         try:
-            answers = await AsyncPlayer(self._game, evaluator, self._rng, self._leaves).answers(
-                states, group[0].simulations
-            )
+            answers = await AsyncPlayer(
+                self._game, evaluator, self._rng, self._leaves, self.is_mixed
+            ).answers(states, group[0].simulations)
         except Exception as error:  # whatever it is, the callers must hear of it
             for question in group:
                 if not question.answer.done():

@@ -89,7 +89,7 @@ class AgentCalls:
                     f"seconds must be above 0, within the limit of {limits.max_seconds:g} (agent.max_seconds)"
                 )
             answer, simulations = await self._queue.ask_for_time(
-                state, request.seconds, limits.max_simulations, deadline
+                state, request.seconds, 0 if self._queue.is_mixed else limits.max_simulations, deadline
             )
         else:
             default = min(USUAL_SIMULATIONS, limits.max_simulations)
@@ -99,6 +99,7 @@ class AgentCalls:
                     f"{simulations} simulations is over the limit of {limits.max_simulations} "
                     "(agent.max_simulations)"
                 )
+            simulations = 0 if self._queue.is_mixed else simulations
             answer = await self._queue.ask(state, simulations, deadline)
         self._metrics.move_seconds.observe(time.monotonic() - began)
         return pb.MoveResponse(
@@ -134,6 +135,7 @@ async def _serve(config: Config, game: Game, metrics: AgentMetrics) -> None:
             lambda deadline: functools.partial(evaluator, deadline=deadline),
             metrics.search_size.observe,
             settings.agent.leaves,
+            settings.method_for(game).is_mixed,
         )
         calls = AgentCalls(game, settings.agent, queue, metrics)
         api = server.Api(SERVICE, [calls], metrics.errors, MAX_REQUEST_BYTES)

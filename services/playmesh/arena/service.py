@@ -43,6 +43,7 @@ class Arena:
     def __init__(self, config: Config, metrics: ArenaMetrics, machine_cores: int = 1) -> None:
         self._run, self._settings, self._metrics = config.run, config.settings.arena, metrics
         self._game, self._rng = config.game(), np.random.default_rng()
+        self._is_mixed = config.settings.method_for(self._game).is_mixed
         self._cores = self._settings.share * machine_cores
         self._is_sized = "arena.games" not in config.chosen  # a number that the user gave is kept to
         chosen, patience = self._settings.opponents, config.settings.engine.hang_seconds
@@ -115,7 +116,7 @@ class Arena:
 
     def _network(self, version: int) -> matches.Chooser:
         evaluator = LocalEvaluator.load(self._game, self._run.models, version)
-        return AsyncPlayer(self._game, evaluator, self._rng).chooser(self._settings.simulations)
+        return AsyncPlayer.local(evaluator, self._rng).chooser(self._settings.simulations)
 
     def _earlier(self, version: int | None) -> matches.Chooser | None:
         try:
@@ -128,7 +129,9 @@ class Arena:
         self, player: matches.Chooser, opponent: matches.Opponent, games: int, repeats: bool
     ) -> Pairing:
         """Two networks would only play the same games again from an opening that is repeated."""
-        starts = openings.for_games(self._game, games, self._rng, shared=self._shared)
+        starts = openings.for_games(
+            self._game, games, self._rng, shared=self._shared, is_mixed=self._is_mixed
+        )
         return Pairing(
             self._game, starts if repeats else starts.without_repeats(), player, opponent, self._shared
         )

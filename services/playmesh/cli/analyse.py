@@ -84,10 +84,11 @@ def _answer(
     ]
 
 
-def main(config: Config, version: str, simulations: int, seed: int) -> None:
+def main(config: Config, version: str, simulations: int, seed: int | None) -> None:
     game = config.game()
     evaluator = versions.load(game, config.run, version)
-    player = AsyncPlayer(game, evaluator, np.random.default_rng(seed))
+    # A caller that starts it anew for each move must not get the same draw each time.
+    player = AsyncPlayer.local(evaluator, np.random.default_rng(seed if evaluator.is_mixed else seed or 0))
     numbers = itertools.count(1)
     for lines in batches_of_lines(sys.stdin.fileno()):
         numbered = {next(numbers): line.removeprefix(codecs.BOM_UTF8) for line in lines}

@@ -252,7 +252,9 @@ def analyse(
     options: Options,
     simulations: Simulations = USUAL_SIMULATIONS,
     version: Version = "latest",
-    seed: Seed = 0,
+    seed: Annotated[
+        int | None, Option(min=0, help="By default 0, or a fresh one for a mixed strategy.")
+    ] = None,
 ) -> None:
     """Answer positions, read as JSON lines from standard input."""
     from playmesh.cli import analyse

@@ -83,7 +83,8 @@ def on_positions(
 ) -> None:
     game = config.game()
     positions, evaluator = solved.read(game, path), versions.load(game, config.run, version_name)
-    choose = AsyncPlayer(game, evaluator, np.random.default_rng(seed), leaves=1).chooser(simulations)
+    simulations = 0 if evaluator.is_mixed else simulations
+    choose = AsyncPlayer.local(evaluator, np.random.default_rng(seed), leaves=1).chooser(simulations)
     version, errors, count = (
         evaluator.version,
         int(positions.errors(finish(choose(positions.states))).sum()),

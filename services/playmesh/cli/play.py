@@ -95,7 +95,7 @@ def main(config: Config, request: Request) -> None:
     if request.seat >= (seats := game.status(starts).players[0]):
         raise InputError(f"--seat must be at most {seats - 1} in this game")
     evaluator = versions.load(game, config.run, request.version)
-    player = AsyncPlayer(game, evaluator, rng)
+    player = AsyncPlayer.local(evaluator, rng)
 
     def advise(state: States) -> Answer:
         return finish(player.answers(state, request.simulations))[0]

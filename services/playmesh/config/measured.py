@@ -12,6 +12,7 @@ MESH_MICROSECONDS = 3  # for a simulation, outside the game
 REQUEST_MICROSECONDS = 20_000  # of work in a request, beside which its fixed cost is small
 GAME_SECONDS = 20  # that a game should take, so that the trainer soon hears what the network has learned
 WINDOW_BYTES = 512e6
+MAGNET_PULL = 0.15  # as a share of the spread of the results
 # Width and depth: by the fewest cores, and with a GPU.
 CPU_SIZES, GPU_SIZE = {1: (32, 3), 6: (48, 4), 16: (64, 5)}, (96, 8)
 
@@ -45,6 +46,20 @@ def defaults(game: Game, measured: Calibration) -> dict[str, Any]:
         "trainer.window_start": _within(250 * length, 20_000, 10**6),
         # The outcome then reaches back a quarter of the game or so.
         "trainer.td_lambda": round(min(max(1 - 4 / length, 0.6), 0.98), 2),
+    }
+
+
+def for_mixed_play(game: Game, measured: Calibration) -> dict[str, Any]:
+    """A move costs one evaluation, so fresh games are cheap, and only they say what to change now."""
+    has_critic = game.shape.features > game.shape.view
+    return {
+        "selfplay.games": 4096,
+        "selfplay.random_moves": round(min(0.1, 0.6 / measured.length), 3),
+        "trainer.replay_ratio": 2,
+        "trainer.batch": 1024,
+        "trainer.magnet_pull": round(MAGNET_PULL * measured.value_spread, 4),
+        # A value that cannot see a hidden move cannot say what that move was worth.
+        **({} if has_critic else {"trainer.td_lambda": 1}),
     }
 
 

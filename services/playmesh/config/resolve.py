@@ -88,16 +88,17 @@ def resolve(layer: Layer, measured: "Calibration | None" = None, has_begun: bool
         has_begun or layer.get("network.name", usual).value != usual.value
     ):  # they are for that one, and frozen
         defaults = {key: given for key, given in defaults.items() if not key.startswith(networks.OPTIONS)}
+    if has_begun and not measured and methods.choose("auto", game).is_mixed:  # as runs of format 1 began
+        defaults = sources.from_values({"method.name": methods.PIMC.name}, "the run's format") | defaults
+    with blaming(asked := (defaults | layer).get("method.name", Given("auto", "the default"))):
+        method = methods.choose(str(asked.value), game)
     if measured:
-        defaults = (
-            sources.from_values(derived.defaults(game, measured), f"the measurement of {name}") | defaults
-        )
+        found = derived.defaults(game, measured)
+        found |= derived.for_mixed_play(game, measured) if method.is_mixed else {}
+        defaults = sources.from_values(found, f"the measurement of {name}") | defaults
     if measured and not has_begun and (defaults | layer).get("network.name", usual).value == networks.FITTED:
         defaults = sources.from_values(derived.network_size(measured), "the machine's size") | defaults
-    if (method := (defaults | layer).get("method.name")) and method.value != "auto":
-        with blaming(method):
-            preset = methods.choose(str(method.value), game).defaults
-        defaults |= sources.from_values(preset, f"the method {method.value}")
+    defaults |= sources.from_values(method.defaults, f"the method {method.name}")
     checked = {games.OPTIONS + key: Given(value, name) for key, value in options.items()}
     settings = validated(defaults | layer | checked)
     if settings.selfplay.resign != "never" and (game.shape.seats != 2 or game.hidden):

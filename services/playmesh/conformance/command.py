@@ -18,6 +18,7 @@ from playmesh.conformance.secrets import Leak, SecretWatch
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.evaluation import opponents
 from playmesh.games import calibration, registry
+from playmesh.games.adapter import has_worlds
 from playmesh.games.base import Game, States
 from playmesh.games.calibration import random_games
 
@@ -38,7 +39,8 @@ def _warm_up(game: Game, rng: Generator) -> None:
     with contextlib.suppress(Exception):
         choices, ends = random_games(game, 1, rng)
         rows_of(game, some := choices[:1])
-        game.sample_worlds(some, 1, rng)
+        if has_worlds(game):
+            game.sample_worlds(some, 1, rng)
         if game.symmetries:
             game.transform(some, 0)
         game.scores(ends)
@@ -59,7 +61,7 @@ def check_rules(game: Game, games: int, seed: int, quick: bool = False) -> tuple
     try:
         while len(walk.starts) < games and time.monotonic() < deadline:
             walk.play_game()
-            if game.hidden and watched < SECRET_SECONDS:
+            if game.hidden and has_worlds(game) and watched < SECRET_SECONDS:
                 began = time.monotonic()
                 secrets.check(walk.played[walk.starts[-1] :], began + QUICK_SECONDS)
                 watched += time.monotonic() - began
@@ -81,6 +83,10 @@ def check_rules(game: Game, games: int, seed: int, quick: bool = False) -> tuple
     if walk.stalled:
         lines.append(
             f"note  {walk.stalled} of {played} random games reached `longest`, and so would be draws"
+        )
+    if not has_worlds(game):
+        lines.append(
+            "note  it cannot resample, so nothing checks that the mover's features leave the secrets out"
         )
     if not (walk.results_vary or quick):
         lines.append("note  every game had the same values, so there may be nothing to learn from")

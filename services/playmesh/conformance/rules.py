@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from playmesh.evaluation import openings, opponents
-from playmesh.games.adapter import Adapter
+from playmesh.games.adapter import Adapter, has_worlds
 from playmesh.games.base import CHANCE, OVER, Array, Game, States
 from playmesh.games.batched import Batched, as_states
 from playmesh.games.compiled.game import Compiled
@@ -162,15 +162,29 @@ class Walk:
         return chances
 
     def _check_choice(self, state: States, mover: int) -> Array:
-        game, view, legal = self._game, self._game.shape.view, self._game.status(state).legal
+        game, legal = self._game, self._game.status(state).legal
         row = self._call(row_method(game), state)
         if not isinstance(game, Adapter):
             _require_array(row, "encode", np.uint8, 1, game.shape.features)
         require(np.isfinite(row).all(), "features that are not finite")
+        self._check_picture(state)
+        if has_worlds(game):
+            self._check_worlds(state, mover, legal, row)
+        choices = turns_of(game, state)
+        moves, chosen = choices.moves, choices.as_status(game.shape.actions).legal
+        require(chosen.any() and (chosen <= legal).all(), "choices() must give some of the legal actions")
+        if isinstance(game, WithEndings) and self._is_thorough:
+            require(
+                np.array_equal(self._call("endings", state, moves), endings_by_trial(game, state, moves)),
+                "endings() does not give the actions that end the game",
+            )
+        return np.where(chosen, 1, legal * 0.1)  # the others are accepted from outside
+
+    def _check_worlds(self, state: States, mover: int, legal: Array, row: Array) -> None:
+        game, view = self._game, self._game.shape.view
         worlds = self._call("sample_worlds", state, WORLDS, self._rng)
         require(worlds.shape == (WORLDS,), "sample_worlds must give `count` worlds for each state")
         status = game.status(worlds)
-        self._check_picture(state)
         self._worlds_differ |= contents(state) is None or any(
             contents(w) != contents(self._unchanged(state)) for w in worlds[:, None]
         )
@@ -182,15 +196,6 @@ class Walk:
         )
         if isinstance(game, WithEvidence):
             self._check_evidence(worlds, mover)
-        choices = turns_of(game, state)
-        moves, chosen = choices.moves, choices.as_status(game.shape.actions).legal
-        require(chosen.any() and (chosen <= legal).all(), "choices() must give some of the legal actions")
-        if isinstance(game, WithEndings) and self._is_thorough:
-            require(
-                np.array_equal(self._call("endings", state, moves), endings_by_trial(game, state, moves)),
-                "endings() does not give the actions that end the game",
-            )
-        return np.where(chosen, 1, legal * 0.1)  # the others are accepted from outside
 
     def _check_picture(self, state: States) -> None:
         if self._is_thorough:
@@ -308,7 +313,7 @@ class Walk:
         """The rules for batches. Returns states in which a seat has a choice."""
         game, self.setup, self.moves = self._game, None, []
         require(
-            self._worlds_differ or not (game.hidden and self._is_thorough),
+            self._worlds_differ or not (game.hidden and has_worlds(game) and self._is_thorough),
             "sampled worlds never differ, so the search would see what is hidden",
         )
         picks = self._rng.permutation(len(self.played))[: 256 if self._is_thorough else 16]

@@ -76,7 +76,11 @@ class Contest:
         hang_seconds: float,
     ) -> None:
         self.game = game = ours.evaluator.game
-        self.sides = [side for side in (ours, theirs) if isinstance(side, Side)]
+        self.sides = [
+            side._replace(simulations=0) if side.evaluator.is_mixed else side
+            for side in (ours, theirs)
+            if isinstance(side, Side)
+        ]
         self._name, self._seed = theirs if isinstance(theirs, str) else "", seed
         rng, self._opponent_rng = np.random.default_rng(seed).spawn(2)
         self._rival: matches.Opponent | None = None
@@ -85,10 +89,11 @@ class Contest:
                 choices = [*opponents.named(game), "latest", "best", "a number", *opponents.OTHERS]
                 raise unknown("opponent", theirs, choices)
             self._rival = opponents.rival(game, theirs, self._opponent_rng, hang_seconds)
-        players = [AsyncPlayer(game, side.evaluator, rng).chooser(0) for side in self.sides]
+        players = [AsyncPlayer.local(side.evaluator, rng).chooser(0) for side in self.sides]
         others = [self._rival] if callable(self._rival) else []
         self._shared = bool(finish(goals.is_shared(game, [*players, *others], rng)))
-        self._openings = openings.for_games(game, games, rng, options, self._shared)
+        is_mixed = any(side.evaluator.is_mixed for side in self.sides)
+        self._openings = openings.for_games(game, games, rng, options, self._shared, is_mixed)
         if self._shared and engines.is_engine(theirs):
             raise InputError(f"an outside engine cannot play {game.name}, whose seats share one result")
         count = len(self._openings.keys)
@@ -112,7 +117,9 @@ class Contest:
         *rngs, chance, other = np.random.default_rng([self._seed, number]).spawn(len(self.sides) + 2)
         self._opponent_rng.bit_generator.state = other.bit_generator.state
         player, *rest = (
-            AsyncPlayer(self.game, self._evaluator(index, ask), rng).chooser(side.simulations)
+            AsyncPlayer(
+                self.game, self._evaluator(index, ask), rng, is_mixed=side.evaluator.is_mixed
+            ).chooser(side.simulations)
             for index, (side, rng) in enumerate(zip(self.sides, rngs, strict=True))
         )
         part = self._openings.part(self._parts[number])

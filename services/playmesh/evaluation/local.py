@@ -16,6 +16,8 @@ from playmesh.store.models import ModelRepository
 if TYPE_CHECKING:
     from playmesh.backends.model import Model
 
+MIXED = "playmesh.mixed"
+
 
 def model_metadata(game: Game) -> dict[str, str]:
     """What a model file says about the rows that it takes."""
@@ -25,6 +27,11 @@ def model_metadata(game: Game) -> dict[str, str]:
         **({"units": units} if (units := getattr(game, "__feature_units__", "")) else {}),
         **{k: str(v) for k, v in game.shape._asdict().items() if v is not None},
     }
+
+
+def strategy_metadata(is_mixed: bool) -> dict[str, str]:
+    """What a model file says about how it is to be played."""
+    return {MIXED: "true"} if is_mixed else {}
 
 
 class NotFinite(PlaymeshError):
@@ -64,6 +71,7 @@ class LocalEvaluator:
                     f"model version {version} has {key} {model.metadata.get(key)}, and this game {value}"
                 )
         self.game, self.model, self.version = game, model, version
+        self.is_mixed = MIXED in model.metadata
 
     @classmethod
     def load(cls, game: Game, models: ModelRepository, version: int) -> "LocalEvaluator":

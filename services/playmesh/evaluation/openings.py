@@ -50,18 +50,24 @@ def mixed(keys: Array, more: Array) -> Array:
 
 
 def draw(
-    game: Game, count: int, rng: Generator, options: Mapping[str, Any] = {}, shared: bool = False
+    game: Game,
+    count: int,
+    rng: Generator,
+    options: Mapping[str, Any] = {},
+    shared: bool = False,
+    is_mixed: bool = False,
 ) -> Openings:
     """`options` are the match's, which the game declares. A game with too few openings repeats them.
 
     If deals are hidden, or the result is `shared`, random moves would spoil what is measured. Deals may then
-    be few, but each one's frequency is a part of the game, so every draw of one counts.
+    be few, but each one's frequency is a part of the game, so every draw of one counts. So does every
+    game of a player that `is_mixed`, which varies them by itself.
     """
     starts, none = starts_of(game, count, rng, options), np.empty((count, 0), np.int64)
     variety = "enough" if isinstance(game, WithOpenings) else _variety(game)
-    if variety == "enough":
+    if variety == "enough" and not is_mixed:
         return Openings(starts, none, _keys(game, starts[:, 0].copy()), by_play=True)
-    if shared or (variety == "some" and game.hidden):
+    if shared or is_mixed or (variety == "some" and game.hidden):
         return Openings(starts, none, _keys(game, starts[:, 0].copy()), by_play=True, each_counts=True)
     varied = _varied(game, min(count, MOST_VARIED), rng)
     return varied.part(np.arange(count) % len(varied.keys))
@@ -86,10 +92,15 @@ def games_in_one(game: Game, starts: States, shared: bool = False) -> int:
 
 
 def for_games(
-    game: Game, games: int, rng: Generator, options: Mapping[str, Any] = {}, shared: bool = False
+    game: Game,
+    games: int,
+    rng: Generator,
+    options: Mapping[str, Any] = {},
+    shared: bool = False,
+    is_mixed: bool = False,
 ) -> Openings:
     each = games_in_one(game, starts_of(game, 1, rng, options), shared)
-    return draw(game, max(2, math.ceil(games / each)), rng, options, shared)
+    return draw(game, max(2, math.ceil(games / each)), rng, options, shared, is_mixed)
 
 
 def _rows(game: Game, states: States, movers: Array) -> Array:

@@ -14,7 +14,7 @@ from playmesh.errors import InputError, unknown
 from playmesh.evaluation import matches
 from playmesh.evaluation.gtp import GtpEngine
 from playmesh.evaluation.uci import UciEngine
-from playmesh.games.adapter import Adapter
+from playmesh.games.adapter import Adapter, has_worlds
 from playmesh.games.base import Array, Game, States, Strategy
 from playmesh.games.extensions import Minimax
 from playmesh.games.minimax import best_actions, in_parts, minimax
@@ -37,10 +37,9 @@ def named(game: Game) -> Mapping[str, Strategy]:
         for name, how in game.__declaration__.opponents.items()
     }
     own = {**game.opponents(), **declared}
-    general: dict[str, Strategy] = {
-        "random": functools.partial(random_actions, game),
-        "rollout": in_parts(_rollout(game)),
-    }
+    general: dict[str, Strategy] = {"random": functools.partial(random_actions, game)}
+    if has_worlds(game):
+        general["rollout"] = in_parts(_rollout(game))
     return {**{name: how for name, how in general.items() if name not in own}, **own}
 
 
@@ -66,7 +65,9 @@ def _guarded(game: Game, name: str, function: Callable[..., Any]) -> Strategy:
     def checked(states: States, rng: Generator) -> Array:
         try:
             # A fresh draw of the hidden information, so that it cannot cheat even by mistake.
-            actions = np.asarray(choose(game.sample_worlds(states, 1, rng), rng))
+            actions = np.asarray(
+                choose(game.sample_worlds(states, 1, rng) if has_worlds(game) else states.copy(), rng)
+            )
         except Misplayed:
             raise
         except Exception as error:

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Coroutine, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -21,7 +21,7 @@ from playmesh.learning.methods import LEAVES, playing_plan
 from playmesh.options import check_argument, check_path
 from playmesh.search.evaluator import Evaluator
 from playmesh.search.plan import BARE, MAX_SIMULATIONS, USUAL_SIMULATIONS
-from playmesh.search.search import Search
+from playmesh.search.search import Search, SearchResult
 from playmesh.store import run_config
 from playmesh.store.run import RunDirectory
 
@@ -31,11 +31,23 @@ Outcome = TypeVar("Outcome")
 class AsyncPlayer:
     """Takes states, one batch at a time, and any evaluator."""
 
-    def __init__(self, game: Game, evaluator: Evaluator, rng: Generator, leaves: int = LEAVES) -> None:
+    def __init__(
+        self, game: Game, evaluator: Evaluator, rng: Generator, leaves: int = LEAVES, is_mixed: bool = False
+    ) -> None:
+        """If `is_mixed`, it draws from the network's policy, and never searches: that would give it away."""
         self._game, self._search, self._leaves = game, Search(game, evaluator, rng), leaves
+        self._is_mixed = is_mixed
+
+    @classmethod
+    def local(cls, evaluator: LocalEvaluator, rng: Generator, leaves: int = LEAVES) -> Self:
+        return cls(evaluator.game, evaluator, rng, leaves, evaluator.is_mixed)
+
+    def _actions(self, found: SearchResult) -> Array:
+        return found.drawn if self._is_mixed else found.best
 
     async def answers(self, states: States, simulations: int) -> list[Answer]:
-        found = await self._search.run(states, playing_plan(self._game, simulations, self._leaves))
+        plan = playing_plan(self._game, 0 if self._is_mixed else simulations, self._leaves)
+        found = await self._search.run(states, plan)
         players, values = turns_of(self._game, states).players, value_units(self._game).to_game(found.value)
         return [
             Answer(
@@ -47,16 +59,20 @@ class AsyncPlayer:
                 version=found.version,
             )
             for index, (names, best, moves) in enumerate(
-                zip(self._game.action_names(states), found.best, found.moves, strict=True)
+                zip(self._game.action_names(states), self._actions(found), found.moves, strict=True)
             )
         ]
 
     def chooser(self, simulations: int) -> Chooser:
         """The same actions by their numbers, with no work spent on values."""
-        plan = playing_plan(self._game, simulations, self._leaves) if simulations else BARE
+        plan = (
+            playing_plan(self._game, simulations, self._leaves)
+            if simulations and not self._is_mixed
+            else BARE
+        )
 
         async def choose(states: States) -> Array:
-            return (await self._search.run(states, plan)).best
+            return self._actions(await self._search.run(states, plan))
 
         return choose
 
@@ -90,7 +106,7 @@ class Player:
         self.game: str = game.name
         self.version: int = self._evaluator.version
         rng = np.random.default_rng(None if seed is None else check_argument("seed", seed, int, ge=0))
-        self._player, self._lock = AsyncPlayer(game, self._evaluator, rng), threading.Lock()
+        self._player, self._lock = AsyncPlayer.local(self._evaluator, rng), threading.Lock()
 
     def __repr__(self) -> str:
         return f"Player({str(self._path)!r}, version={self.version})"

@@ -126,3 +126,10 @@ class Adapter(Game, WithTurns, WithTargets):
     def strategy(self, function: Callable[[PlainGame, Generator], int]) -> Strategy:
         """From a user's opponent, which takes one state."""
         return lambda states, rng: np.array([function(s, rng) for s in progress.noting(self.objects(states))])
+
+
+def has_worlds(game: Game) -> bool:
+    """Whether `sample_worlds` works."""
+    if isinstance(game, Adapter):
+        return not game.hidden or game.defines("resample")
+    return not game.hidden or type(game).sample_worlds is not Game.sample_worlds

@@ -112,7 +112,7 @@ class Game(Declaring, ABC):
     def sample_worlds(self, states: States, count: int, rng: Generator) -> States:
         """[n * count]: for each state, `count` states that look the same to its mover."""
         if self.hidden:
-            raise NotImplementedError("a game with `hidden = True` needs a sample_worlds method")
+            raise NotImplementedError("this game has no sample_worlds method")
         return states.repeat(count)
 
     # Notation

@@ -13,6 +13,7 @@ from playmesh.errors import InputError
 from playmesh.games import moves, units
 from playmesh.games.adapter import Adapter
 from playmesh.games.base import OVER, Array, Game, States
+from playmesh.games.open_spiel import OpenSpiel
 from playmesh.games.units import FeatureUnits, Units, ValueUnits
 
 ROUNDS = (4, 28, 96, 384)  # of games; a slow or long game gets fewer
@@ -27,6 +28,7 @@ class Calibration(BaseModel):
     length: float = 1  # choices in a game
     branching: float = 2  # legal actions at a choice
     step_microseconds: float = 1  # to make a move and encode the result
+    value_spread: float = 1  # the standard deviation of a seat's final value, in the network's units
     cores: int = 1  # of the machine
     has_gpu: bool = False
 
@@ -70,7 +72,9 @@ def measure(game: Game, subject: str = "") -> Calibration:
         if not len(choices):
             raise InputError(f"in {game.name}, no seat ever has a choice")
         sample = rng.permutation(choices)[: max(MOST_NUMBERS // game.shape.features, 16)]
-        found = Units(features=_feature_units(game, sample), values=_value_units(game, ends))
+        found = Units(
+            features=_feature_units(game, sample), values=_value_units(game, ends), other_views=True
+        )
         apply(game, found)
         return Calibration(
             subject=subject,
@@ -78,6 +82,7 @@ def measure(game: Game, subject: str = "") -> Calibration:
             length=len(choices) / sum(ROUNDS[: len(rounds)]),
             branching=float(moves.turns_of(game, sample[:1000]).legal.sum(axis=1).mean()),
             step_microseconds=_step_microseconds(game, sample, rng),
+            value_spread=float(game.values(ends)[:, 0].std() or 1) if len(ends) else 1,
         )
 
 
@@ -123,6 +128,8 @@ def _step_microseconds(game: Game, sample: States, rng: Generator) -> float:
 
 
 def apply(game: Game, found: Units) -> None:
+    if isinstance(game, OpenSpiel) and not found.other_views:
+        game.drop_other_views()
     if found.features and isinstance(game, Adapter):
         game.use_units(found.features)
         vars(game)["__feature_units__"] = f"{zlib.crc32(found.features.model_dump_json().encode()):08x}"

@@ -18,7 +18,7 @@ class PlainGame(Declaring, ABC):
     players: int
     actions: int  # numbered from 0; chance's outcomes use the same numbers
     longest: int  # in actions, chance's included; a game that gets so far is a draw
-    hidden = False  # whether a mover may not see the whole state; then `resample` is needed
+    hidden = False  # whether a mover may not see the whole state
     encoding = 1
     board_shape: tuple[int, int, int] | None = None  # planes, height and width of the leading features
     symmetries: Sequence[Sequence[int]] = ()  # for each, what every action turns into
@@ -56,8 +56,8 @@ class PlainGame(Declaring, ABC):
         return ()
 
     def resample(self, rng: Generator) -> None:
-        """Draw afresh whatever the mover cannot see."""
-        raise NotImplementedError("a game with `hidden = True` needs a resample method")
+        """Draw afresh whatever the mover cannot see. Only a search, and the opponent `rollout`, need it."""
+        raise NotImplementedError("this game has no resample method")
 
     def transform(self, symmetry: int) -> None:
         """Change this state into its image under one of `symmetries`."""

@@ -132,6 +132,7 @@ class ValueUnits(BaseModel):
 class Units(BaseModel):
     features: FeatureUnits | None = None
     values: ValueUnits = ValueUnits()
+    other_views: bool = False  # whether the rows of OpenSpiel's games have them, as they do not in format 1
 
 
 def value_units(game: Game) -> ValueUnits:

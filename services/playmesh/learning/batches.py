@@ -21,6 +21,7 @@ class Batch(NamedTuple):
     policy_weight: Tensor  # float32 [n, 1]
     value_weight: Tensor  # float32 [n, seats]: 0 for an empty seat
     extras: Tensor  # float16 [n, the sizes of the game's targets]: NaN where they are unknown
+    path: Tensor  # as in `Examples`
 
 
 class Packed:
@@ -38,6 +39,7 @@ class Packed:
             weight,
             by_seat.astype(np.float32, copy=False),
             examples.extras,
+            examples.path,
         )
         columns = [torch.from_numpy(array) for array in arrays]
         ends = list(itertools.accumulate(-(-c.nbytes // ALIGNMENT) * ALIGNMENT for c in columns))

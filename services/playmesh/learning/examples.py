@@ -26,6 +26,7 @@ class Examples(NamedTuple):
     weight: Array  # float16 [n]
     players: Array  # int8 [n]
     extras: Array  # float16 [n, the sizes of the game's targets]: NaN if the game has no end
+    path: Array  # int16 [n, 3]: the slot that was played, the mover, and the game's decisions still to come
 
     def take(self, indexes: Array) -> "Examples":
         return Examples(*(column.take(indexes, axis=0) for column in self))
@@ -47,17 +48,25 @@ def from_records(
     if states.dtype.hasobject:
         states = Encoded(game).of(states)
 
-    shares = records.policy.astype(np.float32)
+    shares, actions = records.policy.astype(np.float32), records.actions[owner, turn]
     trajectories = Trajectories(
         owner,
-        played=likelihoods(shares, records.moves, records.actions[owner, turn]),
+        played=likelihoods(shares, records.moves, actions),
         search_values=records.value.astype(np.float32),
         critic_values=lambda: rotate(critic(states), -turns.mover, turns.players),
         outcomes=outcomes,
     )
     value = rotate(target(trajectories, td_lambda), turns.mover, turns.players)
     policy = realigned(shares, records.moves, turns.moves).astype(np.float16)
-    examples = Examples(states, turns.moves, policy, value, records.weight, turns.players, extras)
+    path = np.stack(
+        [
+            (turns.moves == actions[:, None]).argmax(axis=1),
+            turns.mover,
+            np.bincount(owner).cumsum()[owner] - np.arange(len(owner)) - 1,
+        ],
+        axis=1,
+    ).astype(np.int16)
+    examples = Examples(states, turns.moves, policy, value, records.weight, turns.players, extras, path)
     held_out = np.array([zlib.crc32(name.encode()) % HELD_OUT_ONE_IN == 0 for name in records.ids])[owner]
     return examples.take(np.flatnonzero(used & ~held_out)), examples.take(np.flatnonzero(used & held_out))
 

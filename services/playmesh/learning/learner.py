@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_map_only
 from playmesh.errors import PlaymeshError
 from playmesh.games.base import Array, Game, States
 from playmesh.games.extensions import targets_of
-from playmesh.learning import losses, muon, window
+from playmesh.learning import losses, mirror, muon, window
 from playmesh.learning.batches import Batch, Packed
 from playmesh.learning.encoded import Encoded
 from playmesh.learning.examples import Examples
@@ -48,6 +48,18 @@ def _has_bfloat16(device: torch.device) -> bool:
     return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
+def _log_policy(logits: Tensor, moves: Tensor) -> Tensor:
+    by_slot = logits.gather(1, moves.clamp(min=0).long()).float()
+    return by_slot.masked_fill(moves < 0, -1e4).log_softmax(dim=1)
+
+
+def _follow(mean: nn.Module, network: nn.Module, span: float) -> None:
+    """`span` is in steps."""
+    torch._foreach_lerp_(list(mean.parameters()), list(network.parameters()), AVERAGE_EVERY / span)
+    for own, buffer in zip(mean.buffers(), network.buffers(), strict=True):
+        own.copy_(buffer)  # such as batch normalisation's statistics
+
+
 def is_lack_of_memory(error: Exception) -> bool:
     # The CPU's allocator, cuBLAS and cuDNN raise plain RuntimeErrors.
     words = ("can't allocate memory", "ALLOC_FAILED", "ALLOCATION_FAILED", "out of memory")
@@ -69,9 +81,10 @@ class Learner:
         self.network = network.to(self.device)
         # What is published: a running mean of recent weights, which is free of the last steps' noise.
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
+        # A far slower mean, to which the policy is drawn.
+        self._magnet = copy.deepcopy(self.average) if method.is_mixed else None
         self.steps = 0
         self._parameters: list[Tensor] = list(self.network.parameters())
-        self._averages: list[Tensor] = list(self.average.parameters())
         self._mixed = settings.precision == "auto" and _has_bfloat16(device)
         matrices = [p for p in self._parameters if muon.suits(p)]
         self._muon = muon.Muon(matrices, WEIGHT_DECAY, torch.bfloat16 if self._mixed else torch.float32)
@@ -167,16 +180,17 @@ class Learner:
                     if self._has_extras
                     else network(part.rows)
                 )
-            logits = logits.gather(1, part.moves.clamp(min=0).long()).float()
-            log_policy = logits.masked_fill(part.moves < 0, -1e4).log_softmax(dim=1)
+                magnet = None if self._magnet is None else _log_policy(self._magnet(part.rows)[0], part.moves)
             step = losses.Step(
-                log_policy,
+                _log_policy(logits, part.moves),
                 values.float(),
                 extras[0].float() if extras else None,
                 part,
                 steps,
                 self._settings,
+                magnet,
             )
+            step = step if magnet is None else mirror.relabelled(step)
             sums = [loss.function(step) for loss in terms]
             if torch.is_grad_enabled():
                 weighted = [
@@ -189,10 +203,9 @@ class Learner:
 
     @torch.no_grad()
     def _update_average(self) -> None:
-        span = min(AVERAGE_EVERY + self.steps / 40, MAX_AVERAGE_STEPS)
-        torch._foreach_lerp_(self._averages, self._parameters, AVERAGE_EVERY / span)
-        for published, buffer in zip(self.average.buffers(), self.network.buffers(), strict=True):
-            published.copy_(buffer)  # such as batch normalisation's statistics
+        _follow(self.average, self.network, min(AVERAGE_EVERY + self.steps / 40, MAX_AVERAGE_STEPS))
+        if self._magnet is not None:
+            _follow(self._magnet, self.network, self._settings.magnet_steps)
 
     @torch.no_grad()
     def validate(self, batch: Packed) -> Losses:
@@ -245,12 +258,15 @@ class Learner:
                 "optimiser": self._optimiser.state_dict() if self._optimiser else None,
                 "momenta": self._muon.momenta,
                 "steps": self.steps,
+                **({} if self._magnet is None else {"magnet": self._magnet.state_dict()}),
             }
         )
 
     def restore(self, state: dict[str, Any]) -> None:
         self.network.load_state_dict(state["network"])
         self.average.load_state_dict(state["average"])
+        if self._magnet is not None:
+            self._magnet.load_state_dict(state.get("magnet", state["average"]))
         if state["optimiser"]:
             self.optimiser.load_state_dict(state["optimiser"])
             for ours, saved in zip(self._muon.momenta, state["momenta"], strict=True):

@@ -30,6 +30,7 @@ class Step(NamedTuple):
     batch: "Batch"
     number: int  # of steps so far
     settings: LearningSettings
+    log_magnet: "Tensor | None" = None  # like `log_policy`, for a method that has a magnet
 
 
 class Loss(NamedTuple):

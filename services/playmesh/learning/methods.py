@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from playmesh.errors import InputError, unknown
+from playmesh.games.adapter import has_worlds
 from playmesh.games.base import Game
-from playmesh.games.extensions import WithEvidence
-from playmesh.learning import losses, targets
+from playmesh.games.extensions import WithEvidence, WithParser
+from playmesh.learning import losses, mirror, targets
 from playmesh.learning.losses import Loss
-from playmesh.search.plan import Plan, Root
+from playmesh.search.plan import BARE, Plan, Root
 
-BARE_WORLDS = 32  # over which the bare network's value is averaged
+BARE_WORLDS = 32  # over which the bare network's value is averaged, where a position may leave some out
 MAX_CANDIDATES = 256
 LEAVES = 16
 MOST_TRIED = 32  # a game with more actions seldom has them all legal
@@ -25,15 +26,18 @@ class Method(NamedTuple):
     losses: Mapping[str, Loss]  # by the label `head` of their metric
     unused: frozenset[str]  # the settings that it does not read
     defaults: Mapping[str, Any] = {}  # which go before the game's
+    is_mixed: bool = False  # its policy is a strategy to draw from, which a search would only spoil
 
     def selfplay_plan(self, asked: Plan) -> Plan:
+        if self.is_mixed:
+            return BARE
         if self.for_hidden:
             return asked._replace(root=self.root, proofs=False)
         return asked._replace(root=self.root, worlds=1, candidates=0)
 
     def why_unused(self, key: str, game: Game) -> str | None:
         others = {loss.weight for method in METHODS.values() for loss in method.losses.values()}
-        if key in self.unused or key.removeprefix("trainer.") in others - {
+        if {key, key.partition(".")[0] + ".*"} & self.unused or key.removeprefix("trainer.") in others - {
             loss.weight for loss in self.losses.values()
         }:
             return f"the method {self.name} does not use it"
@@ -43,7 +47,8 @@ class Method(NamedTuple):
 
 
 _VALUE = Loss(losses.squared_value_error, weight=4.0)
-_WORLDS = frozenset({"search.worlds", "search.candidates"})
+_MAGNET = frozenset({"trainer.magnet_pull", "trainer.magnet_steps"})
+_WORLDS = _MAGNET | {"search.worlds", "search.candidates"}
 
 GUMBEL = Method(
     "gumbel",
@@ -75,11 +80,21 @@ PIMC = Method(
     root="try_all",
     value_target=targets.critic_returns,
     losses={"policy": Loss(losses.annealed_reverse_kl), "value": _VALUE},
-    unused=frozenset(
-        {"search.root_selection", "search.proofs", "search.endings", "search.value_lead", "agent.leaves"}
-    ),
+    unused=_MAGNET
+    | {"search.root_selection", "search.proofs", "search.endings", "search.value_lead", "agent.leaves"},
 )
-METHODS = {method.name: method for method in (GUMBEL, PUCT, ALPHAZERO, PIMC)}
+MMD = Method(
+    "mmd",
+    "no search; magnetic mirror descent, towards a mixed equilibrium; V-trace returns of the critic's values",
+    for_hidden=True,
+    root="try_all",
+    value_target=targets.final_outcome,
+    losses={"policy": Loss(mirror.pushed_logits, weight=4.0), "value": _VALUE},
+    unused=frozenset({"search.*", "selfplay.noise", "arena.simulations", "agent.leaves"}),
+    defaults={"selfplay.fast_moves": 0, "selfplay.opening_moves": 0, "arena.simulations": 0},
+    is_mixed=True,
+)
+METHODS = {method.name: method for method in (GUMBEL, PUCT, ALPHAZERO, PIMC, MMD)}
 
 
 def named(name: str) -> Method:
@@ -90,14 +105,26 @@ def named(name: str) -> Method:
 
 def choose(name: str, game: Game, root_selection: str = "gumbel") -> Method:
     if name == "auto":
-        return PIMC if game.hidden else METHODS[root_selection]
+        if not game.hidden:
+            return METHODS[root_selection]
+        # Evidence is of use only to a search.
+        return PIMC if isinstance(game, WithEvidence) and has_worlds(game) else MMD
     if (method := named(name)).for_hidden != bool(game.hidden):
         fitting = [other.name for other in METHODS.values() if other.for_hidden != method.for_hidden]
         raise InputError(
             f"method.name = {name} does not fit {game.name}, which has {'no ' * (not game.hidden)}hidden "
             f"information; choose from {', '.join(fitting)}"
         )
+    if method is PIMC and not has_worlds(game):
+        raise InputError(
+            f"method.name = pimc searches sampled worlds, and {game.name} cannot resample; use mmd"
+        )
     return method
+
+
+def imitating(method: Method) -> Method:
+    """For a network that is to learn from stored games what another knows."""
+    return PIMC._replace(losses=GUMBEL.losses) if method.is_mixed else method
 
 
 def playing_plan(game: Game, simulations: int, leaves: int = LEAVES) -> Plan:
@@ -105,7 +132,7 @@ def playing_plan(game: Game, simulations: int, leaves: int = LEAVES) -> Plan:
     if not game.hidden:
         return Plan(1, simulations, proofs=True, endings=True, leaves=leaves)
     if not simulations:
-        return Plan(BARE_WORLDS, 0)
+        return Plan(BARE_WORLDS if isinstance(game, WithParser) else 1, 0)
     worlds = max(1, simulations // min(game.shape.actions, MOST_TRIED))  # each can just try every action
     candidates = min(worlds // 2, MAX_CANDIDATES) if worlds >= 8 and isinstance(game, WithEvidence) else 0
     # With more worlds the values are less noisy, and deserve more say against the prior.

@@ -20,6 +20,8 @@ class LearningSettings(Section):
     decay_after_steps: Integer = Field(default=1000, ge=1, le=10**12)
     learning_rate_floor: Number = Field(default=0.05, ge=0, le=1)
     td_lambda: Number = Field(default=0.6, ge=0, le=1)
+    magnet_pull: Number = Field(default=0.1, gt=0, le=100)
+    magnet_steps: Integer = Field(default=500, ge=4, le=10**9)
 
     def learning_rate_at(self, step: int) -> float:
         """Warm up, hold, then fall with the square root of the step: a schedule that needs no end."""

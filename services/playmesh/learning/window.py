@@ -24,14 +24,15 @@ def example_bytes(game: Game, moves: float) -> int:
     """With so many moves on average."""
     state = Encoded(game).dtype if holds_rows(game) else game.start(1, np.random.default_rng(0)).dtype
     extras = sum(target.size for target in targets_of(game).values())
-    return round(state.itemsize + 4 * moves * SLACK + 4 * game.shape.seats + 2 * extras + 13)
+    return round(state.itemsize + 4 * moves * SLACK + 4 * game.shape.seats + 2 * extras + 19)
 
 
 class ReplayWindow:
     """A ring that holds the newest `capacity` examples. Their moves lie end to end in another."""
 
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+    def __init__(self, capacity: int, whole_games: bool = False) -> None:
+        """With `whole_games`, a draw is of examples that were added one after another."""
+        self._capacity, self._whole_games = capacity, whole_games
         self._ring: Examples | None = None  # with no slots
         self._added = 0
         self._first, self._count = np.empty(capacity, np.int64), np.empty(capacity, np.int16)
@@ -71,7 +72,12 @@ class ReplayWindow:
 
     def draw(self, count: int, among_newest: int, rng: Generator) -> Examples:
         assert self._ring is not None
-        places = (self._added - 1 - rng.integers(min(among_newest, len(self)), size=count)) % self._capacity
+        among = min(among_newest, len(self))
+        if self._whole_games:
+            ages = (rng.integers(among) - np.arange(count)) % among
+        else:
+            ages = rng.integers(among, size=count)
+        places = (self._added - 1 - ages) % self._capacity
         moves, shares = _padded(self._pairs, self._first.take(places), self._count.take(places))
         return self._ring.take(places)._replace(moves=moves, policy=shares.view(np.float16))
 

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from playmesh.games.adapter import has_worlds
 from playmesh.games.base import OVER, Array, Game
 from playmesh.games.moves import random_actions
 from playmesh.games.notation import parse
 from playmesh.games.turns import by_slot
 from playmesh.search.cache import Cache
 from playmesh.search.evaluator import Prediction
-from playmesh.search.plan import Plan
+from playmesh.search.plan import BARE, Plan
 from playmesh.search.search import Search
 
 MOVES = 64
@@ -23,7 +24,9 @@ async def compile_kernels(game: Game) -> None:
 
     rng = np.random.default_rng(0)
     search, states = Search(game, Cache(blank, game.shape, 1), rng), game.start(1, rng)
-    plan = Plan(1, 2, candidates=2, proofs=True, endings=not game.hidden, leaves=2)
+    plan = (
+        Plan(1, 2, candidates=2, proofs=True, endings=not game.hidden, leaves=2) if has_worlds(game) else BARE
+    )
     (setup,), actions = game.setups(states), list[str]()
     while len(actions) < MOVES and (mover := game.status(states).mover[0]) != OVER:
         if mover >= 0:

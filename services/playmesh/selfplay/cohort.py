@@ -100,6 +100,10 @@ class Cohort:
         fast = habits.fast_moves > 0 and self._rng.random() < habits.fast_moves
         quick = plan._replace(simulations=math.ceil(plan.simulations / FAST_DIVISOR), noise=0.0)
         decisions = await self.search.run(states, quick if fast else plan, self._turns_of(games))
+        if not plan.simulations:  # with no search, training needs the odds that the move really had
+            legal = decisions.moves >= 0
+            uniform = legal / legal.sum(axis=1, keepdims=True)
+            decisions.policy[:] += habits.random_moves * (uniform - decisions.policy)
         self._history.add_decisions(games, decisions, weight=not fast)
         actions = decisions.drawn
         # A few random moves show the critic what follows from the actions that the policy has given up.

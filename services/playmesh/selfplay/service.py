@@ -117,7 +117,12 @@ class Selfplay:
             most = placed.games if self._grows else games
             sizes = [len(part) for part in np.array_split(np.arange(most), min(placement.COHORTS, most))]
             worlds = f"{self._plan.worlds} worlds x " * (self._plan.worlds > 1)
-            log.info("playing %d games at once, at %s%d simulations", games, worlds, self._plan.simulations)
+            how = (
+                f"at {worlds}{self._plan.simulations} simulations"
+                if self._plan.simulations
+                else "with no search"
+            )
+            log.info("playing %d games at once, %s", games, how)
             try:
                 await lifetime.together(
                     self._keep_pace(),

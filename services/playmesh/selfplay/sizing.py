@@ -45,7 +45,7 @@ async def games_at_once(
         seconds = time.monotonic() - began
         simulation = sharing * seconds / size + measured.step_microseconds / 1e6
         affordable = max(
-            affordable, GAME_SECONDS / (measured.length * plan.worlds * plan.simulations * simulation)
+            affordable, GAME_SECONDS / (measured.length * plan.worlds * max(plan.simulations, 1) * simulation)
         )
         size = min(4 * size, len(rows)) if seconds < LONG_CALL_SECONDS else size
     return min(most, max(int(affordable), FEWEST))

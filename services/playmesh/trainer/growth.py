@@ -12,9 +12,10 @@ import torch
 from playmesh.config import resolve, sources
 from playmesh.config.sources import Layer, Options
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.evaluation.local import model_metadata
+from playmesh.evaluation.local import model_metadata, strategy_metadata
 from playmesh.games.base import Game
 from playmesh.hardware import machine
+from playmesh.learning import methods
 from playmesh.learning.learner import Learner
 from playmesh.mesh import resources
 from playmesh.networks import build, registry
@@ -60,7 +61,7 @@ def _learner(config: Config, game: Game, where: torch.device) -> Learner:
     network = build.create(chosen.name, game, chosen.options, settings.seed)
     if game.hidden and build.policy_sees_hidden(network, game.shape):
         raise InputError(f"the policy of {chosen.name} uses hidden features")
-    return Learner(game, network, config.settings.method_for(game), settings, where)
+    return Learner(game, network, methods.imitating(config.settings.method_for(game)), settings, where)
 
 
 def _size(learner: Learner) -> str:
@@ -143,6 +144,7 @@ def _adopt(old: Config, new: Config, game: Game, state: Mapping[str, Any], publi
     )
     checkpoints.settle_growth(run.checkpoints, network.model_dump_json())
     metadata = dict.fromkeys((recovery.STEPS, recovery.CHECKPOINT), str(state["steps"]))
+    metadata |= strategy_metadata(old.settings.method_for(game).is_mixed)
     version = publisher.publish(state["average"], recovery.last_version(run, game), metadata)
     recovery.note_version(run, version)
     log.info("version %d is the new network's. `playmesh up` goes on with it", version)

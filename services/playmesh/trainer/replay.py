@@ -31,8 +31,7 @@ class Replay:
     def __init__(self, game: Game, run: RunDirectory, settings: TrainerSettings, learner: Learner) -> None:
         self._game, self._run, self._settings, self._learner = game, run, settings, learner
         self._training, self._held_out = (
-            ReplayWindow(settings.window),
-            ReplayWindow(settings.window // HELD_OUT_ONE_IN),
+            ReplayWindow(settings.window // share, learner.method.is_mixed) for share in (1, HELD_OUT_ONE_IN)
         )
         self._augmented = examples.Augmenter(learner.game, targets_of(game))
         self._known: set[str] = set()

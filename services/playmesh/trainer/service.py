@@ -13,6 +13,7 @@ import torch
 
 from playmesh.backends import typical
 from playmesh.errors import InputError, PlaymeshError
+from playmesh.evaluation.local import strategy_metadata
 from playmesh.games import fingerprint
 from playmesh.games.extensions import targets_of
 from playmesh.hardware import memory, placement
@@ -97,6 +98,7 @@ class Trainer:
 
     def _publish_version(self) -> None:
         metadata = {recovery.STEPS: str(self.learner.steps), recovery.CHECKPOINT: str(self._saved_steps)}
+        metadata |= strategy_metadata(self.learner.method.is_mixed)
         if (batch := self._last_batch) and isinstance(self.learner.network, Board):
             metadata |= typical.as_metadata(batch.to(torch.device("cpu")).rows.numpy())
         self._version = self._publisher.publish(self.learner.average_weights(), self._version, metadata)

@@ -73,7 +73,7 @@ async def _play(baseline: Baseline, options: Options, seconds: float, all_ready:
     async with baseline.evaluator(config, game) as evaluator:
         cohort = Cohort(game, evaluator, baseline.games, np.random.default_rng())
         for _ in range(2 * cohort.ramp_moves if baseline.games > 1 else 2):
-            await cohort.move(plan._replace(simulations=2))
+            await cohort.move(plan._replace(simulations=min(plan.simulations, 2)))
         all_ready.wait()
         began, rows = time.perf_counter(), cohort.search.cost.rows
         while (elapsed := time.perf_counter() - began) < seconds:

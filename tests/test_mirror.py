@@ -1,0 +1,111 @@
+"""Magnetic mirror descent: its targets against a plain twin, and what it learns."""
+
+import numpy as np
+import pytest
+import torch
+
+from playmesh.api import Player
+from playmesh.config.sources import Options
+from playmesh.learning import mirror
+from playmesh.learning.batches import Batch
+from playmesh.learning.losses import Step
+from playmesh.learning.settings import LearningSettings
+from playmesh.store import run_config
+from support import training
+from support.exploitability import Judge
+
+SEATS, SLOTS = 4, 3
+SETTINGS = LearningSettings(td_lambda=0.8, magnet_pull=0.2)
+
+
+def made_up_game(rng):
+    """Its decisions, each with all that a step knows of it. Values are by seat."""
+    players, length = rng.integers(1, SEATS + 1), rng.integers(1, 12)
+    outcome = rng.uniform(-1, 1, players)
+    return [
+        {
+            "mover": rng.integers(players),
+            "slot": rng.integers(SLOTS),
+            "left": left,
+            "outcome": outcome,
+            "value": rng.uniform(-1, 1, players),
+            **{name: rng.dirichlet([5] * SLOTS) for name in ("behaviour", "policy", "magnet")},
+        }
+        for left in reversed(range(length))
+    ]
+
+
+def as_step(decisions):
+    def column(read):
+        return torch.tensor(np.array([read(one) for one in decisions]), dtype=torch.float32)
+
+    def from_the_mover(name):
+        return column(lambda one: np.pad(np.roll(one[name], -one["mover"]), (0, SEATS - len(one[name]))))
+
+    path = column(lambda one: [one["slot"], one["mover"], one["left"]]).short()
+    seated = column(lambda one: np.arange(SEATS) < len(one["value"]))
+    batch = Batch(
+        None, None, column(lambda d: d["behaviour"]), from_the_mover("outcome"), None, seated, None, path
+    )
+    logs = [column(lambda one, name=name: np.log(one[name])) for name in ("policy", "magnet")]
+    return Step(logs[0], from_the_mover("value"), None, batch, 0, SETTINGS, logs[1])
+
+
+def plain_targets(game):
+    """For each decision, the value's target from the mover on, and the push on its logits."""
+    ratios = [
+        min(one["policy"][one["slot"]] / one["behaviour"][one["slot"]], mirror.MOST_RATIO) for one in game
+    ]
+    found, ahead = [], game[-1]["value" if game[-1]["left"] else "outcome"]
+    for turn, one in reversed([*enumerate(game)]):
+        target = one["value"] + ratios[turn] * (ahead - one["value"])
+        reach = np.prod(
+            [ratio for ratio, d in zip(ratios[:turn], game, strict=False) if d["mover"] != one["mover"]]
+        )
+        gains = -np.log(one["policy"] / one["magnet"])
+        advantage = (ahead - one["value"])[one["mover"]]
+        gains[one["slot"]] += advantage / SETTINGS.magnet_pull / one["behaviour"][one["slot"]]
+        push = min(reach, mirror.MOST_REACH) * one["behaviour"] * (gains - one["behaviour"] @ gains)
+        found.insert(0, (np.roll(target, -one["mover"]), push))
+        ahead = one["value"] + SETTINGS.td_lambda * (target - one["value"])
+    return found
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_batch_gets_the_targets_that_each_of_its_games_would_alone(seed):
+    rng = np.random.default_rng(seed)
+    games = [made_up_game(rng) for _ in range(6)]
+    games[0], games[-1] = (
+        games[0][rng.integers(len(games[0])) :],
+        games[-1][: 1 + rng.integers(len(games[-1]))],
+    )
+    batch = mirror.relabelled(as_step([one for game in games for one in game])).batch
+    expected = [targets for game in games for targets in plain_targets(game)]
+    for value, push, (plain_value, plain_push) in zip(batch.value, batch.policy, expected, strict=True):
+        assert np.allclose(value[: len(plain_value)], plain_value, atol=1e-4)
+        assert np.allclose(push, plain_push, atol=1e-3)
+
+
+def trained(folder, game, rounds):
+    small = [
+        "network.options.width=32",
+        "network.options.depth=1",
+        "trainer.batch=512",
+        "trainer.precision=fp32",
+    ]
+    training.take_turns(
+        run_config.join(Options(folder, game, assignments=small)), rounds, games=1024, moves=8
+    )
+    return Player(folder, seed=0)
+
+
+def test_it_finds_the_equilibrium_of_rock_paper_scissors_with_a_double_win(tmp_path):
+    player = trained(tmp_path, "rock_paper_scissors:RockPaperScissors", 30)
+    for answer in player.moves([{}, {"actions": ["rock"]}]):
+        assert answer.policy == pytest.approx({"rock": 0.25, "paper": 0.5, "scissors": 0.25}, abs=0.06)
+
+
+def test_it_learns_to_bluff_at_kuhn_poker(tmp_path):
+    player, judge = trained(tmp_path, "open_spiel:kuhn_poker", 30), Judge("kuhn_poker")
+    rounds = [[answer.action for answer in player.moves(judge.positions)] for _ in range(500)]
+    assert judge.of_moves(rounds) < 0.1  # no strategy without mixing gets under 1/6
