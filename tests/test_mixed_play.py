@@ -124,7 +124,8 @@ def test_a_game_that_cannot_resample_has_no_search_and_no_rollout(tmp_path):
         run_config.load(Options(tmp_path, "open_spiel:phantom_ttt", assignments=["method.name=pimc"]))
 
 
-def test_a_released_run_of_poker_keeps_its_method_and_its_rows(tmp_path):
+def test_a_released_run_of_poker_keeps_its_method_and_its_rows(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tests" / "fixtures" / "release-1")
     old = shutil.copytree(ROOT / "tests" / "fixtures" / "format-1-poker", tmp_path / "run")
     for _ in range(2):  # the first start migrates it
         config = run_config.join(Options(old))
