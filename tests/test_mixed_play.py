@@ -66,7 +66,6 @@ def test_the_agent_service_draws_and_says_that_it_did_not_search(run, tmp_path):
         started("playmesh", "inference", "--run-dir", run.run.path, log=tmp_path / "inference.log"),
         AgentClient(meshes.address(run.run.path, "agent")) as agent,
     ):
-        meshes.eventually(agent.is_ready)
         moves = [agent.move(position) for position in [BLUFF, VALUE_BET] * DRAWS]
         moves += [agent.move(BLUFF, seconds=0.5), agent.move(BLUFF, simulations=64)]
     check_answers((move.action, dict(move.policy)) for move in moves)
