@@ -32,11 +32,15 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.5
 ANCHORS_PLAYED = 2  # the newest ones
 FAILED_SECONDS = 60  # of rest after a trial that failed
-FIRST_REST_SECONDS = 20  # at most, since the first trial's time is mostly compilation
-# A trial is sized so that the next can come within a minute, or a fifth of the run's age.
-SOONEST_SECONDS, AGE_SHARE = 60, 0.2
+FIRST_REST_SECONDS = 20  # at most, since the first trial's time may be mostly compilation
+SOONEST_SECONDS, USUAL_SECONDS, AGE_SHARE = 15, 60, 0.2
 FIXED_SHARE, ANCHOR_SHARE, TEST_SHARE = 0.25, 0.4, 0.35  # of a trial's time
 TEST_OPENINGS = 64  # between looks at the test
+
+
+def _interval(age: float) -> float:
+    """Until the next trial. It is short in a young run, where a long trial would overdraw the share."""
+    return max(SOONEST_SECONDS, min(age, USUAL_SECONDS), AGE_SHARE * age)
 
 
 class Arena:
@@ -79,7 +83,7 @@ class Arena:
         self.standings.on_trial = version  # which keeps the trainer from thinning it away
         self._save()
         age = metric_files.SnapshotReader(self._run.metrics).totals().get("playmesh_run_seconds_total")
-        seconds = self._cores * max(SOONEST_SECONDS, AGE_SHARE * age) if self._is_sized else math.inf
+        seconds = self._cores * _interval(age) if self._is_sized else math.inf
         try:
             player = self._network(version)
             if (

@@ -3,9 +3,10 @@
 import numpy as np
 
 from playmesh.games.base import Array, Shape
-from playmesh.jit import kernel
+from playmesh.jit import kernel, prefetch
 from playmesh.search.evaluator import Evaluator, Prediction
 
+AHEAD = 12  # rows, for which entries are being fetched
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -20,12 +21,16 @@ def row_hashes(rows: Array) -> Array:
     """64 bits each, so two rows are mistaken for each other about once in 10^13 look-ups."""
     hashes, whole = np.empty(len(rows), np.uint64), rows.shape[1] // 8 * 8
     for index in range(len(rows)):
-        key = _ODD
-        for word in rows[index, :whole].view(np.uint64):
-            key = _mixed(key, word)
-        for byte in rows[index, whole:]:
-            key = _mixed(key, np.uint64(byte))
-        hashes[index] = _mixed(key, _ODD)
+        words = rows[index, :whole].view(np.uint64)
+        key = other = _ODD  # two chains, which the processor works on side by side
+        for at in range(len(words) // 2):
+            key, other = _mixed(key, words[2 * at]), _mixed(other, words[2 * at + 1])
+        if len(words) % 2:
+            key = _mixed(key, words[len(words) - 1])
+        tail = np.uint64(0)
+        for at in range(whole, rows.shape[1]):
+            tail = tail << np.uint64(8) | np.uint64(rows[index, at])
+        hashes[index] = _mixed(_mixed(_mixed(key, tail), other), _ODD)
     return hashes
 
 
@@ -46,6 +51,9 @@ def _look_up(keys: Array, table: Array, hashes: Array, version: int, answers: Ar
     """Fills `answers` where it can, and returns the indexes of the rest."""
     missing, count = np.empty(len(hashes), np.int64), 0
     for index in range(len(hashes)):
+        soon = np.int64(hashes[min(index + AHEAD, len(hashes) - 1)] % np.uint64(len(keys)))
+        prefetch(keys, soon)
+        prefetch(table, soon)
         entry = hashes[index] % np.uint64(len(keys))
         # The first row always goes to the model, whose answer tells of a new version.
         if index and keys[entry] == _mixed(hashes[index], np.uint64(version)):
@@ -58,12 +66,15 @@ def _look_up(keys: Array, table: Array, hashes: Array, version: int, answers: Ar
 
 
 @kernel
-def _store(keys: Array, table: Array, hashes: Array, version: int, answers: Array, fresh: Array) -> None:
-    for index in fresh:
+def _store(
+    keys: Array, table: Array, hashes: Array, version: int, answers: Array, missing: Array, fresh: Array
+) -> None:
+    """Puts the `fresh` answers in the table, and in their places among the `answers`."""
+    for at, index in enumerate(missing):
         entry = hashes[index] % np.uint64(len(keys))
         keys[entry] = _mixed(hashes[index], np.uint64(version))
         for column in range(answers.shape[1]):
-            table[entry, column] = answers[index, column]
+            table[entry, column] = answers[index, column] = fresh[at, column]
 
 
 class Cache:
@@ -93,7 +104,7 @@ class Cache:
         logits, values, version = await self._evaluator(
             rows.take(missing, axis=0), moves.take(missing, axis=0)
         )
-        answers[missing, :seats], answers[missing, seats:] = values, logits
-        _store(self._keys, self._table, hashes, version, answers, missing)
+        fresh = np.concatenate([values, logits], axis=1, dtype=np.float32)
+        _store(self._keys, self._table, hashes, version, answers, missing, fresh)
         self._version = version
         return Prediction(answers[:, seats:].copy(), answers[:, :seats].copy(), version)

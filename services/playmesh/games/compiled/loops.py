@@ -54,11 +54,11 @@ def put_bytes(row: Array, numbers: Any) -> bool:
 
 def _put_bytes(row: Any, numbers: Any) -> Any:
     def from_whole(row, numbers):  # type: ignore[no-untyped-def]
-        flat, seen = numbers.ravel(), 0
+        flat, misfits = numbers.ravel(), False
         for at in range(min(len(row), len(flat))):
             row[at] = ONE * flat[at]
-            seen |= flat[at]
-        return len(flat) == len(row) and 0 <= seen < 256 // ONE
+            misfits |= (flat[at] < 0) | (flat[at] >= 256 // ONE)
+        return len(flat) == len(row) and not misfits
 
     def from_floats(row, numbers):  # type: ignore[no-untyped-def]
         flat, misfits = numbers.ravel(), np.int32(0)

@@ -12,6 +12,7 @@ BOARD: int = BOTTOM * COLUMN
 STEPS = (1, STRIDE - 1, STRIDE, STRIDE + 1)  # along each direction of a line
 _FOURS = (sum(1 << cell + n * step for n in range(4)) for step in STEPS for cell in range(COLUMNS * STRIDE))
 LINES = np.array([line for line in _FOURS if line & BOARD == line])  # all 69
+CELLS_OF = np.array([[bits >> cell & 1 for cell in range(ROWS)] for bits in range(COLUMN + 1)], np.uint8)
 DEFAULTS = {
     "search.worlds": 1,
     "search.simulations": 24,
@@ -76,11 +77,13 @@ class ConnectFour(CompiledGame, defaults=DEFAULTS, opponents={"minimax": Minimax
         for plane, bits in enumerate(
             (own, other, taken + BOTTOM, threats(own, taken), threats(other, taken))
         ):
-            cells, packed = row[CELLS * plane :], 0
             for column in range(COLUMNS):
-                packed |= (bits >> STRIDE * column & COLUMN) << ROWS * column
-            for cell in range(CELLS):
-                cells[cell] = packed >> cell & 1
+                cells, stones = (
+                    row[CELLS * plane + ROWS * column :],
+                    CELLS_OF[bits >> STRIDE * column & COLUMN],
+                )
+                for cell in range(ROWS):
+                    cells[cell] = stones[cell]
         for side, (ours, theirs) in enumerate(((own, other), (other, own))):
             holds = row[5 * CELLS + side * len(LINES) :]
             for line in range(len(LINES)):
