@@ -16,7 +16,9 @@ from statistics import median
 from prometheus_client.parser import text_string_to_metric_families
 
 ROOT = Path(__file__).resolve().parents[1]
-SETTLED, SECONDS, TURNS = 20, 60, 3
+TURNS = 3
+# In seconds. The arena works in a burst about once a minute, so a span of less is easily unfair.
+SPANS = ((0, 60), (20, 140))
 
 
 def games_so_far(address):
@@ -30,34 +32,26 @@ def games_so_far(address):
 def up(source, game, folder, address, *flags):
     addresses = {"inference": "127.0.0.1:0", "agent": "127.0.0.1:0", "exporter": address}
     flags += tuple(f"--set={service}.address={value}" for service, value in addresses.items())
+    flags += ("--game", game, "--run-dir", tempfile.mkdtemp(dir=folder))
     return subprocess.Popen(
-        [
-            sys.executable,
-            "-m",
-            "playmesh",
-            "up",
-            "--game",
-            game,
-            "--run-dir",
-            tempfile.mkdtemp(dir=folder),
-            *flags,
-        ],
+        [sys.executable, "-m", "playmesh", "up", *flags],
         env=os.environ | {"PYTHONPATH": f"{source}/services:{source}/clients"},
         stderr=subprocess.DEVNULL,
     )
 
 
 def rates(source, game, folder):
-    """From the start, and once it has settled."""
+    """One for each of SPANS."""
+    games, times = {0: 0}, sorted({end for span in SPANS for end in span if end})
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    with up(source, game, folder, address, f"--duration={SECONDS + 10}") as mesh:
-        time.sleep(SETTLED)
-        early = games_so_far(address)
-        time.sleep(SECONDS - SETTLED)
-        late = games_so_far(address)
+    with up(source, game, folder, address, f"--duration={times[-1] + 10}") as mesh:
+        began = time.monotonic()
+        for seconds in times:
+            time.sleep(began + seconds - time.monotonic())
+            games[seconds] = games_so_far(address)
         mesh.terminate()
-    return 60 * late / SECONDS, 60 * (late - early) / (SECONDS - SETTLED)
+    return [60 * (games[end] - games[start]) / (end - start) for start, end in SPANS]
 
 
 if __name__ == "__main__":
@@ -68,6 +62,7 @@ if __name__ == "__main__":
         for source in (ROOT, old):  # compiles
             up(source, game, old, "127.0.0.1:0", "--until-games=3000").wait()
         turns = [[rates(source, game, old) for source in (ROOT, old)] for _ in range(TURNS)]
-    for at, span in enumerate((f"the first {SECONDS} s", f"from {SETTLED} s to {SECONDS} s")):
+    for at, (start, end) in enumerate(SPANS):
         pairs = ", ".join(f"{new[at]:,.0f} / {then[at]:,.0f}" for new, then in turns)
-        print(f"{span}: {median(new[at] / then[at] for new, then in turns):.0%} ({pairs} games/min)")
+        ratio = median(new[at] / then[at] for new, then in turns)
+        print(f"from {start} s to {end} s: {ratio:.0%} ({pairs} games/min)")
