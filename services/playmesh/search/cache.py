@@ -51,7 +51,7 @@ def _look_up(keys: Array, table: Array, hashes: Array, version: int, answers: Ar
     """Fills `answers` where it can, and returns the indexes of the rest."""
     missing, count = np.empty(len(hashes), np.int64), 0
     for index in range(len(hashes)):
-        soon = np.int64(hashes[min(index + AHEAD, len(hashes) - 1)] % np.uint64(len(keys)))
+        soon = int(hashes[min(index + AHEAD, len(hashes) - 1)] % np.uint64(len(keys)))
         prefetch(keys, soon)
         prefetch(table, soon)
         entry = hashes[index] % np.uint64(len(keys))
