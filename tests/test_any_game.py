@@ -195,7 +195,9 @@ def test_a_network_that_cannot_be_built_does_not_freeze_the_run(tmp_path):
 
 def test_batch_statistics_reach_the_published_version(tmp_path):
     run = run_config.join(
-        Options(tmp_path, HIGH_CARD, assignments=["network.name=test_check_game:Normalised"])
+        Options(
+            tmp_path, HIGH_CARD, assignments=["network.name=test_check_game:Normalised", "trainer.batch=64"]
+        )
     )
     trainer = training.take_turns(run, rounds=1, games=128, moves=12)
     game = run.game()

@@ -121,7 +121,7 @@ async def test_with_costly_games_trials_shrink_and_a_test_goes_on_over_several(t
     spent, play = [], pairing.matches.play
     monkeypatch.setattr(pairing.matches, "play", costly)
     monkeypatch.setattr(pairing, "clock", lambda _opponent: sum(spent))
-    run, arena = arena_for("support.dice:Golf", tmp_path, "arena.simulations=0", "arena.share=0.1")
+    run, arena = arena_for("support.dice:Golf", tmp_path, "arena.simulations=0", "arena.share=0.4")
     table = await measured(run, arena, [0, 9, 0, 0], *[[9, 0, 0, 0]] * 3)
     assert (table.best, table.challenger) == (1, 2) and 2 in table.versions_in_use()
     assert set(spent) == {pairing.FEWEST_OPENINGS}

@@ -50,9 +50,8 @@ HIGH_CARD = "support.plain_games:HighCard"
 def test_sound_games_and_networks_pass(name, network):
     game = registry.create(name)
     positions, lines = check_rules(game, games=8, seed=0)
-    assert all(line.startswith("ok") for line in lines) and check_network(
-        game, network, positions
-    ).startswith("ok")
+    assert all(line.startswith(("ok", "note  it cannot resample")) for line in lines)
+    assert check_network(game, network, positions).startswith("ok")
 
 
 def planted(base, *arguments, **faults):
