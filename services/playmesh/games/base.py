@@ -157,7 +157,6 @@ def margins(scores: Array, players: Array) -> Array:
 def ranks(scores: Array, players: Array) -> Array:
     """1 for a seat that outscores all others, down to -1. A lone player's points count as they are."""
     seated = np.arange(scores.shape[1]) < players[:, None]
-    # Seat by seat, since NumPy is slow to sum along a short axis.
-    lead = sum(np.sign(scores - scores[:, [seat]]) * seated[:, [seat]] for seat in range(scores.shape[1]))
+    lead = (np.sign(scores[:, :, None] - scores[:, None, :]) * seated[:, None, :]).sum(axis=2)
     ranked = np.where(players[:, None] > 1, lead / np.maximum(players[:, None] - 1, 1), scores)
     return np.where(seated, ranked, 0).astype(np.float32)

@@ -88,7 +88,7 @@ class Learner:
         self._mixed = settings.precision == "auto" and _has_bfloat16(device)
         matrices = [p for p in self._parameters if muon.suits(p)]
         # Momentum carries each side of a mixed strategy past the balance, and play goes round in circles.
-        momentum, self._beta = (0.0, 0.0) if method.is_mixed else (muon.MOMENTUM, 0.9)
+        momentum, self._betas = (0.0, (0.0, 0.99)) if method.is_mixed else (muon.MOMENTUM, (0.9, 0.99))
         dtype = torch.bfloat16 if self._mixed else torch.float32
         self._muon = muon.Muon(matrices, WEIGHT_DECAY, dtype, momentum)
         self._optimiser: torch.optim.Optimizer | None = None
@@ -102,7 +102,7 @@ class Learner:
         if self._optimiser is None:
             self._optimiser = torch.optim.AdamW(
                 [{"params": [p for p in self._parameters if not muon.suits(p)]}],  # which may be none
-                betas=(self._beta, 0.99),
+                betas=self._betas,
                 weight_decay=WEIGHT_DECAY,
                 fused=True,
             )
@@ -272,9 +272,7 @@ class Learner:
             self._magnet.load_state_dict(state.get("magnet", state["average"]))
         if state["optimiser"]:
             self.optimiser.load_state_dict(state["optimiser"])
-            self.optimiser.param_groups[0]["betas"] = self.optimiser.defaults[
-                "betas"
-            ]  # the method may be new
+            self.optimiser.param_groups[0]["betas"] = self._betas  # the method may be new
             for ours, saved in zip(self._muon.momenta, state["momenta"], strict=True):
                 ours.copy_(saved)
         self.steps = state["steps"]
