@@ -58,14 +58,17 @@ def plain_targets(game):
     ]
     found, ahead = [], game[-1]["value" if game[-1]["left"] else "outcome"]
     for turn, one in reversed([*enumerate(game)]):
-        target = one["value"] + ratios[turn] * (ahead - one["value"])
+        gains, players = -np.log(one["policy"] / one["magnet"]), len(one["value"])
+        shares = np.where(np.arange(players) == one["mover"], 1, -1 / max(players - 1, 1))
+        penalty = shares * SETTINGS.magnet_pull * (one["policy"] @ gains)
+        target = one["value"] + ratios[turn] * (ahead - one["value"]) + penalty
         reach = np.prod(
             [ratio for ratio, d in zip(ratios[:turn], game, strict=False) if d["mover"] != one["mover"]]
         )
-        gains = -np.log(one["policy"] / one["magnet"])
         advantage = (ahead - one["value"])[one["mover"]]
         gains[one["slot"]] += advantage / SETTINGS.magnet_pull / one["behaviour"][one["slot"]]
-        push = min(reach, mirror.MOST_REACH) * one["behaviour"] * (gains - one["behaviour"] @ gains)
+        speeds = np.sqrt(one["behaviour"]) / np.sqrt(one["behaviour"]).sum()
+        push = min(reach**mirror.REACH_POWER, mirror.MOST_REACH) * speeds * (gains - speeds @ gains)
         found.insert(0, (np.roll(target, -one["mover"]), push))
         ahead = one["value"] + SETTINGS.td_lambda * (target - one["value"])
     return found

@@ -12,7 +12,7 @@ MESH_MICROSECONDS = 3  # for a simulation, outside the game
 REQUEST_MICROSECONDS = 20_000  # of work in a request, beside which its fixed cost is small
 GAME_SECONDS = 20  # that a game should take, so that the trainer soon hears what the network has learned
 WINDOW_BYTES = 512e6
-MAGNET_PULL = 0.15  # as a share of the spread of the results
+MAGNET_PULL = 0.08  # as a share of the spread of the results
 # Width and depth: by the fewest cores, and with a GPU.
 CPU_SIZES, GPU_SIZE = {1: (32, 3), 6: (48, 4), 16: (64, 5)}, (96, 8)
 
@@ -54,12 +54,16 @@ def for_mixed_play(game: Game, measured: Calibration) -> dict[str, Any]:
     has_critic = game.shape.features > game.shape.view
     return {
         "selfplay.games": 4096,
-        "selfplay.random_moves": round(min(0.1, 0.6 / measured.length), 3),
-        "trainer.replay_ratio": 2,
+        "selfplay.random_moves": round(min(0.3, 1.2 / measured.length), 3),
+        "trainer.replay_ratio": 1,
+        "trainer.window_start": 50_000,
+        "trainer.learning_rate": 0.01,
         "trainer.batch": 1024,
         "trainer.magnet_pull": round(MAGNET_PULL * measured.value_spread, 4),
+        # The magnet must wait for the policy to settle, which takes longer with more lines of play.
+        "trainer.magnet_steps": _within(100 * measured.branching ** min(measured.length, 10), 200, 3000),
         # A value that cannot see a hidden move cannot say what that move was worth.
-        **({} if has_critic else {"trainer.td_lambda": 1}),
+        "trainer.td_lambda": 0.9 if has_critic else 1,
     }
 
 

@@ -29,7 +29,9 @@ MUON_RATE = 5  # as a multiple of AdamW's
 WEIGHT_DECAY = 0.01
 MAX_GRADIENT_NORM = 2.0
 AVERAGE_EVERY = 4  # steps
-MAX_AVERAGE_STEPS = 1000
+# The published mean spans a share of the steps so far, up to a limit. A mixed strategy circles round the
+# balance, and its mean must span a whole circle.
+AVERAGE_SPAN, MIXED_SPAN = (1 / 40, 1000), (1 / 4, 50_000)
 ESTIMATE_BATCH = 1024
 
 
@@ -81,16 +83,16 @@ class Learner:
         self.network = network.to(self.device)
         # What is published: a running mean of recent weights, which is free of the last steps' noise.
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
-        # A far slower mean, to which the policy is drawn.
+        # A mean that starts more slowly, to which the policy is drawn.
         self._magnet = copy.deepcopy(self.average) if method.is_mixed else None
         self.steps = 0
         self._parameters: list[Tensor] = list(self.network.parameters())
         self._mixed = settings.precision == "auto" and _has_bfloat16(device)
-        matrices = [p for p in self._parameters if muon.suits(p)]
-        # Momentum carries each side of a mixed strategy past the balance, and play goes round in circles.
-        momentum, self._betas = (0.0, (0.0, 0.99)) if method.is_mixed else (muon.MOMENTUM, (0.9, 0.99))
-        dtype = torch.bfloat16 if self._mixed else torch.float32
-        self._muon = muon.Muon(matrices, WEIGHT_DECAY, dtype, momentum)
+        # Momentum carries a mixed strategy past the balance, and Muon magnifies the noise in its gradient.
+        self._betas = (0.0 if method.is_mixed else 0.9, 0.99)
+        matrices = [p for p in self._parameters if muon.suits(p) and not method.is_mixed]
+        self._left_to_adam = [p for p in self._parameters if not muon.suits(p) or method.is_mixed]
+        self._muon = muon.Muon(matrices, WEIGHT_DECAY, torch.bfloat16 if self._mixed else torch.float32)
         self._optimiser: torch.optim.Optimizer | None = None
         self._validating = copy.deepcopy(self.average)
         self._changing = threading.Lock()  # held while the weights change, or are copied
@@ -101,7 +103,7 @@ class Learner:
         """For what Muon leaves. Made on first use, so that the first model need not wait for its imports."""
         if self._optimiser is None:
             self._optimiser = torch.optim.AdamW(
-                [{"params": [p for p in self._parameters if not muon.suits(p)]}],  # which may be none
+                [{"params": self._left_to_adam}],  # which may be none
                 betas=self._betas,
                 weight_decay=WEIGHT_DECAY,
                 fused=True,
@@ -206,9 +208,11 @@ class Learner:
 
     @torch.no_grad()
     def _update_average(self) -> None:
-        _follow(self.average, self.network, min(AVERAGE_EVERY + self.steps / 40, MAX_AVERAGE_STEPS))
+        share, most = MIXED_SPAN if self.method.is_mixed else AVERAGE_SPAN
+        span = min(AVERAGE_EVERY + share * self.steps, most)
+        _follow(self.average, self.network, span)
         if self._magnet is not None:
-            _follow(self._magnet, self.network, self._settings.magnet_steps)
+            _follow(self._magnet, self.network, max(self._settings.magnet_steps, span))
 
     @torch.no_grad()
     def validate(self, batch: Packed) -> Losses:
@@ -270,9 +274,8 @@ class Learner:
         self.average.load_state_dict(state["average"])
         if self._magnet is not None:
             self._magnet.load_state_dict(state.get("magnet", state["average"]))
-        if state["optimiser"]:
+        if state["optimiser"] and ("magnet" in state) == self.method.is_mixed:  # or the method is new
             self.optimiser.load_state_dict(state["optimiser"])
-            self.optimiser.param_groups[0]["betas"] = self._betas  # the method may be new
             for ours, saved in zip(self._muon.momenta, state["momenta"], strict=True):
                 ours.copy_(saved)
         self.steps = state["steps"]

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 DOUBLINGS = 6  # a sum reaches over 2 ** this many decisions
 MOST_RATIO, MOST_REACH = 2.0, 4.0  # of importance weights: one decision's, and a whole game's
+# Without the others' moves that are now unlikely, nothing would be learned about answering them.
+REACH_POWER = 0.7
 # An action that has been given up must be able to come back.
 LEAST_LOG_MAGNET, LEAST_LOG_POLICY = -7.0, -9.0
 
@@ -47,19 +49,26 @@ def relabelled(step: Step) -> Step:
     # A game that the batch cuts short has nothing to say of its last decision.
     errors = (estimates.roll(-1, 0).where(goes_on, outcomes) - estimates) * (goes_on | (left == 0))
     decay = step.settings.td_lambda * goes_on
-    corrections = _accumulated(ratio * errors, decay * ratio, 1)
+    # Straying from the magnet costs the mover, to the others' gain, so earlier moves allow for it too.
+    gaps = log_policy - step.log_magnet.clamp(min=LEAST_LOG_MAGNET)
+    cost = step.settings.magnet_pull * (log_policy.exp() * gaps).sum(dim=1, keepdim=True)
+    costs = cost.where(places == mover, -cost / (players - 1).clamp(min=1))
+    corrections = _accumulated(ratio * errors - costs, decay * ratio, 1)
     advantage = (errors + decay * corrections.roll(-1, 0)).gather(1, mover)
     targets = (estimates + corrections).gather(1, (places + mover) % players)
 
     # Only the others' moves bear on what the mover should believe. Its own exploring shows it more positions.
     by_seat = values.new_zeros(values.shape).scatter(1, mover, ratio.log())
     by_seat = _accumulated(by_seat, goes_on.roll(1, 0).float(), -1)
-    reach = (by_seat.sum(dim=1, keepdim=True) - by_seat.gather(1, mover)).exp().clamp(max=MOST_REACH)
+    log_reach = by_seat.sum(dim=1, keepdim=True) - by_seat.gather(1, mover)
+    reach = (REACH_POWER * log_reach).exp().clamp(max=MOST_REACH)
 
-    # On average each logit moves by how often its action is tried, times its gain after the magnet's pull.
-    gaps = log_policy - step.log_magnet.clamp(min=LEAST_LOG_MAGNET)
-    pushes = (-behaviour * gaps).scatter_add(1, slot, advantage / step.settings.magnet_pull)
-    pushes = pushes - behaviour * pushes.sum(dim=1, keepdim=True)
+    # On average each logit moves by its action's gain after the magnet's pull, times a speed. Equal speeds,
+    # as in NeuRD, are noisy for rare actions; at a policy gradient's, those take too long to come back.
+    speeds = behaviour.sqrt() / behaviour.sqrt().sum(dim=1, keepdim=True)
+    sampled = advantage / step.settings.magnet_pull * (speeds / behaviour.clamp(min=1e-6)).gather(1, slot)
+    pushes = (-speeds * gaps).scatter_add(1, slot, sampled)
+    pushes = pushes - speeds * pushes.sum(dim=1, keepdim=True)
     pushes = pushes * ((pushes > 0) | (log_policy > LEAST_LOG_POLICY))
     return step._replace(batch=batch._replace(policy=reach * pushes, value=targets))
 

@@ -34,13 +34,9 @@ class Muon:
     """Matrices of one shape are stacked, so that a GPU gets a few large kernels."""
 
     def __init__(
-        self,
-        matrices: Sequence[Tensor],
-        weight_decay: float,
-        dtype: torch.dtype = torch.float32,
-        momentum: float = MOMENTUM,
+        self, matrices: Sequence[Tensor], weight_decay: float, dtype: torch.dtype = torch.float32
     ) -> None:
-        self._weight_decay, self._dtype, self._momentum = weight_decay, dtype, momentum
+        self._weight_decay, self._dtype = weight_decay, dtype
         by_shape: dict[torch.Size, list[Tensor]] = {}
         for matrix in matrices:
             by_shape.setdefault(matrix.shape, []).append(matrix)
@@ -52,12 +48,12 @@ class Muon:
     def step(self, rate: float, applies: Tensor) -> None:
         """Changes nothing unless `applies`, a boolean that stays on the device."""
         share = applies.float()
-        blend, length = share * (1 - self._momentum), share * rate
+        blend, length = share * (1 - MOMENTUM), share * rate
         decay = 1 - share * (rate * self._weight_decay)
         for group, momenta in self._groups:
             gradients = torch.stack([torch.zeros_like(m) if m.grad is None else m.grad for m in group])
             momenta.lerp_(gradients.nan_to_num_(0, 0, 0), blend)
-            updates = orthogonalised(gradients.lerp_(momenta, self._momentum).flatten(2).to(self._dtype))
+            updates = orthogonalised(gradients.lerp_(momenta, MOMENTUM).flatten(2).to(self._dtype))
             torch.mul(updates.reshape(gradients.shape), length, out=gradients)
             torch._foreach_mul_(group, decay)
             torch._foreach_sub_(group, gradients.unbind())

@@ -31,10 +31,13 @@ class ReplayWindow:
     """A ring that holds the newest `capacity` examples. Their moves lie end to end in another."""
 
     def __init__(self, capacity: int, whole_games: bool = False) -> None:
-        """With `whole_games`, a draw is of examples that were added one after another."""
+        """With `whole_games`, a draw is of examples that were added one after another, new ones first.
+
+        Drawing as many at random would miss a third of them, and double the noise in what is learned.
+        """
         self._capacity, self._whole_games = capacity, whole_games
         self._ring: Examples | None = None  # with no slots
-        self._added = 0
+        self._added = self._drawn = 0
         self._first, self._count = np.empty(capacity, np.int64), np.empty(capacity, np.int16)
         self._pairs = np.empty((1, 2), np.int16)  # a move, and its probability's bits
         self._pairs_added = 0
@@ -74,7 +77,11 @@ class ReplayWindow:
         assert self._ring is not None
         among = min(among_newest, len(self))
         if self._whole_games:
-            ages = (rng.integers(among) - np.arange(count)) % among
+            if (oldest := min(self._added - self._drawn, among)) >= count:
+                self._drawn = self._added - oldest + count
+            else:
+                oldest = int(rng.integers(among))
+            ages = (oldest - 1 - np.arange(count)) % among
         else:
             ages = rng.integers(among, size=count)
         places = (self._added - 1 - ages) % self._capacity
