@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # With an NVIDIA driver, ONNX Runtime also needs the CUDA libraries. WebGPU is small, and serves other cards.
 CUDA := $(shell nvidia-smi -L >/dev/null 2>&1 && echo cuda)
-EXTRAS := webgpu$(CUDA:%=,%)
+EXTRAS := chess,go,webgpu$(CUDA:%=,%)
 RUNTIME := .venv/.runtime$(CUDA)
 DEVELOPMENT := .venv/.development
 VULKAN := $(CURDIR)/.venv/tools/vulkan

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from playmesh.evaluation import versions
-from playmesh.evaluation.player import AsyncPlayer
+from playmesh.evaluation import choosers, versions
 from playmesh.games.base import OVER
 from playmesh.store import run_config
 
@@ -16,7 +15,7 @@ async def main(path):
     own, rng = run_config.as_stored(path), np.random.default_rng(0)
     game = own.game()
     evaluator = versions.load(game, own.run, "latest")
-    network = AsyncPlayer(game, evaluator, rng).chooser(0)
+    network = choosers.network(evaluator, 0, rng)
     for seat in (0, 1):
         states, results = game.start(1, rng), []
         while len(states):

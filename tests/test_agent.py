@@ -13,10 +13,10 @@ import grpc
 import numpy as np
 import pytest
 from grpc import StatusCode
+from playmesh.agent.request_queue import RequestQueue
 from prometheus_client import CollectorRegistry, Counter
 
 from playmesh.agent import request_queue
-from playmesh.agent.request_queue import RequestQueue
 from playmesh.config.settings import SecuritySettings
 from playmesh.games.blob import encoding
 from playmesh.games.blob.game import Blob

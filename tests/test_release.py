@@ -116,7 +116,7 @@ def test_the_released_names_take_the_released_arguments(module):
         elif then:
             now = [p for p in inspect.signature(found).parameters.values() if p.name != "self"]
             assert [p.name for p in now[: len(then)]] == then, name
-            assert all(p.default is not p.empty for p in now[len(then) :]), name
+            assert all(p.default is not p.empty or p.kind is p.VAR_KEYWORD for p in now[len(then) :]), name
 
 
 def test_the_released_commands_and_calls_are_there():

@@ -92,5 +92,6 @@ print(f"the real hand gets {right:.0%} of the belief among {1 + REDEALS}", flush
 
 bare = table.margins(ROUNDS, table.opponents["network"], "network")
 for name, kind in {"uniform": Uniform, "the actor's likelihoods": Blob, "learned": Believing}.items():
-    found = table.margins(ROUNDS, table.player(kind(game.players, game.cards), SIMULATIONS), "network")
+    (variant := kind(game.players, game.cards)).name = game.name
+    found = table.margins(ROUNDS, table.player(variant, SIMULATIONS), "network")
     print(f"{name}: the search gains {mean_of(found - bare)}", flush=True)

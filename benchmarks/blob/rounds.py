@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from playmesh.config import sources
-from playmesh.evaluation import versions
-from playmesh.evaluation.player import AsyncPlayer, finish
+from playmesh.evaluation import choosers, versions
+from playmesh.evaluation.local import LocalEvaluator, finish
 from playmesh.games.base import OVER, margins
 from playmesh.store import run_config
 
@@ -22,7 +22,7 @@ class Table:
         self.opponents = {**self.game.opponents(), "network": self.player(self.game, 0)}
 
     def player(self, game, simulations):
-        choose = AsyncPlayer(game, self.evaluator, self.rng).chooser(simulations)
+        choose = choosers.network(LocalEvaluator(game, self.evaluator.model, 0), simulations, self.rng)
         return lambda states, _: finish(choose(states))
 
     def play(self, states, choose, against):

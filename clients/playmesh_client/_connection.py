@@ -5,6 +5,7 @@ import functools
 import math
 import os
 import time
+from collections.abc import AsyncGenerator, Generator
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -62,6 +63,10 @@ class _Endpoint:
         left = None if math.isinf(deadline) else max(deadline - time.monotonic(), 0)
         return call(request, timeout=left, metadata=self._metadata, wait_for_ready=True)
 
+    def _open_stream(self, method: str, request: Message, response: type[Message]) -> Any:
+        call = self._channel.unary_stream(method, type(request).SerializeToString, response.FromString)
+        return call(request, metadata=self._metadata)
+
     def _raise_unless_passing(self, error: Any, deadline: float) -> None:
         """No call has side effects, so one that meets a stopping or unready server is simply made again."""
         if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
@@ -89,6 +94,24 @@ class Connection(_Endpoint):
                 time.sleep(RETRY_SECONDS)
             else:
                 return answer
+
+    def _stream(
+        self, method: str, request: Message, response: type[Response]
+    ) -> Generator[Response, None, None]:
+        """The timeout is for reaching the server. Once it has answered, a failure is final."""
+        deadline = self._deadline(None)
+        while True:
+            call = self._open_stream(method, request, response)
+            try:
+                for answer in call:
+                    deadline = 0
+                    yield answer
+                return
+            except grpc.RpcError as error:
+                self._raise_unless_passing(error, deadline)
+                time.sleep(RETRY_SECONDS)
+            finally:
+                call.cancel()
 
     def close(self) -> None:
         self._closed = True
@@ -121,6 +144,23 @@ class AsyncConnection(_Endpoint):
                 raise
             else:
                 return answer
+
+    async def _stream(
+        self, method: str, request: Message, response: type[Response]
+    ) -> AsyncGenerator[Response, None]:
+        deadline = self._deadline(None)
+        while True:
+            call = self._open_stream(method, request, response)
+            try:
+                async for answer in call:
+                    deadline = 0
+                    yield answer
+                return
+            except grpc.RpcError as error:
+                self._raise_unless_passing(error, deadline)
+                await asyncio.sleep(RETRY_SECONDS)
+            finally:
+                call.cancel()
 
     async def close(self) -> None:
         self._closed = True

@@ -5,9 +5,8 @@ import asyncio
 import numpy as np
 import torch
 
-from playmesh.evaluation import matches, openings, opponents, tallies
+from playmesh.evaluation import choosers, matches, openings, opponents, tallies
 from playmesh.evaluation.local import LocalEvaluator
-from playmesh.evaluation.player import AsyncPlayer
 from playmesh.hardware.placement import Allocation
 from playmesh.selfplay.cohort import Cohort, Habits
 from playmesh.store import parquet
@@ -60,7 +59,7 @@ def take_turns(run, rounds, games, moves):
 
 def margin_against(run, opponent, games=1000):
     game, rng = run.game(), np.random.default_rng(0)
-    network = AsyncPlayer.local(latest(run), rng).chooser(0)
+    network = choosers.network(latest(run), 0, rng)
     other = matches.fixed(opponents.find(game, opponent), rng)
     return asyncio.run(match(game, games, network, other, rng)).margin
 

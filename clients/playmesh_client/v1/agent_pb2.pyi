@@ -18,17 +18,43 @@ class Position(_message.Message):
     def __init__(self, game: _Optional[str] = ..., setup: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., actions: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class MoveRequest(_message.Message):
-    __slots__ = ("position", "simulations", "seconds")
+    __slots__ = ("position", "simulations", "seconds", "level", "model_version", "temperature", "seed", "candidates")
     POSITION_FIELD_NUMBER: _ClassVar[int]
     SIMULATIONS_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
+    LEVEL_FIELD_NUMBER: _ClassVar[int]
+    MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    TEMPERATURE_FIELD_NUMBER: _ClassVar[int]
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    CANDIDATES_FIELD_NUMBER: _ClassVar[int]
     position: Position
     simulations: int
     seconds: float
-    def __init__(self, position: _Optional[_Union[Position, _Mapping]] = ..., simulations: _Optional[int] = ..., seconds: _Optional[float] = ...) -> None: ...
+    level: int
+    model_version: int
+    temperature: float
+    seed: int
+    candidates: int
+    def __init__(self, position: _Optional[_Union[Position, _Mapping]] = ..., simulations: _Optional[int] = ..., seconds: _Optional[float] = ..., level: _Optional[int] = ..., model_version: _Optional[int] = ..., temperature: _Optional[float] = ..., seed: _Optional[int] = ..., candidates: _Optional[int] = ...) -> None: ...
+
+class Candidate(_message.Message):
+    __slots__ = ("action", "visits", "prior", "value", "proven", "line")
+    ACTION_FIELD_NUMBER: _ClassVar[int]
+    VISITS_FIELD_NUMBER: _ClassVar[int]
+    PRIOR_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    PROVEN_FIELD_NUMBER: _ClassVar[int]
+    LINE_FIELD_NUMBER: _ClassVar[int]
+    action: str
+    visits: int
+    prior: float
+    value: _containers.RepeatedScalarFieldContainer[float]
+    proven: bool
+    line: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, action: _Optional[str] = ..., visits: _Optional[int] = ..., prior: _Optional[float] = ..., value: _Optional[_Iterable[float]] = ..., proven: _Optional[bool] = ..., line: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class MoveResponse(_message.Message):
-    __slots__ = ("action", "policy", "value", "simulations", "model_version")
+    __slots__ = ("action", "policy", "value", "simulations", "model_version", "reused", "proven", "candidates")
     class PolicyEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -41,12 +67,40 @@ class MoveResponse(_message.Message):
     VALUE_FIELD_NUMBER: _ClassVar[int]
     SIMULATIONS_FIELD_NUMBER: _ClassVar[int]
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    REUSED_FIELD_NUMBER: _ClassVar[int]
+    PROVEN_FIELD_NUMBER: _ClassVar[int]
+    CANDIDATES_FIELD_NUMBER: _ClassVar[int]
     action: str
     policy: _containers.ScalarMap[str, float]
     value: _containers.RepeatedScalarFieldContainer[float]
     simulations: int
     model_version: int
-    def __init__(self, action: _Optional[str] = ..., policy: _Optional[_Mapping[str, float]] = ..., value: _Optional[_Iterable[float]] = ..., simulations: _Optional[int] = ..., model_version: _Optional[int] = ...) -> None: ...
+    reused: int
+    proven: bool
+    candidates: _containers.RepeatedCompositeFieldContainer[Candidate]
+    def __init__(self, action: _Optional[str] = ..., policy: _Optional[_Mapping[str, float]] = ..., value: _Optional[_Iterable[float]] = ..., simulations: _Optional[int] = ..., model_version: _Optional[int] = ..., reused: _Optional[int] = ..., proven: _Optional[bool] = ..., candidates: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ...) -> None: ...
+
+class MovesRequest(_message.Message):
+    __slots__ = ("positions", "request")
+    POSITIONS_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    positions: _containers.RepeatedCompositeFieldContainer[Position]
+    request: MoveRequest
+    def __init__(self, positions: _Optional[_Iterable[_Union[Position, _Mapping]]] = ..., request: _Optional[_Union[MoveRequest, _Mapping]] = ...) -> None: ...
+
+class MovesResponse(_message.Message):
+    __slots__ = ("moves",)
+    MOVES_FIELD_NUMBER: _ClassVar[int]
+    moves: _containers.RepeatedCompositeFieldContainer[MoveResponse]
+    def __init__(self, moves: _Optional[_Iterable[_Union[MoveResponse, _Mapping]]] = ...) -> None: ...
+
+class AnalyseRequest(_message.Message):
+    __slots__ = ("request", "interval")
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    INTERVAL_FIELD_NUMBER: _ClassVar[int]
+    request: MoveRequest
+    interval: float
+    def __init__(self, request: _Optional[_Union[MoveRequest, _Mapping]] = ..., interval: _Optional[float] = ...) -> None: ...
 
 class EncodeRequest(_message.Message):
     __slots__ = ("position", "worlds")

@@ -14,10 +14,19 @@ from playmesh.arena import table
 from playmesh.arena.metrics import ArenaMetrics
 from playmesh.arena.pairing import Account, Pairing, clock
 from playmesh.errors import PlaymeshError
-from playmesh.evaluation import goals, matches, openings, opponents, ratings, sequential, tallies, trend
+from playmesh.evaluation import (
+    choosers,
+    goals,
+    matches,
+    openings,
+    opponents,
+    ratings,
+    sequential,
+    tallies,
+    trend,
+)
 from playmesh.evaluation.engines import Engine, EngineFailed
 from playmesh.evaluation.local import LocalEvaluator, NotFinite
-from playmesh.evaluation.player import AsyncPlayer
 from playmesh.games.base import Array
 from playmesh.hardware import machine
 from playmesh.mesh import disk, heartbeat, lifetime, resources
@@ -120,7 +129,7 @@ class Arena:
 
     def _network(self, version: int) -> matches.Chooser:
         evaluator = LocalEvaluator.load(self._game, self._run.models, version)
-        return AsyncPlayer.local(evaluator, self._rng).chooser(self._settings.simulations)
+        return choosers.network(evaluator, self._settings.simulations, self._rng)
 
     def _earlier(self, version: int | None) -> matches.Chooser | None:
         try:

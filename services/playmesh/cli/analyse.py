@@ -7,17 +7,18 @@ import os
 import select
 import sys
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from playmesh.errors import InputError
-from playmesh.evaluation import versions
-from playmesh.evaluation.player import AsyncPlayer, finish
+from playmesh.evaluation.analysis import Analyst
+from playmesh.evaluation.local import LocalEvaluator
+from playmesh.evaluation.questions import Question
 from playmesh.games.base import Game, States
 from playmesh.games.extensions import Answer
 from playmesh.games.notation import read_position
-from playmesh.store.run_config import Config
 from playmesh.text import encoding_of
 
 MAX_LINE_BYTES = 2**16
@@ -66,33 +67,32 @@ def _read(game: Game, line: bytes) -> States | InputError:
         return InputError(f"the line is not JSON: {str(error).replace('line 1 column', 'column')}")
 
 
-def _as_json(answer: Answer) -> dict[str, Any]:
+def _as_json(answer: Answer, question: Question) -> dict[str, Any]:
+    if question.candidates:
+        return asdict(answer)
     return {"action": answer.action, "policy": answer.policy, "value": answer.value}
 
 
-def _answer(
-    game: Game, player: AsyncPlayer, lines: Mapping[int, bytes], simulations: int
-) -> list[dict[str, Any]]:
-    positions = {number: _read(game, line) for number, line in lines.items()}
+def _answer(analyst: Analyst, lines: Mapping[int, bytes], question: Question) -> list[dict[str, Any]]:
+    positions = {number: _read(analyst.game, line) for number, line in lines.items()}
     good = [position for position in positions.values() if not isinstance(position, InputError)]
-    answers = iter(finish(player.answers(np.concatenate(good), simulations)) if good else ())
+    answers = iter(analyst.answer_all(np.concatenate(good), question) if good else ())
     return [
         {"error": f"line {number}: {position}"}
         if isinstance(position, InputError)
-        else _as_json(next(answers))
+        else _as_json(next(answers), question)
         for number, position in positions.items()
     ]
 
 
-def main(config: Config, version: str, simulations: int, seed: int | None) -> None:
-    game = config.game()
-    evaluator = versions.load(game, config.run, version)
+def main(evaluator: LocalEvaluator, question: Question, seed: int | None) -> None:
     # A caller that starts it anew for each move must not get the same draw each time.
-    player = AsyncPlayer.local(evaluator, np.random.default_rng(seed if evaluator.is_mixed else seed or 0))
+    is_drawn = evaluator.is_mixed or question.temperature
+    analyst = Analyst.local(evaluator, np.random.default_rng(seed if is_drawn else seed or 0))
     numbers = itertools.count(1)
     for lines in batches_of_lines(sys.stdin.fileno()):
         numbered = {next(numbers): line.removeprefix(codecs.BOM_UTF8) for line in lines}
         filled = {number: line for number, line in numbered.items() if line.strip()}
-        for answer in _answer(game, player, filled, simulations):
+        for answer in _answer(analyst, filled, question):
             print(json.dumps(answer))
         sys.stdout.flush()

@@ -32,6 +32,19 @@ Version = Annotated[str, Option(metavar="V", help="The model: latest, best or a 
 Simulations = Annotated[
     int, Option(min=0, max=MAX_SIMULATIONS, help="In all, per move. 0 is the bare network.")
 ]
+Budget = Annotated[
+    int | None,
+    Option(
+        min=0,
+        max=MAX_SIMULATIONS,
+        help=f"In all, per move. 0 is the bare network.  [default: {USUAL_SIMULATIONS}]",
+    ),
+]
+Level = Annotated[int | None, Option(metavar="1-5", help="Of difficulty, in place of --simulations.")]
+Record = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Add the games to this file: .jsonl, or .sgf for Go and .pgn for chess."),
+]
 Players = Annotated[int | None, Option(help="Blob: at the table.  [default: game.players]")]
 Cards = Annotated[int | None, Option(help="Blob: in each hand.  [default: game.cards]")]
 Match = Annotated[bool, Option("--match", help="Blob: whole matches, from --cards down to 1 and back.")]
@@ -162,11 +175,17 @@ def arena(options: Options) -> None:
 
 @command
 def agent(options: Options) -> None:
-    """Service: moves for positions, over gRPC."""
+    """Service: moves for positions, over gRPC. --run-dir may be an export."""
     with lifetime.service("agent"):
         from playmesh.agent import service
+        from playmesh.evaluation import exports
 
-        service.main(lifetime.join("agent", options))
+        if exports.is_export(options.run_dir):
+            settings = resolve.without_run(options, import_game=False)
+            logs.to_stderr("agent", settings.log.format == "json")
+            service.stand_alone(settings, options.run_dir)
+        else:
+            service.main(lifetime.join("agent", options))
 
 
 @command
@@ -191,11 +210,16 @@ def grow(
 
 
 @command
-def games(options: Options) -> None:
-    """Print every stored game as a JSON line."""
+def games(
+    options: Options,
+    wanted: Annotated[
+        str, Option("--format", metavar="NAME", help="jsonl; or sgf for Go, and pgn for chess.")
+    ] = "jsonl",
+) -> None:
+    """Print every stored game."""
     from playmesh.cli import stored_games
 
-    stored_games.main(run_config.existing(options))
+    stored_games.main(run_config.existing(options), wanted)
 
 
 @command
@@ -227,6 +251,7 @@ def eval_(
     match: Match = False,
     match_options: MatchOptions = None,
     seed: Seed = 0,
+    record: Record = None,
     as_json: Json = False,
 ) -> None:
     """Measure a version against a table of one opponent, from every seat; or on solved positions."""
@@ -234,7 +259,7 @@ def eval_(
 
     table = _match_options(match_options, players, cards, match)
     if (opponent is None) == (positions is None) or (
-        positions and (opponent_run or opponent_simulations or table)
+        positions and (opponent_run or opponent_simulations or table or record)
     ):
         raise InputError("give either --opponent NAME, or --positions FILE with no options for a match")
     if opponent is None:
@@ -242,7 +267,7 @@ def eval_(
         evaluate.on_positions(run_config.existing(options), positions, version, simulations, seed, as_json)
         return
     request = evaluate.Request(
-        opponent, opponent_run, version, games, simulations, opponent_simulations, table, seed
+        opponent, opponent_run, version, games, simulations, opponent_simulations, table, seed, record
     )
     evaluate.main(run_config.existing(options), request, as_json)
 
@@ -250,16 +275,26 @@ def eval_(
 @command
 def analyse(
     options: Options,
-    simulations: Simulations = USUAL_SIMULATIONS,
+    simulations: Budget = None,
+    seconds: Annotated[
+        float | None, Option(help="To search for. Lines that arrive together share it.")
+    ] = None,
+    level: Level = None,
+    temperature: Annotated[float | None, Option(help="Draw the action, in place of taking the best.")] = None,
+    candidates: Annotated[
+        int, Option(metavar="N", help="Describe the N best actions, each with its line.")
+    ] = 0,
     version: Version = "latest",
     seed: Annotated[
-        int | None, Option(min=0, help="By default 0, or a fresh one for a mixed strategy.")
+        int | None, Option(min=0, help="By default 0, or a fresh one where the action is drawn.")
     ] = None,
 ) -> None:
     """Answer positions, read as JSON lines from standard input."""
     from playmesh.cli import analyse
+    from playmesh.evaluation import exports, questions
 
-    analyse.main(run_config.existing(options), version, simulations, seed)
+    question = questions.checked(simulations, seconds, level, temperature, candidates=candidates)
+    analyse.main(exports.chosen_by(options, version), question, seed)
 
 
 @command
@@ -270,15 +305,53 @@ def play(
     players: Players = None,
     cards: Cards = None,
     match_options: MatchOptions = None,
-    simulations: Simulations = USUAL_SIMULATIONS,
+    simulations: Budget = None,
+    level: Level = None,
+    position: Annotated[str | None, Option(metavar="JSON", help="Start from here.")] = None,
+    record: Record = None,
     version: Version = "latest",
     seed: Annotated[int | None, Option(min=0, help="Seed for the deals and the search.")] = None,
 ) -> None:
     """Play against the network in the terminal."""
     from playmesh.cli import play
+    from playmesh.evaluation import exports, questions
 
-    table = _match_options(match_options, players, cards, match)
-    play.main(run_config.existing(options), play.Request(version, simulations, table, seat, seed))
+    table, question = (
+        _match_options(match_options, players, cards, match),
+        questions.checked(simulations, level=level),
+    )
+    play.main(
+        exports.chosen_by(options, version), play.Request(question, table, seat, seed, position, record)
+    )
+
+
+@command
+def gtp(
+    options: Options,
+    simulations: Budget = None,
+    level: Level = None,
+    resign: Annotated[bool, Option(help="Give up a game that is lost.")] = True,
+    version: Version = "latest",
+    seed: Annotated[int | None, Option(min=0, help="Seed for every random choice.")] = None,
+) -> None:
+    """Be an engine for Go and Othello programs, by the Go Text Protocol."""
+    from playmesh.engines import gtp, thinker
+
+    gtp.main(thinker.Thinker.load(options, version, simulations, level, seed), resign)
+
+
+@command
+def uci(
+    options: Options,
+    simulations: Budget = None,
+    level: Level = None,
+    version: Version = "latest",
+    seed: Annotated[int | None, Option(min=0, help="Seed for every random choice.")] = None,
+) -> None:
+    """Be an engine for chess programs, by the Universal Chess Interface."""
+    from playmesh.engines import thinker, uci
+
+    uci.main(thinker.Thinker.load(options, version, simulations, level, seed))
 
 
 @command

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from playmesh.cli import recording
 from playmesh.errors import InputError
-from playmesh.evaluation import intervals, solved, versions
+from playmesh.evaluation import choosers, intervals, solved, versions
 from playmesh.evaluation.contest import Result, Side, budget
-from playmesh.evaluation.local import LocalEvaluator
-from playmesh.evaluation.player import AsyncPlayer, finish
+from playmesh.evaluation.local import LocalEvaluator, finish
 from playmesh.mesh.evaluate import play_match
 from playmesh.store.run import RunDirectory
 from playmesh.store.run_config import Config
@@ -28,6 +28,7 @@ class Request(NamedTuple):
     opponent_simulations: int
     match_options: Mapping[str, Any]
     seed: int
+    record: Path | None
 
 
 def main(config: Config, request: Request, as_json: bool) -> None:
@@ -40,9 +41,17 @@ def main(config: Config, request: Request, as_json: bool) -> None:
     elif request.opponent_run:
         raise InputError(f"--opponent-run goes with a version as the opponent, not with {name}")
     ours = Side(versions.load(game, config.run, request.version), request.simulations)
-    result = play_match(
-        config, ours, theirs, request.opponent_simulations, request.games, request.match_options, request.seed
-    )
+    with recording.to_file(game, request.record) as keep:
+        result = play_match(
+            config,
+            ours,
+            theirs,
+            request.opponent_simulations,
+            request.games,
+            request.match_options,
+            request.seed,
+            keep,
+        )
     if as_json:
         print(json.dumps({**asdict(result), "opponent": name}))
         if result.caveat:
@@ -83,8 +92,8 @@ def on_positions(
 ) -> None:
     game = config.game()
     positions, evaluator = solved.read(game, path), versions.load(game, config.run, version_name)
-    simulations = 0 if evaluator.is_mixed else simulations
-    choose = AsyncPlayer.local(evaluator, np.random.default_rng(seed), leaves=1).chooser(simulations)
+    simulations = evaluator.affords(simulations)
+    choose = choosers.network(evaluator, simulations, np.random.default_rng(seed), leaves=1)
     version, errors, count = (
         evaluator.version,
         int(positions.errors(finish(choose(positions.states))).sum()),

@@ -1,81 +1,100 @@
 """`playmesh play`: by the game's pictures and its actions' names, unless it has a terminal of its own."""
 
+import json
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
+from playmesh.cli import recording
 from playmesh.errors import InputError
-from playmesh.evaluation import openings, versions
-from playmesh.evaluation.player import AsyncPlayer, finish
+from playmesh.evaluation import openings
+from playmesh.evaluation.analysis import Analyst
+from playmesh.evaluation.local import LocalEvaluator
+from playmesh.evaluation.questions import Question
+from playmesh.games import notation
 from playmesh.games.base import CHANCE, OVER, Game, States
-from playmesh.games.extensions import Answer, WithTerminal
-from playmesh.games.moves import sample
-from playmesh.games.notation import action_named, legal_by_name
-from playmesh.store.run_config import Config
+from playmesh.games.extensions import Answer, Played, WithTerminal
+from playmesh.games.moves import final_scores, sample
+from playmesh.search.plan import USUAL_SIMULATIONS
 
-HELP = "Type a move by its name. `hint` asks the network, and `quit` leaves."
+HELP = "Type a move by its name. `hint` asks the network, `undo` takes your move back, and `quit` leaves."
 MOST_LISTED = 40
+QUIT, UNDO = -1, -2  # in place of an action
+
+Ask = Callable[[States], Answer]
 
 
 class Request(NamedTuple):
-    version: str
-    simulations: int
+    question: Question
     match_options: Mapping[str, Any]
     seat: int
     seed: int | None
+    position: str | None  # JSON
+    record: Path | None
 
 
 class Session:
-    def __init__(self, game: Game, seat: int, advise: Callable[[States], Answer], rng: Generator) -> None:
-        self._game, self._seat, self._advise, self._rng = game, seat, advise, rng
+    def __init__(self, game: Game, seat: int, choose: Ask, hint: Ask, rng: Generator) -> None:
+        self._game, self._seat, self._choose, self._hint, self._rng = game, seat, choose, hint, rng
 
     def _show(self, state: States) -> None:
         if picture := self._game.pictures(state)[0].rstrip():
             print(f"\n{picture}\n")
 
-    def _ask(self, state: States) -> int | None:
+    def _ask(self, state: States) -> int:
         game = self._game
         self._show(state)
-        legal = list(legal_by_name(game, state))
+        legal = list(notation.legal_by_name(game, state))
         while True:
             try:
                 typed = input(
                     f"Your move ({', '.join(legal[:MOST_LISTED])}{', ...' * (len(legal) > MOST_LISTED)}): "
                 )
             except EOFError:
-                return None
+                return QUIT
             try:
-                return action_named(game, state, typed if typed.strip() or len(legal) > 1 else legal[0])
+                return notation.action_named(
+                    game, state, typed if typed.strip() or len(legal) > 1 else legal[0]
+                )
             except InputError as error:
                 word = typed.strip().lower()
                 if word in ("quit", "exit", "q"):
-                    return None
+                    return QUIT
+                if word in ("undo", "u"):
+                    return UNDO
                 if word in ("hint", "h", "?"):
-                    ranked = sorted(self._advise(state).policy.items(), key=lambda item: -item[1])[:3]
+                    ranked = sorted(self._hint(state).policy.items(), key=lambda item: -item[1])[:3]
                     print("Hint: " + ", ".join(f"{name} {share:.0%}" for name, share in ranked))
                 else:
                     print(HELP if word in ("", "help") else f"No: {error}.")
 
-    def play(self, state: States) -> bool:
+    def play(self, played: Played) -> bool:
         """False if the person leaves."""
-        game, you = self._game, self._seat
-        for _ in range(game.longest):
-            if (mover := int(game.status(state).mover[0])) == OVER:
-                break
+        game, you, yours = self._game, self._seat, list[tuple[States, int]]()
+        state = notation.unclaimed(game, notation.parse(game, played.setup, played.actions))
+        while len(played.actions) < game.longest and (mover := int(game.status(state).mover[0])) != OVER:
             if mover == CHANCE:
                 action = int(sample(game.chances(state), self._rng)[0])
             elif mover != you:
-                action = action_named(game, state, self._advise(state).action)
-            elif (chosen := self._ask(state)) is None:
+                action = notation.action_named(game, state, self._choose(state).action)
+            elif (action := self._ask(state)) == QUIT:
                 return False
+            elif action == UNDO:
+                print("Taken back." if yours else "You have no move to take back.")
+                state, count = yours.pop() if yours else (state, len(played.actions))
+                del played.actions[count:]
+                continue
             else:
-                action = chosen
+                yours.append((state, len(played.actions)))
+            played.actions.append(name := game.action_names(state)[0][action])
             if mover != you:
                 # In a game with secrets, a move may be one. The picture shows what is known of it.
-                name = "moved" if game.hidden else game.action_names(state)[0][action]
-                print(f"{'Chance' if mover == CHANCE else f'Seat {mover}'}: {name}")
+                print(
+                    f"{'Chance' if mover == CHANCE else f'Seat {mover}'}: {'moved' if game.hidden else name}"
+                )
             state = game.step(state, np.array([action]))
         self._show(state)
         if game.status(state).mover[0] != OVER:
@@ -89,24 +108,56 @@ class Session:
         return True
 
 
-def main(config: Config, request: Request) -> None:
-    game, rng = config.game(), np.random.default_rng(request.seed)
-    (starts,) = openings.starts_of(game, 1, rng, request.match_options)
-    if request.seat >= (seats := game.status(starts).players[0]):
+def _games(game: Game, request: Request, rng: Generator) -> list[Played]:
+    if request.position is None:
+        (starts,) = openings.starts_of(game, 1, rng, request.match_options)
+        return [Played(setup, []) for setup in game.setups(starts)]
+    if request.match_options:
+        raise InputError("--position is one game, so it takes no options for a match")
+    try:
+        setup, actions = notation.parts_of(game, json.loads(request.position))
+        if game.status(notation.unclaimed(game, notation.parse(game, setup, actions))).mover[0] == OVER:
+            raise InputError("the game is over")
+    except (InputError, ValueError, RecursionError) as error:
+        raise InputError(
+            f"--position{'' if isinstance(error, InputError) else ' is not JSON'}: {error}"
+        ) from None
+    return [Played(setup, list(actions))]
+
+
+def _with_result(game: Game, played: Played) -> Played:
+    state = notation.parse(game, played.setup, played.actions)
+    if game.status(state).mover[0] == OVER or len(played.actions) >= game.longest:
+        played.scores = final_scores(game, state)[0, : len(played.names)].tolist()
+    return played
+
+
+def main(evaluator: LocalEvaluator, request: Request) -> None:
+    game, rng = evaluator.game, np.random.default_rng(request.seed)
+    games, analyst = _games(game, request, rng), Analyst.local(evaluator, rng)
+    if request.seat >= (seats := game.status(notation.parse(game, games[0].setup, [])).players[0]):
         raise InputError(f"--seat must be at most {seats - 1} in this game")
-    evaluator = versions.load(game, config.run, request.version)
-    player = AsyncPlayer.local(evaluator, rng)
+    for played in games:
+        played.names = [
+            "you" if s == request.seat else f"playmesh version {evaluator.version}" for s in range(seats)
+        ]
 
-    def advise(state: States) -> Answer:
-        return finish(player.answers(state, request.simulations))[0]
+    def choose(state: States) -> Answer:
+        return analyst.answer_all(state, request.question)[0]
 
-    print(f"You are seat {request.seat}, against version {evaluator.version}.")
-    if isinstance(game, WithTerminal):
-        game.play_in_terminal(starts, request.seat, advise)
-        return
-    print(HELP)
-    session = Session(game, request.seat, advise, rng)
-    for start in starts[:, None]:
-        if not session.play(start):
-            print("\nLeft the game.")
-            return
+    def hint(state: States) -> Answer:
+        return analyst.answer_all(state, Question(max(request.question.simulations, USUAL_SIMULATIONS)))[0]
+
+    with recording.to_file(game, request.record) as keep:
+        print(f"You are seat {request.seat}, against version {evaluator.version}.")
+        try:
+            if isinstance(game, WithTerminal):
+                game.play_in_terminal(games, request.seat, choose, hint)
+                return
+            print(HELP)
+            if not all(map(Session(game, request.seat, choose, hint, rng).play, games)):
+                print("\nLeft the game.")
+        finally:  # Ctrl-C included
+            for played in games:
+                if keep and played.actions:
+                    keep(_with_result(game, played))

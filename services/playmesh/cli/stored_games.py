@@ -1,15 +1,16 @@
-"""`playmesh games`: every stored game as a JSON line."""
+"""`playmesh games`: every stored game, as a JSON line or in the game's own format."""
 
 import contextlib
 import json
 import sys
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from playmesh.errors import InputError, PlaymeshError
+from playmesh.games import writing
 from playmesh.games.base import Game
+from playmesh.games.extensions import Played
 from playmesh.games.records import Records, replay
 from playmesh.games.turns import NO_ACTION
 from playmesh.store import merging
@@ -18,7 +19,7 @@ from playmesh.store.files import Damaged
 from playmesh.store.run_config import Config
 
 
-def in_notation(game: Game, records: Records) -> Iterator[dict[str, Any]]:
+def _played(game: Game, records: Records) -> Iterator[Played]:
     names: list[list[str]] = [[] for _ in records.ids]
     lengths = (records.actions != NO_ACTION).sum(axis=1)
     for turn, (games, states, _) in enumerate(replay(game, records)):
@@ -26,22 +27,21 @@ def in_notation(game: Game, records: Records) -> Iterator[dict[str, Any]]:
         for index, choices in zip(games[going], game.action_names(states.take(going)), strict=True):
             names[index].append(choices[records.actions[index, turn]])
     for index, actions in enumerate(names):
-        setup, scores = (
-            json.loads(records.setups[index]),
+        scores, resigned = (
             records.scores[index, : records.players[index]].tolist(),
+            int(records.resigned[index]),
         )
-        yield {
-            "id": records.ids[index],
-            "game": game.name,
-            **({} if setup is None else {"setup": setup}),
-            "actions": actions,
-            "scores": [int(score) if score.is_integer() else score for score in scores],
-            **({} if records.resigned[index] < 0 else {"resigned": int(records.resigned[index])}),
-        }
+        yield Played(json.loads(records.setups[index]), actions, scores, None if resigned < 0 else resigned)
 
 
-def main(config: Config) -> None:
+def main(config: Config, wanted: str = "jsonl") -> None:
     game, store, damaged = config.settings.game.create(), config.run.chunks, set[str]()
+    write = writing.writer(game, wanted)
+
+    def text(name: str, played: Played) -> str:
+        if wanted.lower() in writing.JSON:
+            return json.dumps({"id": name, **writing.in_notation(game, played)}) + "\n"
+        return write(played)
 
     @contextlib.contextmanager
     def skipped_if_bad(chunk: Chunk) -> Iterator[None]:
@@ -58,7 +58,7 @@ def main(config: Config) -> None:
         with skipped_if_bad(chunk):
             for part in merging.parts(store, chunk):
                 with skipped_if_bad(chunk):
-                    lines = list(in_notation(game, merging.read(store, part, chunk, game.shape)[0]))
-                    sys.stdout.writelines(json.dumps(line) + "\n" for line in lines)
+                    records, _ = merging.read(store, part, chunk, game.shape)
+                    sys.stdout.writelines([*map(text, records.ids, _played(game, records))])
     if damaged:
         raise PlaymeshError(f"games were skipped in {len(damaged)} damaged file(s)")

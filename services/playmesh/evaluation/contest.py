@@ -14,12 +14,12 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from playmesh.config import engines
 from playmesh.errors import InputError, unknown
-from playmesh.evaluation import goals, intervals, matches, openings, opponents, tallies
+from playmesh.evaluation import choosers, goals, intervals, matches, openings, opponents, tallies
 from playmesh.evaluation.engines import Engine
-from playmesh.evaluation.local import LocalEvaluator
-from playmesh.evaluation.player import AsyncPlayer, finish
+from playmesh.evaluation.local import LocalEvaluator, finish
 from playmesh.evaluation.workers import Ask, Workers
 from playmesh.games.base import Array
+from playmesh.games.extensions import Played
 from playmesh.search.evaluator import Evaluator, Prediction
 from playmesh.store.standings import Match
 
@@ -77,7 +77,7 @@ class Contest:
     ) -> None:
         self.game = game = ours.evaluator.game
         self.sides = [
-            side._replace(simulations=0) if side.evaluator.is_mixed else side
+            side._replace(simulations=side.evaluator.affords(side.simulations))
             for side in (ours, theirs)
             if isinstance(side, Side)
         ]
@@ -89,7 +89,7 @@ class Contest:
                 choices = [*opponents.named(game), "latest", "best", "a number", *opponents.OTHERS]
                 raise unknown("opponent", theirs, choices)
             self._rival = opponents.rival(game, theirs, self._opponent_rng, hang_seconds)
-        players = [AsyncPlayer.local(side.evaluator, rng).chooser(0) for side in self.sides]
+        players = [choosers.network(side.evaluator, 0, rng) for side in self.sides]
         others = [self._rival] if callable(self._rival) else []
         self._shared = bool(finish(goals.is_shared(game, [*players, *others], rng)))
         is_mixed = any(side.evaluator.is_mixed for side in self.sides)
@@ -113,24 +113,30 @@ class Contest:
 
         return evaluate
 
-    def _play_part(self, number: int, ask: Ask | None) -> Array:
+    def _play_part(self, number: int, ask: Ask | None, is_recorded: bool) -> tuple[Array, list[Played]]:
         *rngs, chance, other = np.random.default_rng([self._seed, number]).spawn(len(self.sides) + 2)
         self._opponent_rng.bit_generator.state = other.bit_generator.state
         player, *rest = (
-            AsyncPlayer(
-                self.game, self._evaluator(index, ask), rng, is_mixed=side.evaluator.is_mixed
-            ).chooser(side.simulations)
+            choosers.network(side.evaluator, side.simulations, rng, through=self._evaluator(index, ask))
             for index, (side, rng) in enumerate(zip(self.sides, rngs, strict=True))
         )
-        part = self._openings.part(self._parts[number])
-        return finish(matches.play(self.game, part, player, self._rival or rest[0], chance, self._shared))
+        part, games = self._openings.part(self._parts[number]), list[Played]()
+        names = [f"playmesh version {side.evaluator.version}" for side in self.sides] + [self._name]
+        recorder = matches.Recorder(names[0], names[1], games) if is_recorded else None
+        rival = self._rival or rest[0]
+        return finish(matches.play(self.game, part, player, rival, chance, self._shared, recorder)), games
 
-    def play(self, cores: int, remote: contextlib.AbstractContextManager[Remote] | None = None) -> Result:
+    def play(
+        self,
+        cores: int,
+        remote: contextlib.AbstractContextManager[Remote] | None = None,
+        keep: Callable[[Played], object] | None = None,
+    ) -> Result:
         """An interrupt is raised only if no part has finished."""
         done, parts = dict[int, Array](), len(self._parts)
 
-        def job(number: int, ask: Ask) -> Array:
-            return self._play_part(number, ask if remote else None)
+        def job(number: int, ask: Ask) -> tuple[Array, list[Played]]:
+            return self._play_part(number, ask if remote else None, bool(keep))
 
         def answer(question: tuple[int, Array, Array]) -> Any:
             return predict(*question) if predict else None
@@ -144,8 +150,11 @@ class Contest:
                 predict = stack.enter_context(remote) if remote else None
                 show = stack.enter_context(_progress(self.games))
                 alone = ((number, job(number, answer)) for number in range(parts))
-                for number, part in workers.results(parts, answer) if workers else alone:
+                for number, (part, games) in workers.results(parts, answer) if workers else alone:
                     done[number] = part
+                    for played in games:
+                        assert keep
+                        keep(played)
                     show(np.concatenate([*done.values()]))
         except KeyboardInterrupt:
             if not done:

@@ -1,44 +1,92 @@
 """Exports: a model repository, with its game's name, options and units beside each model."""
 
 from pathlib import Path
+from typing import TypeGuard
+
+from pydantic import BaseModel, Field
 
 from playmesh.config.settings import GameSettings
+from playmesh.config.sources import Options
 from playmesh.errors import InputError
 from playmesh.evaluation import versions
 from playmesh.evaluation.local import LocalEvaluator
+from playmesh.games.base import ONE, POLICY, ROWS, VALUE
 from playmesh.games.units import Units
-from playmesh.store import files
+from playmesh.store import files, run_config
 from playmesh.store.models import ModelRepository
+from playmesh.store.run import RunDirectory
 from playmesh.store.run_config import Config
 
 GAME_FILE = "game.json"
 
 
+class _Tensor(BaseModel):
+    type: str
+    shape: list[int]  # -1 for the number of rows
+    meaning: str
+
+
 class _Described(GameSettings):
     units: Units = Units()
+    tensors: dict[str, _Tensor] = Field(default={})  # for programs that use the model without playmesh
+
+
+def _tensors(evaluator: LocalEvaluator) -> dict[str, _Tensor]:
+    game, model = evaluator.game, evaluator.model
+    board = game.shape.board and " It starts with {} planes of {} by {}.".format(*game.shape.board)
+    meanings = {
+        ROWS: f"A position in the game's encoding {game.encoding}, in which the byte {ONE} stands for 1.{board or ''} "
+        f"The policy reads only the first {game.shape.view} bytes. The agent service's Encode makes such rows.",
+        POLICY: "A logit for each action, by its number. Take the softmax over the legal ones, and "
+        + ("draw the move from it." if evaluator.is_mixed else "search, or play the likeliest."),
+        VALUE: "What each seat can expect, from the mover on in order of play, in the network's units.",
+    }
+    return {
+        spec.name: _Tensor(type=spec.dtype.name, shape=list(spec.shape), meaning=meanings[spec.name])
+        for spec in (*model.inputs, *model.outputs)
+    }
 
 
 def write(config: Config, version_name: str, out: Path) -> Path:
     """Returns the model's file."""
     game, target = config.game(), ModelRepository(out)
-    version = versions.load(game, config.run, version_name).version  # refuses a damaged file
-    if version in target.versions(game.name):
+    evaluator = versions.load(game, config.run, version_name)  # refuses a damaged file
+    if (version := evaluator.version) in target.versions(game.name):
         raise InputError(
             f"{target.file(game.name, version).parent} already exists; remove it or give another --out"
         )
     model = config.run.models.file(game.name, version).read_bytes()
     units = config.calibration.units if config.calibration else Units()
-    described = _Described(**config.settings.game.model_dump(), units=units)
-    target.publish(game.name, version, model, {GAME_FILE: described.model_dump_json().encode()})
+    described = _Described(**config.settings.game.model_dump(), units=units, tensors=_tensors(evaluator))
+    target.publish(game.name, version, model, {GAME_FILE: described.model_dump_json(indent=1).encode()})
     return target.file(game.name, version)
 
 
-def load(folder: Path, version_name: str) -> LocalEvaluator:
+def _found_in(folder: Path) -> tuple[ModelRepository, list[str]]:
     """`folder` is the repository, or one game's folder in it."""
-    models = ModelRepository(folder)
-    names = models.names()
-    if not names and (parent := ModelRepository(folder.resolve().parent)).versions(folder.resolve().name):
-        models, names = parent, [folder.resolve().name]
+    models, whole = ModelRepository(folder), folder.resolve()
+    if not models.names() and (parent := ModelRepository(whole.parent)).versions(whole.name):
+        return parent, [whole.name]
+    return models, models.names()
+
+
+def is_export(folder: Path | None) -> TypeGuard[Path]:
+    if not folder or not folder.is_dir() or RunDirectory(folder).settings_file.exists():
+        return False
+    models, names = _found_in(folder)
+    return any(models.file(name, models.versions(name)[-1]).exists() for name in names)
+
+
+def chosen_by(options: Options, version_name: str) -> LocalEvaluator:
+    """For the commands that only play, whose run directory may be an export."""
+    if is_export(options.run_dir):
+        return load(options.run_dir, version_name)
+    config = run_config.existing(options)
+    return versions.load(config.game(), config.run, version_name)
+
+
+def load(folder: Path, version_name: str) -> LocalEvaluator:
+    models, names = _found_in(folder)
     if not names:
         raise InputError(f"there is no run or export in {folder}")
     if len(names) > 1:

@@ -15,18 +15,22 @@ VERTEX = re.compile(r"[a-z][0-9]{1,2}|pass", re.IGNORECASE)
 MOST_LINES = 1000  # in an answer
 
 
+def board_size(game: Game) -> int:
+    start, board = game.start(1, np.random.default_rng(0)), game.shape.board
+    is_square = board is not None and board[1] == board[2]
+    is_plain = game.shape.seats == 2 and not game.hidden and game.setups(start) == [None]
+    if not (board and is_square and is_plain and all(map(VERTEX.fullmatch, legal_by_name(game, start)))):
+        raise InputError(
+            f"GTP cannot play {game.name}: it needs two seats, nothing hidden, one start, a square "
+            "board, and actions with names such as d3"
+        )
+    return board[1]
+
+
 class GtpEngine(Engine):
     def __init__(self, game: Game, name: str, hang_seconds: float) -> None:
-        start, board = game.start(1, np.random.default_rng(0)), game.shape.board
-        is_square = board is not None and board[1] == board[2]
-        is_plain = game.shape.seats == 2 and not game.hidden and game.setups(start) == [None]
-        if not (board and is_square and is_plain and all(map(VERTEX.fullmatch, legal_by_name(game, start)))):
-            raise InputError(
-                f"GTP cannot play {game.name}: it needs two seats, nothing hidden, one start, a square "
-                "board, and actions with names such as d3"
-            )
+        self._size = board_size(game)
         super().__init__(game, name, hang_seconds)
-        self._size = board[1]
 
     def greet(self) -> None:
         self._ask(f"boardsize {self._size}")

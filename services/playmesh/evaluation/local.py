@@ -1,7 +1,7 @@
 """The evaluator that computes in this process, and the checks on any model's answers."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Coroutine, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from playmesh.backends.model import Model
 
 MIXED = "playmesh.mixed"
+Outcome = TypeVar("Outcome")
 
 
 def model_metadata(game: Game) -> dict[str, str]:
@@ -84,6 +85,10 @@ class LocalEvaluator:
         except ModelError as error:
             raise InputError(f"cannot load {path}: {error}") from None
 
+    def affords(self, simulations: int) -> int:
+        """None for a mixed strategy, which a search would give away."""
+        return 0 if self.is_mixed else simulations
+
     async def __call__(self, rows: Array, moves: Array) -> Prediction:
         parts = []
         for at in range(0, len(rows), CPU_BATCH):
@@ -91,3 +96,13 @@ class LocalEvaluator:
             parts.append(checked(self.game, moves[at : at + CPU_BATCH], logits, values, self.version))
         progress.note()
         return joined(parts)
+
+
+def finish(work: Coroutine[Any, Any, Outcome]) -> Outcome:
+    """With a local evaluator nothing waits, so no event loop is needed, and a running one is no obstacle."""
+    try:
+        work.send(None)
+    except StopIteration as done:
+        outcome: Outcome = done.value
+        return outcome
+    raise RuntimeError("only work that never waits can be finished without an event loop")

@@ -10,6 +10,7 @@ from playmesh.evaluation import tallies
 from playmesh.evaluation.engines import RESIGNS, Engine, History
 from playmesh.evaluation.openings import Openings, mixed
 from playmesh.games.base import CHANCE, OVER, Array, Game, States, Strategy
+from playmesh.games.extensions import Played
 from playmesh.games.moves import drawn, final_scores, pick, turns_of
 from playmesh.games.turns import NO_ACTION
 from playmesh.games.units import value_units
@@ -30,6 +31,12 @@ class _Ends(NamedTuple):
     plays: Array  # the same, without chance's
 
 
+class Recorder(NamedTuple):
+    player: str  # the sides' names
+    opponent: str
+    games: list[Played]
+
+
 def fixed(strategy: Strategy, rng: Generator) -> Chooser:
     async def choose(states: States) -> Array:
         return strategy(states, rng)
@@ -38,7 +45,13 @@ def fixed(strategy: Strategy, rng: Generator) -> Chooser:
 
 
 async def play(
-    game: Game, openings: Openings, player: Chooser, opponent: Opponent, rng: Generator, shared: bool = False
+    game: Game,
+    openings: Openings,
+    player: Chooser,
+    opponent: Opponent,
+    rng: Generator,
+    shared: bool = False,
+    recorder: Recorder | None = None,
 ) -> Array:
     """A tally for each opening. If the result is `shared`, each side has a table to itself instead."""
     count, length = openings.starts.shape
@@ -47,7 +60,8 @@ async def play(
     if shared:
         opening, seat, table = np.arange(count), np.zeros(count, np.int64), np.full(count, 2)
         sides = [
-            await _play(game, openings, opening, seat + who, player, opponent, luck) for who in (ALL, NONE)
+            await _play(game, openings, opening, seat + who, player, opponent, luck, recorder)
+            for who in (ALL, NONE)
         ]
         seats = game.status(openings.starts.ravel()).players
         scores = np.stack([side.scores.sum(axis=1) / seats for side in sides], axis=1)
@@ -59,7 +73,9 @@ async def play(
     else:
         players = game.status(openings.starts[:, 0].copy()).players.astype(np.int64)
         opening, seat = np.arange(count).repeat(players), np.concatenate([np.arange(n) for n in players])
-        _, scores, values, traces, plays = await _play(game, openings, opening, seat, player, opponent, luck)
+        _, scores, values, traces, plays = await _play(
+            game, openings, opening, seat, player, opponent, luck, recorder
+        )
         table = players[opening]
     keys = np.stack([openings.keys, openings.keys, np.zeros(count, np.uint64)], axis=1)
     np.add.at(keys[:, 2], opening.repeat(length), mixed(plays, seat.repeat(length)))
@@ -85,6 +101,7 @@ async def _play(
     player: Chooser,
     opponent: Opponent,
     luck: Array,
+    recorder: Recorder | None = None,
 ) -> _Ends:
     length, parts = openings.starts.shape[1], []
     states, seats = openings.starts.take(opening, axis=0).ravel(), seat.repeat(length)
@@ -93,7 +110,9 @@ async def _play(
     for at in range(0, len(states), GAMES_AT_ONCE):
         part = slice(at, at + GAMES_AT_ONCE)
         parts.append(
-            await _play_out(game, states[part], scripts[part], seats[part], player, opponent, luck[part])
+            await _play_out(
+                game, states[part], scripts[part], seats[part], player, opponent, luck[part], recorder
+            )
         )
     return _Ends(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -106,9 +125,14 @@ async def _play_out(
     player: Chooser,
     opponent: Opponent,
     luck: Array,
+    recorder: Recorder | None,
 ) -> _Ends:
     states, traces, resigned = states.copy(), np.zeros(len(states), np.uint64), np.zeros(len(states), bool)
-    histories = [History(setup, []) for setup in game.setups(states)] if isinstance(opponent, Engine) else []
+    histories = (
+        [History(setup, []) for setup in game.setups(states)]
+        if recorder or isinstance(opponent, Engine)
+        else []
+    )
     live, plays = np.arange(len(states)), traces.copy()
     for turn in range(game.longest):
         turns = turns_of(game, now := states.take(live))
@@ -116,7 +140,7 @@ async def _play_out(
             break
         actions = scripts[live, turn] if turn < scripts.shape[1] else np.full(len(live), NO_ACTION)
         own, several = (turns.mover == seats[live]) | (seats[live] == ALL), turns.has_choice
-        if histories:  # an engine may well choose a move that playmesh's players leave out
+        if isinstance(opponent, Engine):  # it may well choose a move that playmesh's players leave out
             several = np.where(own, several, game.status(now).legal.sum(axis=1) > 1)
         free = (actions == NO_ACTION) & several
         actions = np.where(actions == NO_ACTION, turns.moves[:, 0], actions)
@@ -145,4 +169,12 @@ async def _play_out(
     # An unfinished game has no points, so a resignation is worth one.
     scores[resigned] = np.arange(game.shape.seats) == seats[resigned, None]
     values[resigned] = 2 * scores[resigned] - 1
+    for index, (setup, moves) in enumerate(histories) if recorder else ():
+        assert recorder
+        table, seat = range(game.status(states[index : index + 1]).players[0]), seats[index]
+        names = [recorder.player if seat in (other, ALL) else recorder.opponent for other in table]
+        loser = 1 - int(seat) if resigned[index] else None
+        recorder.games.append(
+            Played(setup, [move.name for move in moves], scores[index, table].tolist(), loser, names)
+        )
     return _Ends(states, scores, value_units(game).to_game(values), traces, plays)

@@ -1,98 +1,28 @@
-"""The player: a network with its search. Every command and service that makes a move uses this one."""
+"""`Player`: one version of a run or of an export, for Python programs."""
 
 import os
 import threading
-from collections.abc import Coroutine, Iterable, Mapping
-from typing import Any, Self, TypeVar
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
-from numpy.random import Generator
 
 from playmesh.errors import InputError
-from playmesh.evaluation import exports, versions
+from playmesh.evaluation import exports, questions, versions
+from playmesh.evaluation.analysis import Analyst, Inquiry
 from playmesh.evaluation.local import LocalEvaluator
-from playmesh.evaluation.matches import Chooser
-from playmesh.games.base import Array, Game, States
+from playmesh.games.base import States
 from playmesh.games.extensions import Answer
-from playmesh.games.moves import turns_of
 from playmesh.games.notation import read_position
-from playmesh.games.units import value_units
-from playmesh.learning.methods import LEAVES, playing_plan
 from playmesh.options import check_argument, check_path
-from playmesh.search.evaluator import Evaluator
-from playmesh.search.plan import BARE, MAX_SIMULATIONS, USUAL_SIMULATIONS
-from playmesh.search.search import Search, SearchResult
+from playmesh.search.plan import MAX_SIMULATIONS
 from playmesh.store import run_config
 from playmesh.store.run import RunDirectory
 
-Outcome = TypeVar("Outcome")
-
-
-class AsyncPlayer:
-    """Takes states, one batch at a time, and any evaluator."""
-
-    def __init__(
-        self, game: Game, evaluator: Evaluator, rng: Generator, leaves: int = LEAVES, is_mixed: bool = False
-    ) -> None:
-        """If `is_mixed`, it draws from the network's policy, and never searches: that would give it away."""
-        self._game, self._search, self._leaves = game, Search(game, evaluator, rng), leaves
-        self._is_mixed = is_mixed
-
-    @classmethod
-    def local(cls, evaluator: LocalEvaluator, rng: Generator, leaves: int = LEAVES) -> Self:
-        return cls(evaluator.game, evaluator, rng, leaves, evaluator.is_mixed)
-
-    def _actions(self, found: SearchResult) -> Array:
-        return found.drawn if self._is_mixed else found.best
-
-    async def answers(self, states: States, simulations: int) -> list[Answer]:
-        plan = playing_plan(self._game, 0 if self._is_mixed else simulations, self._leaves)
-        found = await self._search.run(states, plan)
-        players, values = turns_of(self._game, states).players, value_units(self._game).to_game(found.value)
-        return [
-            Answer(
-                action=names[best],
-                policy={
-                    names[a]: p for a, p in zip(moves, found.policy[index].tolist(), strict=True) if a >= 0
-                },
-                value=values[index, : players[index]].tolist(),
-                version=found.version,
-            )
-            for index, (names, best, moves) in enumerate(
-                zip(self._game.action_names(states), self._actions(found), found.moves, strict=True)
-            )
-        ]
-
-    def chooser(self, simulations: int) -> Chooser:
-        """The same actions by their numbers, with no work spent on values."""
-        plan = (
-            playing_plan(self._game, simulations, self._leaves)
-            if simulations and not self._is_mixed
-            else BARE
-        )
-
-        async def choose(states: States) -> Array:
-            return self._actions(await self._search.run(states, plan))
-
-        return choose
-
-
-def finish(work: Coroutine[Any, Any, Outcome]) -> Outcome:
-    """With a local evaluator nothing waits, so no event loop is needed, and a running one is no obstacle."""
-    try:
-        work.send(None)
-    except StopIteration as done:
-        outcome: Outcome = done.value
-        return outcome
-    raise RuntimeError("only work that never waits can be finished without an event loop")
-
-
-def check_simulations(simulations: int) -> int:
-    return check_argument("simulations", simulations, int, ge=0, le=MAX_SIMULATIONS)
-
 
 class Player:
-    """One version of a run or of an export, which answers positions in this process.
+    """Answers positions in this process.
 
     `version` is "latest", "best" or a number. With a `seed`, the same calls give the same answers.
     """
@@ -102,11 +32,10 @@ class Player:
     ) -> None:
         self._path = check_path("path", path)
         self._evaluator = self._load(str(version))
-        game = self._evaluator.game
-        self.game: str = game.name
+        self.game: str = self._evaluator.game.name
         self.version: int = self._evaluator.version
-        rng = np.random.default_rng(None if seed is None else check_argument("seed", seed, int, ge=0))
-        self._player, self._lock = AsyncPlayer.local(self._evaluator, rng), threading.Lock()
+        self._rng = np.random.default_rng(None if seed is None else check_argument("seed", seed, int, ge=0))
+        self._lock = threading.Lock()
 
     def __repr__(self) -> str:
         return f"Player({str(self._path)!r}, version={self.version})"
@@ -117,14 +46,34 @@ class Player:
         config = run_config.as_stored(self._path, import_game=True)
         return versions.load(config.game(), config.run, version)
 
-    def move(self, position: Mapping[str, Any], simulations: int = USUAL_SIMULATIONS) -> Answer:
+    def move(
+        self,
+        position: Mapping[str, Any],
+        simulations: int | None = None,
+        *,
+        seconds: float | None = None,
+        level: int | None = None,
+        temperature: float | None = None,
+        seed: int | None = None,
+        candidates: int = 0,
+    ) -> Answer:
         """A position is like {"actions": ["4", "5"]}. With 0 simulations, the bare network answers."""
-        return self._answers([read_position(self._evaluator.game, position)], simulations)[0]
+        question = questions.checked(simulations, seconds, level, temperature, seed, candidates)
+        return self._answers([read_position(self._evaluator.game, position)], question)[0]
 
     def moves(
-        self, positions: Iterable[Mapping[str, Any]], simulations: int = USUAL_SIMULATIONS
+        self,
+        positions: Iterable[Mapping[str, Any]],
+        simulations: int | None = None,
+        *,
+        seconds: float | None = None,
+        level: int | None = None,
+        temperature: float | None = None,
+        seed: int | None = None,
+        candidates: int = 0,
     ) -> list[Answer]:
         """The positions are searched together, which is much quicker than one by one."""
+        question = questions.checked(simulations, seconds, level, temperature, seed, candidates)
         if isinstance(positions, Mapping | str) or not isinstance(positions, Iterable):
             raise InputError("moves() takes a list of positions; move() takes one")
         states = []
@@ -133,9 +82,24 @@ class Player:
                 states.append(read_position(self._evaluator.game, position))
             except InputError as error:
                 raise InputError(f"positions[{index}]: {error}") from None
-        return self._answers(states, simulations)
+        return self._answers(states, question) if states else []
 
-    def _answers(self, states: list[States], simulations: int) -> list[Answer]:
-        simulations = check_simulations(simulations)
+    def analyse(
+        self,
+        position: Mapping[str, Any],
+        simulations: int = MAX_SIMULATIONS,
+        *,
+        seconds: float | None = None,
+        candidates: int = questions.USUAL_CANDIDATES,
+        interval: float = questions.USUAL_INTERVAL,
+    ) -> Iterator[Answer]:
+        """Better and better answers, `interval` seconds apart. Leave the loop when you have seen enough."""
+        question = questions.checked(simulations, seconds, candidates=candidates)
+        inquiry = Inquiry(read_position(self._evaluator.game, position), question, time.monotonic())
         with self._lock:
-            return finish(self._player.answers(np.concatenate(states), simulations)) if states else []
+            analyst = Analyst.local(self._evaluator, self._rng.spawn(1)[0])
+        return (answer for _, answer in analyst.think(inquiry, questions.check_interval(interval)))
+
+    def _answers(self, states: list[States], question: questions.Question) -> list[Answer]:
+        with self._lock:
+            return Analyst.local(self._evaluator, self._rng).answer_all(np.concatenate(states), question)

@@ -17,13 +17,17 @@ SPOKEN = re.compile(
 USUAL_LIMIT = "movetime 100"
 
 
+def check_fits(game: Game) -> None:
+    moves = legal_by_name(game, game.start(1, np.random.default_rng(0)))
+    if game.shape.seats != 2 or game.hidden or not all(map(MOVE.fullmatch, moves)):
+        raise InputError(
+            f"UCI cannot play {game.name}: it needs two seats, nothing hidden, and moves such as e2e4"
+        )
+
+
 class UciEngine(Engine):
     def __init__(self, game: Game, name: str, hang_seconds: float) -> None:
-        moves = legal_by_name(game, game.start(1, np.random.default_rng(0)))
-        if game.shape.seats != 2 or game.hidden or not all(map(MOVE.fullmatch, moves)):
-            raise InputError(
-                f"UCI cannot play {game.name}: it needs two seats, nothing hidden, and moves such as e2e4"
-            )
+        check_fits(game)
         super().__init__(game, name, hang_seconds)
         spoken: list[re.Match[str]] = []
         while len(self.command) > 1 and (word := SPOKEN.fullmatch(self.command[-1])):

@@ -12,6 +12,18 @@ from playmesh.games.base import Array, Game, States, Status
 
 
 @dataclass(frozen=True)
+class Candidate:
+    """What the search found out about one action."""
+
+    action: str
+    visits: int
+    prior: float  # the network's probability for it
+    value: list[float]  # by seat, after it; empty if it was not visited
+    proven: bool  # whether that value is exact
+    line: list[str]  # the principal variation, starting with this action
+
+
+@dataclass(frozen=True)
 class Answer:
     """A player's answer about one position."""
 
@@ -19,6 +31,10 @@ class Answer:
     policy: dict[str, float]  # over the legal actions
     value: list[float]  # by seat
     version: int  # of the model
+    simulations: int  # the budget; or with a time, those that were made
+    reused: int  # of those, the ones that the search of an earlier move had made
+    proven: bool  # whether the value is exact
+    candidates: list[Candidate]  # best first, and as many as were asked for
 
 
 class Minimax(NamedTuple):
@@ -74,12 +90,44 @@ class WithOpenings(ABC):
         """[count, games in a match], whose points add up. Further parameters are the match's options."""
 
 
+@dataclass
+class Played:
+    """A game so far, in the position notation."""
+
+    setup: Any
+    actions: list[str]
+    scores: list[float] | None = None  # by seat, once it has ended
+    resigned: int | None = None  # a seat
+    names: Sequence[str] = ()  # of the players, by seat
+
+
+class WithRecords(ABC):
+    """For any kind of game: `games`, `eval` and `play` can write its field's own format."""
+
+    @abstractmethod
+    def record_format(self) -> str:
+        """The suffix of its files, such as "sgf"."""
+
+    @abstractmethod
+    def record_of(self, played: Played) -> str:
+        """One game, as text that others can follow in a file. It is never compiled."""
+
+
 class WithTerminal(ABC):
     """Conducts `playmesh play` for itself."""
 
     @abstractmethod
-    def play_in_terminal(self, starts: States, seat: int, ask: Callable[[States], Answer]) -> None:
-        """A game from each start, with the person in `seat`. `ask` gives the network's move in one state."""
+    def play_in_terminal(
+        self,
+        games: Sequence[Played],
+        seat: int,
+        choose: Callable[[States], Answer],
+        hint: Callable[[States], Answer],
+    ) -> None:
+        """Goes on with each game, and keeps its `actions` up to date. The person is in `seat`.
+
+        `choose` gives an opponent's move in one state, and `hint` the best advice.
+        """
 
 
 class WithAdvance(ABC):

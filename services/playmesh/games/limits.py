@@ -15,6 +15,7 @@ from playmesh.games.plain import (
     CompiledGame,
     PlainGame,
     WithChoices,
+    WithClaims,
     WithEndingHint,
     WithPlainEvidence,
     WithPlainTargets,
@@ -78,11 +79,15 @@ def _finite(method: Callable[[Any], Any], what: str) -> Callable[[Any], Any]:
 def check_extensions(kind: type) -> None:
     """One that does not fit would be ignored in silence."""
     for base in kind.__mro__:
-        if base.__module__ == extensions.__name__ and issubclass(kind, PlainGame):
+        if (
+            base.__module__ == extensions.__name__
+            and base is not extensions.WithRecords
+            and issubclass(kind, PlainGame)
+        ):
             twin = {extensions.WithEvidence: WithPlainEvidence, extensions.WithTargets: WithPlainTargets}
             hint = f"; use {twin[base].__name__}" if base in twin else ""
             raise InputError(f"{kind.__name__}: {base.__name__} is for a batched Game{hint}")
-    for base in (WithChoices, WithEndingHint, WithPlainTargets, WithSetup):
+    for base in (WithChoices, WithClaims, WithEndingHint, WithPlainTargets, WithSetup):
         if issubclass(kind, base) and not issubclass(kind, PlainGame):
             raise InputError(f"{kind.__name__}: {base.__name__} is for a PlainGame or a CompiledGame")
     if issubclass(kind, WithPlainEvidence) and (

@@ -1,15 +1,17 @@
 """The position notation: a setup, and actions by their names."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.random import Generator
 
 from playmesh import plugins
 from playmesh.errors import InputError, unknown
-from playmesh.games.base import CHANCE, OVER, Game, States
+from playmesh.games.adapter import Adapter
+from playmesh.games.base import CHANCE, OVER, Array, Game, States
 from playmesh.games.extensions import WithParser
+from playmesh.games.plain import WithClaims
 
 KEYS = (
     "game",
@@ -18,12 +20,20 @@ KEYS = (
     "id",
     "scores",
     "resigned",
-)  # the last three let a stored game be cut short and reused
+    "names",
+)  # the last four let a stored game be cut short and reused
 
 
 def legal_by_name(game: Game, state: States) -> dict[str, int]:
     names = game.action_names(state)[0]
     return {names[action]: int(action) for action in np.flatnonzero(game.status(state).legal[0])}
+
+
+def names_of(game: Game, states: States, actions: Array) -> list[str]:
+    """Of one action in each state."""
+    if isinstance(game, Adapter):
+        return [state.action_name(a) for state, a in zip(game.objects(states), actions.tolist(), strict=True)]
+    return [names[action] for names, action in zip(game.action_names(states), actions, strict=True)]
 
 
 def action_named(game: Game, state: States, name: str) -> int:
@@ -44,11 +54,31 @@ def parse(game: Game, setup: Any, actions: Sequence[str]) -> States:
         raise InputError(f"{game.name} has no setup")
     with plugins.blamed_on("the setup is not valid"):
         state = game.from_setups([setup])
-    for number, name in enumerate(actions, 1):
+    return after(game, state, actions)[0]
+
+
+def after(game: Game, state: States, names: Sequence[str], earlier: int = 0) -> tuple[States, list[int]]:
+    """With the actions' numbers. An error counts them from the `earlier` ones on."""
+    actions = []
+    for number, name in enumerate(names, earlier + 1):
         try:
-            state = game.step(state, np.array([action_named(game, state, name)]))
+            actions.append(action_named(game, state := unclaimed(game, state), name))
         except InputError as error:
             raise InputError(f"action {number}: {error}") from None
+        state = game.step(state, np.array(actions[-1:]))
+    return state, actions
+
+
+def unclaimed(game: Game, state: States) -> States:
+    """[1]: going on, if the game ended where people need not end it."""
+    if (
+        isinstance(game, Adapter)
+        and isinstance(game.first, WithClaims)
+        and game.turns(state).mover[0] == OVER
+    ):
+        (one,) = game.objects(state)
+        cast(WithClaims, one).play_on()
+        return game.state_of(one)
     return state
 
 
@@ -59,6 +89,11 @@ def fill_unknown(game: Game, states: States, count: int, rng: Generator) -> Stat
 
 def read_position(game: Game, position: Any) -> States:
     """[1]: the state of a JSON position from outside, in which a seat is to move."""
+    return with_a_mover(game, parse(game, *parts_of(game, position)))
+
+
+def parts_of(game: Game, position: Any) -> tuple[Any, Sequence[str]]:
+    """Its setup and its actions."""
     if not isinstance(position, Mapping):
         raise InputError("a position is a JSON object with the keys game, setup and actions")
     for key in position:
@@ -69,8 +104,11 @@ def read_position(game: Game, position: Any) -> States:
     actions = position.get("actions", [])
     if not isinstance(actions, list | tuple) or not all(isinstance(action, str) for action in actions):
         raise InputError("actions must be a list of strings")
-    states = parse(game, position.get("setup"), actions)
-    mover = game.status(states).mover[0]
+    return position.get("setup"), actions
+
+
+def with_a_mover(game: Game, states: States) -> States:
+    mover = game.status(states := unclaimed(game, states)).mover[0]
     if mover in (OVER, CHANCE):
         raise InputError("the game is over" if mover == OVER else "chance is to move, not a seat")
     return states

@@ -114,6 +114,14 @@ class WithSetup(ABC):
         """Change the first state into the one described, or raise InputError. It is never compiled."""
 
 
+class WithClaims(ABC):
+    """For a `PlainGame` or a `CompiledGame` that ends where people would have to claim it, as at a repetition."""
+
+    @abstractmethod
+    def play_on(self) -> None:
+        """For a position from outside that is over: undo such an ending. It is never compiled."""
+
+
 class WithPlainTargets(ABC):
     """For a `PlainGame` or a `CompiledGame`: gives training more to learn from in each game."""
 

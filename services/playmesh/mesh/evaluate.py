@@ -1,6 +1,6 @@
 """`evaluate`: a player against a table of one opponent."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from playmesh.config.settings import Settings
@@ -8,7 +8,9 @@ from playmesh.errors import InputError
 from playmesh.evaluation import versions
 from playmesh.evaluation.contest import Contest, Result, Side
 from playmesh.evaluation.local import LocalEvaluator
-from playmesh.evaluation.player import Player, check_simulations
+from playmesh.evaluation.player import Player
+from playmesh.evaluation.questions import check_simulations
+from playmesh.games.extensions import Played
 from playmesh.hardware import machine
 from playmesh.mesh import match_device
 from playmesh.options import check_argument
@@ -70,8 +72,9 @@ def play_match(
     games: int,
     options: Mapping[str, Any],
     seed: int,
+    keep: Callable[[Played], object] | None = None,
 ) -> Result:
-    """`config` is the player's run, whose settings say which device to use."""
+    """`keep` gets each game. `config` is the player's run, whose settings say which device to use."""
     if isinstance(theirs, str) and their_simulations:
         raise InputError(f"the opponent's simulations are for a version, and {theirs} is not one")
     rival = theirs if isinstance(theirs, str) else Side(theirs, their_simulations)
@@ -79,4 +82,4 @@ def play_match(
         Contest(ours, rival, games, options, seed, config.settings.engine.hang_seconds),
         machine.cores(),
     )
-    return contest.play(cores, match_device.choose(config, contest, cores))
+    return contest.play(cores, match_device.choose(config, contest, cores), keep)

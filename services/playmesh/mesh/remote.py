@@ -25,8 +25,9 @@ Tensors = Mapping[str, Array]
 MAX_REQUEST_BYTES, MAX_ANSWER_BYTES = 2**22, 2**27
 RETRY_SECONDS = 0.1
 READY_SECONDS = 5
-PATIENCE_SECONDS = 30  # self-play's own deadline, after which it says that it is waiting and asks again
+PATIENCE_SECONDS = 30  # after which a caller says that it is waiting and asks again
 _OVERLOADED = (grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.RESOURCE_EXHAUSTED)
+_NO_SUCH_VERSION = (grpc.StatusCode.NOT_FOUND, grpc.StatusCode.FAILED_PRECONDITION)
 _ABSENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 
 
@@ -83,20 +84,23 @@ class RemoteEvaluator:
             return self._client is not None and await self._client.is_ready(timeout=READY_SECONDS)
         return False
 
-    async def __call__(self, rows: Array, moves: Array, deadline: float | None = None) -> Prediction:
-        """With a caller's `deadline`, raises RequestError once it passes or the queue is full."""
+    async def __call__(self, rows: Array, moves: Array, version: int | None = None) -> Prediction:
+        """Raises RequestError if the service cannot give the `version` that is asked for."""
         parts = parts_of(self._game, len(rows))
-        return joined([await self._infer(rows[part], moves[part], deadline) for part in parts])
+        return joined([await self._infer(rows[part], moves[part], version) for part in parts])
 
-    async def _infer(self, rows: Array, moves: Array, deadline: float | None) -> Prediction:
+    async def _infer(self, rows: Array, moves: Array, pinned: int | None) -> Prediction:
         while True:
             inputs = compact.inputs(self._game.shape, rows, moves) if self._is_compact else {ROWS: rows}
             cause = "it has not started on this host"
-            timeout = PATIENCE_SECONDS if deadline is None else deadline - time.monotonic()
             try:
                 if self._client:
                     outputs, version = await self._client.infer(
-                        self._game.name, inputs, priority=self._priority, timeout=timeout
+                        self._game.name,
+                        inputs,
+                        version=pinned,
+                        priority=self._priority,
+                        timeout=PATIENCE_SECONDS,
                     )
                     prediction = read_answer(self._game, moves, inputs, outputs, version)
                     self._last_heard = time.monotonic()
@@ -105,7 +109,7 @@ class RemoteEvaluator:
                 cause = str(error)
                 await self._withdraw(version, rows, moves)
             except RequestError as error:
-                if error.code in _OVERLOADED and deadline is not None:
+                if error.code in _NO_SUCH_VERSION and pinned is not None:
                     raise
                 if error.code not in (*_OVERLOADED, *_ABSENT) and list(inputs) != [ROWS]:
                     log.info("sending plain tensors, since compact ones were refused: %s", error)

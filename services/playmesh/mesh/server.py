@@ -6,7 +6,7 @@ import logging
 import math
 import tempfile
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, NamedTuple
 
 import grpc
@@ -45,7 +45,8 @@ class Api(NamedTuple):
     """A service, and the objects that have a method for each of its calls.
 
     A unary method takes the request and its deadline, and raises RequestError or InputError.
-    A streaming one is a plain gRPC handler, which reads bytes and passes them to `parse`.
+    One that streams its answers takes the same, and yields them.
+    One that streams both ways is a plain gRPC handler, which reads bytes and passes them to `parse`.
     """
 
     service: ServiceDescriptor
@@ -92,7 +93,7 @@ def deadline(context: Context) -> float:
 
 
 def _handler(api: Api, method: MethodDescriptor) -> Any:
-    function: Callable[..., Awaitable[Any]] = next(
+    function: Callable[..., Any] = next(
         getattr(servicer, method.name) for servicer in api.servicers if hasattr(servicer, method.name)
     )
     request_kind = message_factory.GetMessageClass(method.input_type)
@@ -100,24 +101,36 @@ def _handler(api: Api, method: MethodDescriptor) -> Any:
     if method.client_streaming:
         return grpc.stream_stream_rpc_method_handler(function, response_serializer=serialise)
 
-    async def unary(data: bytes, context: Context) -> Any:
-        try:
-            return await function(parse(request_kind, data, api.max_bytes), deadline(context))
-        except RequestError as error:
+    async def fail(error: Exception, context: Context) -> None:
+        code, message = grpc.StatusCode.INTERNAL, str(error)
+        if isinstance(error, RequestError):
             code, message = error.code, error.message
-        except PlaymeshError as error:
-            code = (
-                grpc.StatusCode.INVALID_ARGUMENT
-                if isinstance(error, InputError)
-                else grpc.StatusCode.INTERNAL
-            )
-            message = str(error)
-        except Exception as error:  # such as a mistake in a user's game
-            log.exception("%s failed", method.name)
-            code, message = grpc.StatusCode.INTERNAL, plugins.describe(error)
+        elif isinstance(error, InputError):
+            code = grpc.StatusCode.INVALID_ARGUMENT
+        elif not isinstance(error, PlaymeshError):  # such as a mistake in a user's game
+            log.error("%s failed", method.name, exc_info=error)
+            message = plugins.describe(error)
         api.errors.labels(code.name).inc()
         await context.abort(code, message[:600])  # a status must fit in a header
 
+    async def unary(data: bytes, context: Context) -> Any:
+        try:
+            return await function(parse(request_kind, data, api.max_bytes), deadline(context))
+        except Exception as error:
+            await fail(error, context)
+
+    async def streaming(data: bytes, context: Context) -> None:
+        try:
+            request = parse(request_kind, data, api.max_bytes)
+            async with contextlib.aclosing(function(request, deadline(context))) as answers:
+                async for answer in answers:
+                    await context.write(answer)
+        except Exception as error:
+            if not context.done():  # or the caller has gone
+                await fail(error, context)
+
+    if method.server_streaming:
+        return grpc.unary_stream_rpc_method_handler(streaming, response_serializer=serialise)
     return grpc.unary_unary_rpc_method_handler(unary, response_serializer=serialise)
 
 

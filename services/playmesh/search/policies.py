@@ -7,6 +7,7 @@ import numpy as np
 from playmesh.games.base import Array
 from playmesh.games.turns import Turns
 from playmesh.search.evaluator import softmax
+from playmesh.search.plan import Plan
 from playmesh.search.tree import SURE
 
 # Below 1, so that a policy which is trained on its own search can change its mind.
@@ -30,9 +31,21 @@ class RootStats(NamedTuple):
         mean: Array = np.einsum("na,nas->ns", weights / weights.sum(axis=1, keepdims=True), self.values)
         return mean
 
+    def value(self, policy: Array, expected: Array) -> Array:
+        """[n, seats]. The network's `expected` one, if all that was tried is proven lost, or nothing was."""
+        with np.errstate(invalid="ignore"):
+            return np.where(
+                (policy * self.visits).any(axis=1, keepdims=True), self.mean_under(policy), expected
+            )
+
 
 def log(probabilities: Array) -> Array:
     return np.asarray(np.log(np.maximum(probabilities, 1e-12)))
+
+
+def improved(prior: Array, found: RootStats, turns: Turns, plan: Plan, weight: float | Array) -> Array:
+    policy = from_visits(found) if plan.root == "puct" else from_values(prior, found, turns, weight)
+    return within_proofs(policy + 1e-6 * prior, found, turns) if plan.proofs else policy
 
 
 def from_visits(found: RootStats) -> Array:

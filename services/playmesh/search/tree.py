@@ -11,6 +11,7 @@ NONE, CLAIMED = -1, -2  # in place of a child; another walk of this round has cl
 SURE = 1 - 1e-6  # a proven value this high is a win, and its negative a loss
 SMALLEST_GAP = 0.025  # between values, that is stretched in full; one far smaller is the network's noise
 VIRTUAL_LOSS = 0.3  # how far below its mean a walk that is still out is taken to end
+SALTS = 2**16
 AHEAD = 4  # thousands of trees do not fit in the cache, so each turn of a loop fetches for later ones
 
 NODE = np.dtype(
@@ -23,6 +24,10 @@ NODE = np.dtype(
         ("mover", np.int8),
         ("players", np.int8),
         ("proven", np.bool_),  # its mean value is exact
+        (
+            "salt",
+            np.uint16,
+        ),  # of a root or a chance node. Rolls then do not depend on the pool's other trees.
     ],
     align=True,
 )
@@ -44,12 +49,11 @@ class Selection(NamedTuple):
     try_all: bool  # a root's actions, once each before any twice
     proofs: bool
     leaves: int  # walks for each tree in a round
-    seed: int
     # For Gumbel selection at the roots; the arrays are empty without it.
-    value_weight: float
-    value_lead: float
-    scores: Array  # float64 [roots, slots]
-    schedules: Array  # int32 [roots, simulations]
+    value_weight: float = 0.0
+    value_lead: float = 0.0
+    scores: Array = np.empty((0, 0))  # [roots, slots]
+    schedules: Array = np.empty((0, 0), np.int32)  # [roots, simulations]
 
 
 def allocate(nodes: int, edges: int, seats: int) -> Trees:
@@ -104,6 +108,10 @@ def _span(nodes: Array, node: int) -> range:
 @kernel
 def give_chances(nodes: Array, edges: Array, rolling: Array, chances: Array) -> None:
     for index, node in enumerate(rolling):
+        root, depth = node, 0
+        while nodes[root].parent != NONE:
+            root, depth = nodes[root].parent, depth + 1
+        nodes[node].salt = int(SALTS * _uniform(nodes[root].salt, depth, nodes[root].visits))
         for edge in _span(nodes, node):
             edges[edge].prior = chances[index, edges[edge].action]
 
@@ -116,7 +124,7 @@ def select(
 
     `left` counts down each start's walks. One that meets a proven node backs its value up at once.
     """
-    exploration, try_all, proofs, leaves, seed, value_weight, value_lead, scores, schedules = selection
+    exploration, try_all, proofs, leaves, value_weight, value_lead, scores, schedules = selection
     parents, ways, actions = np.empty((3, len(starts) * leaves), np.int64)
     found = 0
     for index, start in enumerate(starts):
@@ -127,9 +135,8 @@ def select(
             node, edge = start, NONE
             while not nodes[node].proven:
                 if nodes[node].mover == CHANCE:
-                    edge = _roll(
-                        nodes, edges, node, _uniform(seed, node, nodes[node].visits + nodes[node].walks)
-                    )
+                    visit = nodes[node].visits + nodes[node].walks
+                    edge = _roll(nodes, edges, node, _uniform(nodes[node].salt, 0, visit))
                 elif node < len(scores):
                     due = schedules[node, nodes[node].visits - 1]
                     weight = value_weight
@@ -237,9 +244,9 @@ def _halve(
 
 
 @kernel
-def _uniform(seed: int, node: int, visit: int) -> float:
+def _uniform(salt: int, depth: int, visit: int) -> float:
     """A random number that depends on its arguments alone (the SplitMix64 mixer)."""
-    bits = np.uint64(seed + (node << 24) + visit) * np.uint64(0x9E3779B97F4A7C15)
+    bits = np.uint64((np.int64(salt) + 1 << 40) + (depth << 24) + visit) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     return float(bits >> np.uint64(11)) / 2.0**53
@@ -331,23 +338,21 @@ def absorb(nodes: Array, edges: Array, totals: Array, leaves: Array, logits: Arr
 
 @kernel
 def tally(
-    nodes: Array, edges: Array, totals: Array, states: int, worlds: int, slots: int
+    nodes: Array, edges: Array, totals: Array, roots: Array, owners: Array, states: int, slots: int
 ) -> tuple[Array, Array, Array]:
-    """The columns of `policies.RootStats`."""
+    """The columns of `policies.RootStats`. `owners` says which state each root is a world of."""
     proven = np.zeros((states, slots), np.bool_)
-    visits = np.zeros((states, slots), np.int64)
+    visits, tried = np.zeros((states, slots), np.int64), np.zeros((states, slots, 1))
     values = np.zeros((states, slots, totals.shape[1]))
-    for state in range(states):
-        for slot in range(nodes[state * worlds].count):
-            tried = 0
-            for root in range(state * worlds, (state + 1) * worlds):
-                child = edges[nodes[root].first + slot].child
-                if child != NONE:
-                    tried += 1
-                    proven[state, slot] = nodes[child].proven
-                    visits[state, slot] += nodes[child].visits
-                    for seat in range(totals.shape[1]):
-                        values[state, slot, seat] += totals[child, seat] / nodes[child].visits
-            for seat in range(totals.shape[1]):
-                values[state, slot, seat] /= max(tried, 1)
+    for index, root in enumerate(roots):
+        state = owners[index]
+        for slot, edge in enumerate(_span(nodes, root)):
+            child = edges[edge].child
+            if child != NONE and slot < slots:
+                tried[state, slot, 0] += 1
+                proven[state, slot] = nodes[child].proven
+                visits[state, slot] += nodes[child].visits
+                for seat in range(totals.shape[1]):
+                    values[state, slot, seat] += totals[child, seat] / nodes[child].visits
+    values /= np.maximum(tried, 1)
     return visits, values, proven

@@ -8,22 +8,25 @@ from playmesh.games.moves import random_actions
 from playmesh.games.notation import parse
 from playmesh.games.turns import by_slot
 from playmesh.search.cache import Cache
-from playmesh.search.evaluator import Prediction
+from playmesh.search.evaluator import Evaluator, Prediction
 from playmesh.search.plan import BARE, Plan
 from playmesh.search.search import Search
 
 MOVES = 64
 
 
-async def compile_kernels(game: Game) -> None:
-    """Play a throw-away game, by way of the notation, searching each move."""
-
-    async def blank(rows: Array, moves: Array) -> Prediction:
+def blank(game: Game) -> Evaluator:
+    async def evaluate(rows: Array, moves: Array) -> Prediction:
         logits, values = (np.zeros((len(rows), width), np.float32) for width in game.shape[2:4])
         return Prediction(by_slot(logits, moves), values, 0)
 
+    return evaluate
+
+
+async def compile_kernels(game: Game) -> None:
+    """Play a throw-away game, by way of the notation, searching each move."""
     rng = np.random.default_rng(0)
-    search, states = Search(game, Cache(blank, game.shape, 1), rng), game.start(1, rng)
+    search, states = Search(game, Cache(blank(game), game.shape, 1), rng), game.start(1, rng)
     plan = (
         Plan(1, 2, candidates=2, proofs=True, endings=not game.hidden, leaves=2) if has_worlds(game) else BARE
     )

@@ -13,6 +13,7 @@ from playmesh.api import (
     Game,
     InputError,
     ObservedActions,
+    Played,
     States,
     Status,
     Strategy,
@@ -180,10 +181,16 @@ class Blob(
         self.check_table(int(states["players"][0]), int(states["cards"][0]))
         return states
 
-    def play_in_terminal(self, starts: States, seat: int, ask: Callable[[States], Answer]) -> None:
+    def play_in_terminal(
+        self,
+        games: Sequence[Played],
+        seat: int,
+        choose: Callable[[States], Answer],
+        hint: Callable[[States], Answer],
+    ) -> None:
         from . import terminal  # which only `play` needs
 
-        terminal.play(self, starts, seat, ask)
+        terminal.play(terminal.Session(self, seat, choose, hint), games)
 
     def opponents(self) -> Mapping[str, Strategy]:
         return {"rule": _rule, "rollout": self._rollout}

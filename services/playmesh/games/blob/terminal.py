@@ -1,17 +1,20 @@
 """A table of Blob, with cards as people know them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from rich.console import Console
 
-from playmesh.api import OVER, Answer, Game, InputError, States
+from playmesh.api import OVER, Answer, Game, InputError, Played, States
 
 from . import notation, rules
 
 SYMBOLS = {"S": "♠", "H": "♥", "C": "♣", "D": "♦"}
 SUIT_NAMES = {"S": "spades", "H": "hearts", "C": "clubs", "D": "diamonds"}
-HELP = "Type a bid (2) or a card (td, 10d, T♦). `hint` asks the network, and `quit` leaves."
+HELP = "Type a bid (2) or a card (td, 10d, T♦). `hint` asks the network, `undo` goes back, and `quit` leaves."
+UNDO = "undo"
+
+Ask = Callable[[States], Answer]
 
 
 class Quit(Exception):
@@ -19,8 +22,8 @@ class Quit(Exception):
 
 
 class Session:
-    def __init__(self, game: Game, you: int, ask: Callable[[States], Answer]) -> None:
-        self._game, self._you, self._ask_network = game, you, ask
+    def __init__(self, game: Game, you: int, choose: Ask, hint: Ask) -> None:
+        self._game, self._you, self._choose, self._hint = game, you, choose, hint
         self.console = Console(highlight=False, soft_wrap=True)
 
     def seat(self, seat: int) -> str:
@@ -32,21 +35,31 @@ class Session:
         card = action[0] + SYMBOLS[action[1]]
         return f"[red]{card}[/red]" if action[1] in "HD" else card
 
-    def _advise(self, states: States) -> Answer:
+    def _advise(self, ask: Ask, states: States) -> Answer:
         # Even the bare network's value would otherwise come from everyone's real cards.
         seen = states.copy()
         seen["unknown"] = ~(1 << int(states["mover"][0]))
-        return self._ask_network(seen)
+        return ask(seen)
 
-    def play_round(self, states: States) -> list[int]:
-        (setup,), actions = self._game.setups(states), list[str]()
+    def play_round(self, played: Played) -> list[int]:
+        setup, actions, yours = played.setup, played.actions, list[int]()
+        states = notation.parse(setup, actions)
+        if states["unknown"][0]:
+            raise InputError("to play from a position of Blob, give every hand")
+        (setup,) = self._game.setups(states)
         players, trump = len(setup["hands"]), SUIT_NAMES.get(setup["trump"], "none")
         self.console.print(
             f"{len(setup['hands'][self._you])} card(s) each. Trump: {trump}. "
             f"Dealer: {self.seat(setup['dealer'])}."
         )
         while (mover := int(states["mover"][0])) != OVER:
-            action = self._ask(states, setup, actions) if mover == self._you else self._advise(states).action
+            action = self._ask(states) if mover == self._you else self._advise(self._choose, states).action
+            if action == UNDO:
+                self.console.print("Taken back." if yours else "You have no move to take back.")
+                del actions[yours.pop() if yours else len(actions) :]
+                states = notation.parse(setup, actions)
+                continue
+            yours += [len(actions)] * (mover == self._you)
             verb = "" if action.startswith("bid") else "played "
             self.console.print(f"  {self.seat(mover)} {verb}{self._shown(action)}")
             actions.append(action)
@@ -61,7 +74,7 @@ class Session:
             )
         return scores
 
-    def _ask(self, states: States, setup: object, actions: list[str]) -> str:
+    def _ask(self, states: States) -> str:
         state, names = states[0], self._game.action_names(states)[0]
         legal = [names[action] for action in np.flatnonzero(self._game.status(states).legal[0])]
         hand = notation.hand_names(rules.hand(state, self._you), int(state["trump"]))
@@ -81,8 +94,12 @@ class Session:
                 raise Quit from None
             if typed in ("quit", "exit", "q"):
                 raise Quit
+            if typed in (UNDO, "u"):
+                return UNDO
             if typed in ("hint", "h", "?"):
-                ranked = sorted(self._advise(states).policy.items(), key=lambda item: -item[1])[:3]
+                ranked = sorted(self._advise(self._hint, states).policy.items(), key=lambda item: -item[1])[
+                    :3
+                ]
                 self.console.print(
                     "Hint: " + ", ".join(f"{self._shown(name)} {share:.0%}" for name, share in ranked)
                 )
@@ -101,14 +118,13 @@ class Session:
                     )
 
 
-def play(game: Game, rounds: States, seat: int, ask: Callable[[States], Answer]) -> None:
-    table = Session(game, seat, ask)
-    say, totals = table.console.print, np.zeros(rounds["players"][0], int)
+def play(table: Session, rounds: Sequence[Played]) -> None:
+    say, totals = table.console.print, np.zeros(len(rounds[0].setup["hands"]), int)
     say(f"An exact bid scores 10 plus the bid.\n{HELP}")
     try:
         for number in range(len(rounds)):
             say(f"\n[bold]Round {number + 1} of {len(rounds)}[/bold]")
-            totals += table.play_round(rounds[number : number + 1])
+            totals += table.play_round(rounds[number])
             if len(rounds) > 1:
                 say(
                     "Totals: "

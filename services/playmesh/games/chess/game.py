@@ -5,7 +5,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from playmesh.api import OVER, Array, CompiledGame, Target, WithPlainTargets, WithSetup
+from playmesh.api import (
+    OVER,
+    Array,
+    CompiledGame,
+    Played,
+    Target,
+    WithClaims,
+    WithPlainTargets,
+    WithRecords,
+    WithSetup,
+)
 from playmesh.games.chess import notation
 from playmesh.games.chess.board import (
     ALIGNED,
@@ -55,7 +65,7 @@ DEFAULTS = {
 }
 
 
-class Chess(CompiledGame, WithSetup, WithPlainTargets, defaults=DEFAULTS):
+class Chess(CompiledGame, WithSetup, WithClaims, WithPlainTargets, WithRecords, defaults=DEFAULTS):
     players, actions, longest, board_shape = 2, 64 * PLANES, 1500, (FEATURE_PLANES, 8, 8)
 
     board: Array  # flipped after every move: see `board`
@@ -82,6 +92,12 @@ class Chess(CompiledGame, WithSetup, WithPlainTargets, defaults=DEFAULTS):
         self.seat, self.castling, self.passant = np.int8(seat), np.int8(castling), np.int8(passant)
         self.clock, self.trail_length = np.int8(min(clock, QUIET_PLIES)), np.int8(0)
         self.judge()
+
+    def play_on(self) -> None:
+        if self.result == DRAWN and len(self.legal()) and not cannot_mate(self.board):
+            self.result, self.repeats = np.int8(PLAYING), np.int8(min(self.repeats, 1))
+            if self.clock >= QUIET_PLIES:  # any quiet move can now be claimed, so the trail is of no use
+                self.clock, self.trail_length = np.int8(QUIET_PLIES - 1), np.int8(0)
 
     def mover(self) -> int:
         return int(self.seat) if self.result == PLAYING else OVER
@@ -258,6 +274,14 @@ class Chess(CompiledGame, WithSetup, WithPlainTargets, defaults=DEFAULTS):
 
     def action_name(self, action: int) -> str:
         return notation.move_name(self.board, int(self.seat), action)
+
+    def record_format(self) -> str:
+        return "pgn"
+
+    def record_of(self, played: Played) -> str:
+        from playmesh.games.chess import records
+
+        return records.as_pgn(played)
 
     def picture(self) -> str:
         return notation.picture(self.board, int(self.seat))

@@ -7,7 +7,17 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from playmesh.api import OVER, Array, CompiledGame, Target, WithChoices, WithEndingHint, WithPlainTargets
+from playmesh.api import (
+    OVER,
+    Array,
+    CompiledGame,
+    Played,
+    Target,
+    WithChoices,
+    WithEndingHint,
+    WithPlainTargets,
+    WithRecords,
+)
 from playmesh.games.go import features
 from playmesh.games.go.board import BLACK, COLUMNS, EDGE, EMPTY, WHITE, Geometry, find_groups, owners
 
@@ -31,7 +41,7 @@ DEFAULTS = {
 }
 
 
-class Go(CompiledGame, WithChoices, WithEndingHint, WithPlainTargets, defaults=DEFAULTS):
+class Go(CompiledGame, WithChoices, WithEndingHint, WithPlainTargets, WithRecords, defaults=DEFAULTS):
     players = 2
 
     # By point. One more stands for all that is off the board, and as an action it is the pass.
@@ -196,6 +206,14 @@ class Go(CompiledGame, WithChoices, WithEndingHint, WithPlainTargets, defaults=D
 
     def action_name(self, action: int) -> str:
         return "pass" if action == self.points else f"{COLUMNS[action % self.size]}{action // self.size + 1}"
+
+    def record_format(self) -> str:
+        return "sgf"
+
+    def record_of(self, played: Played) -> str:
+        from playmesh.games.go import records
+
+        return records.as_sgf(played, self.size, self.komi)
 
     def picture(self) -> str:
         letters, lines = "   " + " ".join(COLUMNS[: self.size]), []

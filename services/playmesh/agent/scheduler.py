@@ -1,0 +1,188 @@
+"""Gives every caller's search a fair turn in each round. Bare moves wait for no round."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from grpc import StatusCode
+
+from playmesh.evaluation.analysis import Analyst, Inquiry
+from playmesh.evaluation.followed import FollowedGames
+from playmesh.evaluation.questions import Question
+from playmesh.games.base import Game
+from playmesh.games.extensions import Answer
+from playmesh.search.forest import Growth
+from playmesh_client import RequestError
+
+MAX_WAITING = 2048  # positions
+MAX_VERSIONS = 8  # at once, beside the newest
+ADMITTED_AT_ONCE = 256
+
+
+@dataclass(eq=False)
+class _Caller:
+    key: bytes
+    inquiry: Inquiry
+    interval: float  # between answers
+    due: float  # for the next
+    news: asyncio.Event = field(default_factory=asyncio.Event)
+    outcome: Answer | Exception | None = None  # only the latest, so that a slow reader costs nothing
+    is_over: bool = False  # it has its last answer, or has gone
+
+    def tell(self, outcome: Answer | Exception, is_final: bool = True) -> None:
+        self.outcome, self.due = outcome, time.monotonic() + self.interval
+        self.is_over |= is_final
+        self.news.set()
+
+
+class _Lane:
+    """The callers who ask for one version. One task admits them, and another runs the rounds."""
+
+    def __init__(self, analyst: Analyst, followed: FollowedGames, on_round: Callable[[int], None]) -> None:
+        self._analyst, self._followed, self._on_round = analyst, followed, on_round
+        self._arrived: list[_Caller] = []
+        self._admitted: dict[Growth, _Caller] = {}
+        self._searching: dict[Growth, _Caller] = {}
+        self._tasks: dict[object, asyncio.Task[None]] = {}
+
+    @property
+    def is_idle(self) -> bool:
+        return all(task.done() for task in self._tasks.values())
+
+    def add(self, caller: _Caller) -> None:
+        if len(self._arrived) >= MAX_WAITING:  # with no inference service, callers come and go unseen
+            self._arrived = [other for other in self._arrived if not other.is_over]
+        self._arrived.append(caller)
+        self._keep_running(self._admit)
+
+    def _keep_running(self, work: Callable[[], Any]) -> None:
+        if work not in self._tasks or self._tasks[work].done():
+            self._tasks[work] = asyncio.create_task(work())
+
+    async def _admit(self) -> None:
+        while self._arrived:
+            callers = [caller for caller in self._arrived[:ADMITTED_AT_ONCE] if not caller.is_over]
+            del self._arrived[:ADMITTED_AT_ONCE]
+            try:
+                growths = await self._analyst.begin([caller.inquiry for caller in callers]) if callers else []
+                now, bare = time.monotonic(), {}
+                for growth, caller in zip(growths, callers, strict=True):
+                    is_searched = growth.budget.simulations and growth.budget.until > now
+                    (self._admitted if is_searched else bare)[growth] = caller
+                if bare:
+                    self._on_round(len(bare))
+                    self._answer([*bare], bare)
+            except Exception as error:  # whatever it is, the callers must hear of it
+                for caller in callers:
+                    caller.tell(error)
+            if self._admitted:
+                self._keep_running(self._search)
+
+    async def _search(self) -> None:
+        while self._admitted or self._searching:
+            admitted, self._admitted = self._admitted, {}
+            self._searching |= admitted
+            try:
+                await self._round(admitted)
+            except Exception as error:
+                for caller in self._searching.values():
+                    caller.tell(error)
+                self._searching.clear()
+                self._analyst.start_afresh()
+            await asyncio.sleep(0)  # a round need not have waited for the network
+
+    async def _round(self, admitted: dict[Growth, _Caller]) -> None:
+        forest, searching = self._analyst.forest, self._searching
+        for growth, caller in admitted.items():
+            forest.plant(growth, caller.inquiry.earlier, caller.inquiry.actions)
+        for growth in [growth for growth, caller in searching.items() if caller.is_over]:
+            self._followed.remember(searching.pop(growth).key, growth)
+            forest.release(growth, keep=True)
+        if not searching:
+            return
+        self._on_round(len(searching))
+        if done := await forest.step():
+            self._answer(done, searching)
+        for growth in done:
+            del searching[growth]
+            forest.release(growth, keep=True)
+        now = time.monotonic()
+        if due := [growth for growth, caller in searching.items() if caller.due <= now]:
+            self._answer(due, searching, is_final=False)
+
+    def _answer(
+        self, growths: Sequence[Growth], callers: dict[Growth, _Caller], is_final: bool = True
+    ) -> None:
+        answers = self._analyst.answers([callers[growth].inquiry for growth in growths], growths, is_final)
+        for growth, answer in zip(growths, answers, strict=True):
+            self._followed.remember(callers[growth].key, growth)
+            callers[growth].tell(answer, is_final)
+
+
+class Scheduler:
+    def __init__(
+        self, game: Game, analyst_for: Callable[[int | None], Analyst], on_round: Callable[[int], None]
+    ) -> None:
+        """`analyst_for` takes a version, or None for the newest. `on_round` hears how many share a batch."""
+        self._analyst_for, self._on_round = analyst_for, on_round
+        self._followed, self._lanes, self._waiting = FollowedGames(game), dict[int | None, _Lane](), 0
+
+    def read(self, position: Any, question: Question, number: int = 0) -> tuple[bytes, Inquiry]:
+        return self._followed.read(position, question, number)
+
+    async def ask(self, read: Sequence[tuple[bytes, Inquiry]], version: int | None) -> list[Answer]:
+        with self._callers(read, version, math.inf) as callers:
+            return [await _next_answer(caller) for caller in callers]
+
+    async def follow(
+        self, read: tuple[bytes, Inquiry], version: int | None, interval: float
+    ) -> AsyncGenerator[Answer, None]:
+        """Better and better answers, until the budget is spent."""
+        with self._callers([read], version, interval) as (caller,):
+            while caller.news.is_set() or not caller.is_over:
+                yield await _next_answer(caller)
+
+    @contextlib.contextmanager
+    def _callers(
+        self, read: Sequence[tuple[bytes, Inquiry]], version: int | None, interval: float
+    ) -> Iterator[list[_Caller]]:
+        if self._waiting + len(read) > MAX_WAITING:
+            raise RequestError(
+                StatusCode.RESOURCE_EXHAUSTED, f"no more than {MAX_WAITING} positions can wait"
+            )
+        lane = self._lane(version)
+        callers = [_Caller(key, inquiry, interval, inquiry.asked_at + interval) for key, inquiry in read]
+        self._waiting += len(callers)
+        try:
+            for caller in callers:
+                lane.add(caller)
+            yield callers
+        finally:
+            self._waiting -= len(callers)
+            for caller in callers:
+                caller.is_over = True
+
+    def _lane(self, version: int | None) -> _Lane:
+        if version not in self._lanes:
+            if version is not None and len(self._lanes.keys() - {None}) >= MAX_VERSIONS:
+                idle = [other for other, lane in self._lanes.items() if other is not None and lane.is_idle]
+                if not idle:
+                    raise RequestError(
+                        StatusCode.RESOURCE_EXHAUSTED, f"{MAX_VERSIONS} other versions are in use"
+                    )
+                del self._lanes[idle[0]]
+            self._lanes[version] = _Lane(self._analyst_for(version), self._followed, self._on_round)
+        return self._lanes[version]
+
+
+async def _next_answer(caller: _Caller) -> Answer:
+    await caller.news.wait()
+    caller.news.clear()
+    if isinstance(caller.outcome, Exception):
+        raise caller.outcome
+    assert caller.outcome
+    return caller.outcome

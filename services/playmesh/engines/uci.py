@@ -1,0 +1,199 @@
+"""`playmesh uci`: the Universal Chess Interface."""
+
+import contextlib
+import math
+import time
+from collections import deque
+from typing import Any
+
+from playmesh import __version__
+from playmesh.engines.lines import MAX_LINES, Input, Line, say
+from playmesh.engines.thinker import OVERHEAD, Thinker, seconds_for
+from playmesh.errors import InputError
+from playmesh.evaluation.questions import LEVELS, Question
+from playmesh.evaluation.uci import check_fits
+from playmesh.games.extensions import Answer
+from playmesh.search.plan import MAX_SIMULATIONS
+
+COMMANDS = (
+    "uci",
+    "debug",
+    "isready",
+    "setoption",
+    "register",
+    "ucinewgame",
+    "position",
+    "go",
+    "stop",
+    "ponderhit",
+    "quit",
+)
+NUMBERS = ("wtime", "btime", "winc", "binc", "movestogo", "depth", "nodes", "mate", "movetime")
+KEYWORDS = (*NUMBERS, "searchmoves", "ponder", "infinite")
+# The default, the least and the most. Level 0 is the strength that the command line gave.
+OPTIONS = {
+    "Level": (0, 0, len(LEVELS)),
+    "MultiPV": (1, 1, 256),
+    "Move Overhead": (round(1000 * OVERHEAD), 0, 5000),
+}
+MOVES_TO_PLAN_FOR = 30
+INFO_SECONDS = 0.5
+
+
+def _depth(simulations: int) -> int:
+    """A tree of this kind has no one depth, so `depth` counts doublings of its size."""
+    return max(simulations.bit_length() - 1, 1)
+
+
+def _score(value: float, is_proven: bool, plies: int) -> str:
+    if is_proven and abs(value) > 0.999:
+        return f"mate {int(math.copysign(max((plies + 1) // 2, 1), value))}"
+    return f"cp {round(347.4 * math.atanh(min(max(value, -0.999), 0.999)))}"  # Elo's curve, at 100 for a pawn
+
+
+def _words(line: Line) -> list[str]:
+    """From the command on: the protocol has unknown words skipped."""
+    words = line.text.split()
+    return words[next((at for at, word in enumerate(words) if word in COMMANDS), len(words)) :]
+
+
+def _limits(words: list[str]) -> tuple[dict[str, int], dict[str, list[str]]]:
+    """The arguments of `go`: its numbers, and the words after each keyword."""
+    given, numbers, current = dict[str, list[str]](), dict[str, int](), list[str]()
+    for word in words:
+        if word in KEYWORDS:
+            current = given[word] = []
+        else:
+            current.append(word)
+    for name in NUMBERS:
+        with contextlib.suppress(KeyError, IndexError, ValueError):
+            numbers[name] = min(max(int(given[name][0]), 0), 2**31)
+    return numbers, given
+
+
+class Uci:
+    def __init__(self, thinker: Thinker) -> None:
+        self._thinker, self._usual_limit, self._input = thinker, thinker.limit, Input()
+        self._options = {name: default for name, (default, _, _) in OPTIONS.items()}
+        self._position: dict[str, Any] = {"actions": []}
+        self._later: deque[Line | None] = deque()  # that came during a search
+        self._is_stopped = self._is_open_ended = False
+        self._seconds = self._until = math.inf  # after a ponderhit
+
+    def run(self) -> None:
+        while (line := self._later.popleft() if self._later else self._input.next()) is not None:
+            match _words(line):
+                case ["uci", *_]:
+                    self._introduce()
+                case ["isready", *_]:
+                    say("readyok")
+                case ["setoption", *words]:
+                    self._set_option(words)
+                case ["ucinewgame", *_]:
+                    self._position = {"actions": []}
+                case ["position", *words]:
+                    cut = words.index("moves") if "moves" in words else len(words)
+                    setup = None if words[:1] == ["startpos"] else {"fen": " ".join(words[1:cut])}
+                    self._position = {"setup": setup, "actions": words[cut + 1 :]}
+                case ["go", *words]:
+                    self._go(words, line.arrived)
+                case ["quit", *_]:
+                    return
+
+    def _introduce(self) -> None:
+        say(
+            f"id name playmesh {__version__} (version {self._thinker.version})\nid author the playmesh project"
+        )
+        for name, (default, least, most) in OPTIONS.items():
+            say(f"option name {name} type spin default {default} min {least} max {most}")
+        say("option name Ponder type check default false\nuciok")
+
+    def _set_option(self, words: list[str]) -> None:
+        given, _, value = " ".join(words[1:]).lower().partition(" value ")
+        name = next((name for name in OPTIONS if name.lower() == given), None)
+        if name and value.isdecimal() and OPTIONS[name][1] <= float(value) <= OPTIONS[name][2]:
+            self._options[name] = int(float(value))
+            self._thinker.limit = LEVELS.get(self._options["Level"], self._usual_limit)
+        elif name:
+            say("info string {} must be from {} to {}".format(name, *OPTIONS[name][1:]))
+        elif given != "ponder":
+            say(f"info string there is no option {given!a:.80}")
+
+    def _mover(self) -> int:
+        fields = (self._position.get("setup") or {"fen": ""})["fen"].split()
+        return (int(fields[1:2] == ["b"]) + len(self._position["actions"])) % 2
+
+    def _question(self, numbers: dict[str, int], given: dict[str, list[str]]) -> Question:
+        side, overhead, seconds = "wb"[self._mover()], self._options["Move Overhead"] / 1000, math.inf
+        if f"{side}time" in numbers:
+            moves = min(numbers.get("movestogo") or MOVES_TO_PLAN_FOR, MOVES_TO_PLAN_FOR)
+            seconds = seconds_for(
+                numbers[f"{side}time"] / 1000, moves, numbers.get(f"{side}inc", 0) / 1000, overhead
+            )
+        question = self._thinker.for_move(min(seconds, numbers.get("movetime", math.inf) / 1000))
+        if "infinite" in given:
+            question = Question(MAX_SIMULATIONS)
+        elif numbers.keys() & {"nodes", "depth", "mate"}:
+            most = (self._thinker.limit or Question(MAX_SIMULATIONS)).simulations
+            question = question._replace(
+                simulations=min(most, numbers.get("nodes", most), 2 ** min(numbers.get("depth", 20), 20))
+            )
+        return question._replace(candidates=self._options["MultiPV"])
+
+    def _go(self, words: list[str], began: float) -> None:
+        numbers, given = _limits(words)
+        question, best = self._question(numbers, given), "0000"
+        self._is_stopped, self._is_open_ended = False, bool(given.keys() & {"infinite", "ponder"})
+        self._seconds, self._until = question.seconds, math.inf
+        if self._is_open_ended:
+            question = question._replace(seconds=math.inf)
+        among = given.get("searchmoves", ())
+        try:
+            for answer in self._thinker.think(
+                self._position, question, began, INFO_SECONDS, self._must_stop, among
+            ):
+                self._report(answer, time.monotonic() - began)
+            line = next((c.line for c in answer.candidates if c.action == answer.action), [answer.action])
+            best = " ponder ".join(line[:2])
+        except InputError as error:
+            say(f"info string {ascii(str(error))[1:-1]}")
+        while self._is_open_ended and not self._is_stopped:  # the protocol allows no move before then
+            self._hear(self._input.next())
+        say(f"bestmove {best}")
+
+    def _must_stop(self) -> bool:
+        while self._input.is_waiting and not self._is_stopped and len(self._later) < MAX_LINES:
+            self._hear(self._input.next())
+        return self._is_stopped or time.monotonic() > self._until
+
+    def _hear(self, line: Line | None) -> None:
+        """During a search. A script's next commands, even its end, wait for one that will end by itself."""
+        match line and _words(line)[:1]:
+            case ["isready"] if not self._later:
+                say("readyok")
+            case ["stop"]:
+                self._is_stopped = True
+            case ["ponderhit"]:
+                self._is_open_ended, self._until = False, time.monotonic() + self._seconds
+            case command:
+                self._later.append(line)
+                is_last = line is None or len(self._later) >= MAX_LINES
+                self._is_stopped |= command == ["quit"] or (is_last and self._is_open_ended)
+
+    def _report(self, answer: Answer, seconds: float) -> None:
+        mover, nodes = self._mover(), answer.simulations
+        for rank, candidate in enumerate(answer.candidates, 1):
+            if candidate.visits or rank == 1:
+                value = (candidate.value or answer.value)[mover]
+                say(
+                    f"info depth {_depth(nodes)} seldepth {len(candidate.line)} multipv {rank} "
+                    f"score {_score(value, candidate.proven, len(candidate.line))} nodes {nodes} "
+                    f"nps {round((nodes - answer.reused) / seconds)} time {round(1000 * seconds)} "
+                    f"pv {' '.join(candidate.line)}"
+                )
+
+
+def main(thinker: Thinker) -> None:
+    check_fits(thinker.game)
+    thinker.warm_up()
+    Uci(thinker).run()

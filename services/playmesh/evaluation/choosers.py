@@ -1,0 +1,29 @@
+"""A network as a side in a match: whole batches of moves, with no work spent on names or values."""
+
+from numpy.random import Generator
+
+from playmesh.evaluation.local import LocalEvaluator
+from playmesh.evaluation.matches import Chooser
+from playmesh.games.base import Array, States
+from playmesh.learning.methods import LEAVES, playing_plan
+from playmesh.search.evaluator import Evaluator
+from playmesh.search.plan import BARE
+from playmesh.search.search import Search
+
+
+def network(
+    model: LocalEvaluator,
+    simulations: int,
+    rng: Generator,
+    leaves: int = LEAVES,
+    through: Evaluator | None = None,
+) -> Chooser:
+    """`through` runs the same model elsewhere. A mixed strategy is drawn from, and never searched."""
+    game, search = model.game, Search(model.game, through or model, rng)
+    plan = playing_plan(game, simulations, leaves) if model.affords(simulations) else BARE
+
+    async def choose(states: States) -> Array:
+        found = await search.run(states, plan)
+        return found.drawn if model.is_mixed else found.best
+
+    return choose

@@ -1,0 +1,68 @@
+"""What a caller may ask about a position, and the levels of difficulty."""
+
+import math
+from typing import NamedTuple
+
+from playmesh.errors import InputError
+from playmesh.options import check_argument
+from playmesh.search.plan import MAX_SIMULATIONS, USUAL_SIMULATIONS
+
+MAX_CANDIDATES, MAX_TEMPERATURE, MAX_SECONDS = 512, 100, 86_400
+USUAL_CANDIDATES, USUAL_INTERVAL, LEAST_INTERVAL = 5, 0.25, 0.01  # for a stream of answers
+
+
+class Question(NamedTuple):
+    simulations: int = USUAL_SIMULATIONS  # the most
+    seconds: float = math.inf
+    temperature: float | None = None  # None is 0, or 1 for a mixed strategy
+    random_moves: float = 0.0  # the chance of a uniform move
+    seed: int | None = None
+    candidates: int = 0
+
+
+# A trained network is too good for a beginner even at a high temperature, so the first levels blunder.
+LEVELS = {
+    1: Question(0, temperature=1, random_moves=0.5),
+    2: Question(0, temperature=1, random_moves=0.2),
+    3: Question(0, temperature=1, random_moves=0.03),
+    4: Question(32, temperature=0.5),
+    5: Question(1024, temperature=0.25),
+}
+
+
+def checked(
+    simulations: int | None = None,
+    seconds: float | None = None,
+    level: int | None = None,
+    temperature: float | None = None,
+    seed: int | None = None,
+    candidates: int = 0,
+) -> Question:
+    """With both `seconds` and another budget, the search ends at whichever comes first."""
+    question = Question() if seconds is None else Question(MAX_SIMULATIONS)
+    if level is not None:
+        if simulations is not None or temperature is not None:
+            raise InputError("a level has its own simulations and temperature; give one or the other")
+        question = LEVELS[check_argument("level", level, int, ge=1, le=len(LEVELS))]
+    if simulations is not None:
+        question = question._replace(simulations=check_simulations(simulations))
+    if seconds is not None:
+        question = question._replace(seconds=check_argument("seconds", seconds, float, gt=0, le=MAX_SECONDS))
+    if temperature is not None:
+        temperature = check_argument("temperature", temperature, float, ge=0, le=MAX_TEMPERATURE)
+        question = question._replace(temperature=temperature)
+    if seed is not None:
+        question = question._replace(seed=check_argument("seed", seed, int, ge=0))
+    if candidates != 0:
+        question = question._replace(
+            candidates=check_argument("candidates", candidates, int, ge=0, le=MAX_CANDIDATES)
+        )
+    return question
+
+
+def check_interval(seconds: float) -> float:
+    return check_argument("interval", seconds, float, ge=LEAST_INTERVAL, le=MAX_SECONDS)
+
+
+def check_simulations(simulations: int) -> int:
+    return check_argument("simulations", simulations, int, ge=0, le=MAX_SIMULATIONS)

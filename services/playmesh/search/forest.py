@@ -1,0 +1,314 @@
+"""Searches that come and go, each with its own budget. They share one pool, and each round's batch."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from playmesh.games.base import Array, Game, States, rotate
+from playmesh.games.extensions import WithEvidence
+from playmesh.games.notation import fill_unknown
+from playmesh.games.turns import NO_ACTION, Turns
+from playmesh.search import lines, policies, tree, upkeep
+from playmesh.search.evaluator import Evaluator, Prediction, softmax
+from playmesh.search.plan import Plan
+from playmesh.search.pool import Pool, check_turns, require
+from playmesh.search.search import FULL_BATCH
+
+MOST_NODES, MOST_BYTES = 400_000, 600_000_000  # beyond which the largest searches wait for the oldest
+KEPT_SHARE = 0.2  # of those, for finished trees whose games may go on
+ROUND_ROWS = 1024  # that the searches share equally
+VISITS_PER_LEAF = 64  # a large tree loses little by adding many leaves at once
+EVIDENCE_WORLDS = 256  # weighed in a round, so that a few large searches do not hold up the rest
+FIRST_GOAL, LEAST_GARBAGE = 64, 16_000  # simulations
+
+
+class Budget(NamedTuple):
+    simulations: int  # the most; 0 is the bare network
+    until: float = math.inf  # on the monotonic clock
+    rng: Generator | None = None  # its own, with which the result does not depend on other searches
+
+
+@dataclass(eq=False, slots=True)
+class Growth:
+    """One position's search. Arrays by slot are as long as its moves."""
+
+    state: States  # [1]
+    turns: Turns
+    budget: Budget
+    prior: Array  # the network's own
+    guide: Array  # the prior that the search follows, which knows of moves that end the game
+    values: Array  # the network's, the mover's first
+    version: int
+    roots: Array = field(default_factory=lambda: np.empty(0, np.int64))  # one for each world
+    goal: int = 0  # the simulations that those have room for
+    each: int = 0  # simulations in a world
+    weighed: tuple[States, Array] | None = None  # candidate worlds, and their evidence
+    reused: int = 0  # simulations that an earlier search made
+
+
+class Findings(NamedTuple):
+    """By growth and slot."""
+
+    turns: Turns
+    policy: Array
+    value: Array  # [n, seats]: by seat
+    stats: policies.RootStats
+    proven: Array  # bool [n]: the value is exact
+
+
+def _stacked(rows: Sequence[Array], filling: int = 0) -> Array:
+    counts = np.fromiter(map(len, rows), np.int64, len(rows))
+    table = np.full((len(rows), counts.max()), filling, rows[0].dtype)
+    table[np.arange(counts.max()) < counts[:, None]] = np.concatenate(rows)
+    return table
+
+
+def _turns_of(growths: Sequence[Growth]) -> Turns:
+    mover, moves, players = zip(*(growth.turns for growth in growths), strict=True)
+    return Turns(
+        np.concatenate(mover), _stacked([row[0] for row in moves], NO_ACTION), np.concatenate(players)
+    )
+
+
+def _roots_of(growths: Sequence[Growth]) -> tuple[Array, Array]:
+    """With each one's index in `growths`."""
+    roots = [growth.roots for growth in growths]
+    return np.concatenate([np.empty(0, np.int64), *roots]), np.arange(len(roots)).repeat([*map(len, roots)])
+
+
+class Forest(Pool):
+    """While `step` is under way, only `seeds` may be called, and `findings` for what is not planted."""
+
+    def __init__(
+        self, game: Game, evaluator: Evaluator, rng: Generator, plan_for: Callable[[int], Plan]
+    ) -> None:
+        super().__init__(game, evaluator, rng)
+        self._plan_for, self._plan = plan_for, plan_for(1)
+        self._checks_endings = self._plan.endings
+        self.growing: dict[Growth, None] = {}  # oldest first
+        self._kept: dict[Growth, int] = {}  # with their simulations
+        self._kept_size, self._garbage, self._most_nodes, self._slots = 0, 0, MOST_NODES, 1
+        self._table: tuple[Array, ...] | None = None  # of the growing trees, until they change
+
+    async def seeds(self, states: States, turns: Turns, budgets: Sequence[Budget]) -> list[Growth]:
+        """What the network makes of each position. That is all that a budget of 0 needs."""
+        check_turns(game := self._game, turns)
+        counts = np.array([1 if budget.simulations else self._plan_for(0).worlds for budget in budgets])
+        firsts, worlds = counts.cumsum() - counts, states.repeat(counts)
+        for index, budget in enumerate(budgets) if game.hidden else ():
+            # A search may use only what the mover sees; the bare network's value, all that it was told.
+            state, rng, count = states[index : index + 1], budget.rng or self._rng, int(counts[index])
+            if budget.simulations:
+                worlds.put([firsts[index]], game.sample_worlds(state, 1, rng))
+            elif count > 1:
+                worlds.put(firsts[index] + np.arange(count), fill_unknown(game, state, count, rng))
+        logits, values, version = await self._evaluate(worlds, turns.moves.repeat(counts, axis=0))
+        logits, values = logits[firsts], np.add.reduceat(values, firsts) / counts[:, None].astype(np.float32)
+        guide = prior = softmax(logits, turns.legal)
+        if any(budget.simulations for budget in budgets):
+            guide = self._prior(states, turns, self._plan, Prediction(logits, values, version))
+        return [
+            Growth(
+                states[at : at + 1],
+                Turns(turns.mover[at : at + 1], turns.moves[at : at + 1, :slots], turns.players[at : at + 1]),
+                budgets[at],
+                prior[at, :slots],
+                guide[at, :slots],
+                values[at],
+                version,
+            )
+            for at, slots in enumerate(turns.legal.sum(axis=1).tolist())
+        ]
+
+    def plant(self, growth: Growth, earlier: Growth | None = None, actions: Sequence[int] = ()) -> None:
+        """If `actions` lead here from an `earlier` position, its tree is taken over, as part of the budget."""
+        self.growing[growth], self._table = None, None
+        self._slots = max(self._slots, len(growth.prior))
+        size = tree.node_bytes(growth.state.itemsize, self._slots, self._game.shape.seats)
+        self._most_nodes = min(MOST_NODES, MOST_BYTES // size)
+        if earlier not in self._kept or earlier.version != growth.version or growth.budget.rng or not actions:
+            return
+        node = lines.descendant(self._game, self._trees, earlier.state, earlier.roots[0], actions)
+        if node != tree.NONE and self._trees.nodes["visits"][node] <= growth.budget.simulations:
+            root, most = self._trees.nodes[node], growth.budget.simulations
+            root["parent"], root["salt"] = tree.NONE, self._rng.integers(tree.SALTS)
+            self._trees.edges["prior"][root["first"] :][: root["count"]] = growth.guide
+            growth.roots, growth.reused, growth.goal, growth.each = (
+                np.array([node]),
+                int(root["visits"]) - 1,
+                most,
+                most,
+            )
+            self._forget(earlier)
+            self._garbage -= growth.reused
+
+    def release(self, growth: Growth, keep: bool = False) -> None:
+        """With `keep`, a later search may take the tree over, until newer ones push it out."""
+        del self.growing[growth]
+        size, self._table, growth.weighed = int(self._trees.nodes["visits"][growth.roots].sum()), None, None
+        if not keep or self._game.hidden or not size:
+            self._garbage += size
+            return
+        self._kept[growth] = max(size, FIRST_GOAL)  # so that their number has a limit too
+        self._kept_size += self._kept[growth]
+        while len(self._kept) > 1 and self._kept_size > KEPT_SHARE * self._most_nodes:
+            self._forget(next(iter(self._kept)))
+
+    def _forget(self, growth: Growth) -> None:
+        self._kept_size -= self._kept[growth]
+        self._garbage += self._kept.pop(growth)
+
+    async def step(self) -> list[Growth]:
+        """One round for all that are growing. Returns those that are finished; `release` them."""
+        growths, plan = list(self.growing), self._plan
+        if self._garbage >= LEAST_GARBAGE and self._garbage >= self._live_simulations():
+            self.collect_garbage()
+        left, owners = self._left()
+        if wanting := [growths[at] for at in np.flatnonzero(np.bincount(owners, left, len(growths)) == 0)]:
+            await self._add_worlds([growth for growth in wanting if growth.goal < growth.budget.simulations])
+            left, owners = self._left()
+        walks = self._fair_walks(left)
+        if len(walking := np.flatnonzero(walks)):
+            selection = tree.Selection(
+                float(plan.exploration), plan.root == "try_all", plan.proofs, int(walks.max())
+            )
+            await self._round(self._columns()[0][walking], walks[walking], selection)
+        *_, is_last, until, _ = self._columns()
+        is_spent = is_last & (np.bincount(owners, self._left()[0], len(growths)) == 0)
+        return [growths[at] for at in np.flatnonzero(is_spent | (until <= time.monotonic()))]
+
+    def _columns(self) -> tuple[Array, ...]:
+        """Roots and their owners. Then by owner: `each`, whether it has all of its worlds, its time, and
+        whether it must not depend on the others.
+        """
+        if self._table is None:
+            rows = (
+                (g.each, g.goal >= g.budget.simulations, g.budget.until, bool(g.budget.rng))
+                for g in self.growing
+            )
+            self._table = (*_roots_of([*self.growing]), *map(np.array, zip(*rows, strict=True)))
+        return self._table
+
+    def _left(self) -> tuple[Array, Array]:
+        """Each tree's simulations still to come, and its owner."""
+        roots, owners, each, *_ = self._columns()
+        nodes = self._trees.nodes.take(roots)
+        return np.maximum(each[owners] + 1 - nodes["visits"], 0) * ~nodes["proven"], owners
+
+    def _fair_walks(self, left: Array) -> Array:
+        """Each tree's part of this round."""
+        roots, owners, *_, is_steady = self._columns()
+        visits, count = self._trees.nodes["visits"][roots], len(self.growing)
+        share = math.ceil(ROUND_ROWS / count)
+        if self._game.hidden:  # one walk in each of its first unfinished worlds
+            before = (left > 0).cumsum() - (left > 0)
+            walks = before - before[np.searchsorted(owners, owners)] < share
+        else:
+            walks = np.maximum(math.ceil(FULL_BATCH / count), np.minimum(visits // VISITS_PER_LEAF, share))
+            walks = np.minimum(np.where(is_steady[owners], self._plan.leaves, walks), self._plan.leaves)
+        if visits.sum() > self._most_nodes:
+            is_large = np.bincount(owners, visits)[owners] > self._most_nodes / count
+            walks = walks * (~is_large | (owners == owners[is_large][0]))
+        fair: Array = np.minimum(walks, left).astype(np.int64)
+        return fair
+
+    async def _add_worlds(self, growths: list[Growth]) -> None:
+        """A timed search gets more whenever it has used up those that it has."""
+        game, plans, fresh, count = self._game, dict[Growth, Plan](), dict[Growth, States](), 0
+        for growth in growths:
+            if count < EVIDENCE_WORLDS:
+                is_open = game.hidden and growth.budget.until < math.inf
+                goal = max(growth.goal * 3 // 2, FIRST_GOAL) if is_open else math.inf
+                growth.goal = int(min(goal, growth.budget.simulations))
+                plan = plans[growth] = self._plan_for(growth.goal)
+                if (more := plan.candidates - len(growth.weighed[0] if growth.weighed else ())) > 0:
+                    fresh[growth] = game.sample_worlds(growth.state, more, growth.budget.rng or self._rng)
+                    count += more
+        if fresh:
+            evidence = await self._evidence(np.concatenate([*fresh.values()]))
+            for growth, candidates in fresh.items():
+                own, evidence = evidence[: len(candidates)], evidence[len(candidates) :]
+                known = growth.weighed or (candidates[:0], own[:0])
+                growth.weighed = np.concatenate([known[0], candidates]), np.concatenate([known[1], own])
+        if plans:
+            self._root_worlds(plans)
+
+    def _root_worlds(self, plans: dict[Growth, Plan]) -> None:
+        game, parts, salts = self._game, [], []
+        for growth, plan in plans.items():
+            count, rng = max(plan.worlds - len(growth.roots), 1), growth.budget.rng or self._rng
+            if growth.weighed and isinstance(game, WithEvidence):
+                parts.append(game.pick_worlds(growth.weighed[0], growth.weighed[1][None], count, rng))
+            else:
+                parts.append(game.sample_worlds(growth.state, count, rng) if game.hidden else growth.state)
+            require(len(parts[-1]) == count, game, "sample of worlds")
+            salts.append(rng.integers(tree.SALTS, size=count))
+        owners, worlds = (
+            np.arange(len(parts)).repeat([*map(len, parts)]),
+            np.concatenate(parts, dtype=parts[0].dtype),
+        )
+        self._make_room(worlds)
+        guides, values = _stacked([g.guide for g in plans]), np.stack([g.values for g in plans])
+        roots = self._add_roots(worlds, _turns_of([*plans]).take(owners), guides[owners], values[owners])
+        self._trees.nodes["salt"][roots], self._table = np.concatenate(salts), None
+        for (growth, plan), part in zip(plans.items(), parts, strict=True):
+            growth.roots, roots = np.concatenate([growth.roots, roots[: len(part)]]), roots[len(part) :]
+            growth.each = plan.simulations
+
+    def _make_room(self, like: States, nodes: int = 0) -> None:
+        """For all that is to come. Memory costs nothing until it is used, and moving a full pool stalls all."""
+        nodes += self._size + min(
+            sum(growth.budget.simulations + 1 for growth in self.growing), self._most_nodes
+        )
+        self._reserve(nodes, nodes * self._slots, like)
+
+    def _live_simulations(self) -> int:
+        return int(self._trees.nodes["visits"][self._columns()[0]].sum()) + self._kept_size
+
+    def collect_garbage(self) -> None:
+        """Moves the trees that are still wanted to a fresh pool."""
+        roots, _ = _roots_of(growths := [*self.growing, *self._kept])
+        old, states = self._trees, self._states
+        numbers = upkeep.renumbered(old.nodes[: self._size], roots)
+        live = np.flatnonzero(numbers != tree.NONE)
+        self._trees, self._states = tree.allocate(0, 0, self._game.shape.seats), states[:0].copy()
+        self._size = self._free_edge = self._garbage = 0
+        self._make_room(states, len(live))
+        self._reserve(len(live), int(old.nodes["count"][live].sum()), states)
+        for source, target in (
+            (old.nodes, self._trees.nodes),
+            (old.totals, self._trees.totals),
+            (states, self._states),
+        ):
+            source.take(live, axis=0, out=target[: len(live)], mode="clip")  # which needs no buffer
+        self._size, self._table = len(live), None
+        self._free_edge = upkeep.relink(self._trees.nodes[: len(live)], self._trees.edges, old.edges, numbers)
+        for growth in growths:
+            growth.roots = numbers[growth.roots].astype(np.int64)
+
+    def findings(self, growths: Sequence[Growth]) -> Findings:
+        turns, (roots, owners) = _turns_of(growths), _roots_of(growths)
+        stats = policies.RootStats(*tree.tally(*self._trees, roots, owners, *turns.moves.shape))
+        policy, counts = (
+            _stacked([growth.prior for growth in growths]).astype(float),
+            stats.visits.sum(axis=1),
+        )
+        if len(some := np.flatnonzero(counts)):
+            weights = np.array([self._plan_for(count).value_weight for count in counts[some].tolist()])
+            guides = _stacked([growth.guide for growth in growths])[some]
+            searched = policies.RootStats(*(column[some] for column in stats))
+            policy[some] = policies.improved(guides, searched, turns.take(some), self._plan, weights[:, None])
+        expected = rotate(np.stack([growth.values for growth in growths]), -turns.mover, turns.players)
+        proven = np.bincount(owners, self._trees.nodes["proven"][roots], len(growths)) > 0
+        stats = stats._replace(proven=stats.proven & self._plan.proofs)
+        return Findings(turns, policy, stats.value(policy, expected), stats, proven)
+
+    def lines(self, growths: Sequence[Growth], actions: Array) -> list[list[str]]:
+        """For one action of each, which has a tree of the true state."""
+        states = np.concatenate([growth.state for growth in growths], dtype=growths[0].state.dtype)
+        return lines.principal(self._game, self._trees, states, _roots_of(growths)[0], actions)

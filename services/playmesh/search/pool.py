@@ -1,0 +1,180 @@
+"""A pool of nodes that holds many trees, and the round of simulations that grows them all together."""
+
+from dataclasses import dataclass
+from time import thread_time
+
+import numpy as np
+from numpy.random import Generator
+
+from playmesh.errors import InputError
+from playmesh.games.base import CHANCE, OVER, Array, Game, States
+from playmesh.games.extensions import WithEndings, WithEvidence
+from playmesh.games.moves import advance, turns_of
+from playmesh.games.turns import NO_ACTION, Turns, trimmed, widened
+from playmesh.search import endings, policies, tree
+from playmesh.search.evaluator import Evaluator, Prediction, softmax
+from playmesh.search.plan import Plan
+
+# The chance allowed for an opponent's choice that the network would never make.
+SURPRISE = 0.03
+
+
+@dataclass
+class Cost:
+    """Work so far: rows evaluated, and this thread's CPU seconds outside the evaluator."""
+
+    rows: int = 0
+    simulations: int = 0
+    search: float = 0.0
+    encode: float = 0.0
+
+
+class Pool:
+    """What `Search` and `Forest` share."""
+
+    def __init__(self, game: Game, evaluator: Evaluator, rng: Generator) -> None:
+        self.cost = Cost()
+        self._game, self._evaluator, self._rng = game, evaluator, rng
+        self._trees = tree.allocate(0, 0, game.shape.seats)
+        self._states: States = np.empty(0)
+        self._size = self._free_edge = 0
+        self._resumed = 0.0
+        self._checks_endings = False
+        self._endings: list[endings.Endings] = []  # by node, of the leaves that wait for the network
+
+    async def _evaluate(self, states: States, moves: Array) -> Prediction:
+        began = thread_time()
+        rows = self._game.encode(states)
+        require(rows.shape == (len(states), self._game.shape.features), self._game, "encoding")
+        self.cost.search += began - self._resumed
+        self.cost.encode += thread_time() - began
+        prediction = await self._evaluator(rows, moves)
+        self.cost.rows += len(rows)
+        self._resumed = thread_time()
+        return prediction
+
+    async def _evidence(self, candidates: States) -> Array:
+        """[n, seats]: the log-likelihood of each seat's earlier choices, in each of these worlds."""
+        game = self._game
+        assert isinstance(game, WithEvidence)
+        evidence, observed = np.zeros((len(candidates), game.shape.seats)), game.observed_actions(candidates)
+        if len(observed.world):
+            past = turns_of(game, observed.states)
+            policy = softmax((await self._evaluate(observed.states, past.moves)).logits, past.legal)
+            chosen = np.einsum("ns,ns->n", policy, past.moves == observed.actions[:, None])
+            likelihood = SURPRISE + (1 - SURPRISE) * chosen
+            np.add.at(evidence, (observed.world, past.mover), np.log(likelihood))
+        return evidence
+
+    def _prior(self, roots: States, turns: Turns, plan: Plan, prediction: Prediction) -> Array:
+        game, logits, considered = self._game, prediction.logits, turns.legal
+        self._checks_endings = plan.proofs and plan.endings
+        if not self._checks_endings:
+            return softmax(logits, considered)
+        if found := endings.best(game, roots, turns, np.arange(len(roots))):
+            endings.favour(found, found.owner, turns.moves, prediction)
+            wins = found.wins()
+            considered[wins.owner] = False
+            considered[wins.owner, wins.slot] = True
+        return softmax(logits, considered)
+
+    def _add_roots(self, states: States, turns: Turns, prior: Array, values: Array) -> Array:
+        none = np.full(len(states), tree.NONE)
+        roots = self._add(states, turns, none, none)
+        tree.absorb(*self._trees, roots, policies.log(prior).astype(np.float32), values)
+        return roots
+
+    async def _round(self, roots: Array, left: Array, selection: tree.Selection) -> None:
+        """Some walks down from each root, which `left` counts down, and one call of the network."""
+        leaves, moves = self._expand(roots, left, selection)
+        if len(leaves):
+            prediction = await self._evaluate(self._states.take(leaves), moves)
+            for ends in self._endings:
+                endings.favour(ends, np.searchsorted(leaves, ends.owner), moves, prediction)
+            self._endings.clear()
+            tree.absorb(*self._trees, leaves, prediction.logits, prediction.values)
+
+    def _take_wins(self, children: States, turns: Turns, parents: Array) -> Turns:
+        """A child whose mover can win at once becomes that win. Other endings are noted for their leaves."""
+        among = np.flatnonzero(turns.mover >= 0)
+        # Without a quick way, each check costs a step for every action. Then it stops at the replies.
+        if not isinstance(self._game, WithEndings):
+            among = among[self._trees.nodes["parent"][parents[among]] == tree.NONE]
+        if not (found := endings.best(self._game, children, turns, among)):
+            return turns
+        if (lesser := found.value < tree.SURE).any():
+            self._endings.append(found._replace(owner=self._size + found.owner).take(lesser))
+        wins, mover = found.wins(), turns.mover.copy()
+        children.put(wins.owner, wins.after)
+        mover[wins.owner] = OVER
+        return turns._replace(mover=mover)
+
+    def _expand(self, starts: Array, left: Array, selection: tree.Selection) -> tuple[Array, Array]:
+        """One round of walks down from each start. Returns the new nodes for the network, and their moves."""
+        game, before = self._game, left.sum()
+        parents, ways, actions = tree.select(*self._trees, starts, left, selection)
+        if not len(parents):
+            if left.sum() == before:
+                raise InputError(f"{game.name} has no legal action in a live state; run playmesh check-game")
+            return parents, np.empty((0, 1), np.int16)
+        if selection.leaves > 1:
+            tree.count_walks(self._trees.nodes, parents, -1)
+        children, turns = advance(game, self._states.take(parents), actions)
+        if self._checks_endings:
+            turns = self._take_wins(children, turns, parents)
+        new, seated = self._add(children, turns, parents, ways), turns.mover >= 0
+        leaves, moves = new.compress(seated), turns.moves.compress(seated, axis=0)
+        if len(over := new[turns.mover == OVER]):
+            values = game.values(self._states.take(over)).reshape(len(over), game.shape.seats)
+            tree.finish(*self._trees, over, values, selection.proofs)
+        if not len(rolling := new[turns.mover == CHANCE]):
+            return leaves, moves
+        chances = game.chances(self._states.take(rolling))
+        require(chances.shape == (len(rolling), game.shape.actions), game, "table of chances")
+        tree.give_chances(self._trees.nodes, self._trees.edges, rolling, chances)
+        later, more = self._expand(rolling, np.ones(len(rolling), np.int64), selection)
+        both = [widened(moves, more.shape[1], NO_ACTION), widened(more, moves.shape[1], NO_ACTION)]
+        return np.concatenate([leaves, later]), trimmed(np.concatenate(both))
+
+    def _add(self, states: States, turns: Turns, parents: Array, ways: Array) -> Array:
+        check_turns(self._game, turns)
+        first, end = self._size, self._size + len(states)
+        self._reserve(end, self._free_edge + turns.moves.size, states)
+        new = np.arange(first, end)
+        self._states.put(new, states)  # assignment would copy records field by field, ten times slower
+        self._size, self._free_edge = (
+            end,
+            tree.attach(*self._trees, first, self._free_edge, parents, ways, *turns),
+        )
+        return new
+
+    def _reserve(self, nodes: int, edges: int, like: States) -> None:
+        def grown(pool: Array, size: int, used: int) -> Array:
+            if size <= len(pool):
+                return pool
+            larger = np.empty((size + size // 4, *pool.shape[1:]), pool.dtype)
+            larger[:used] = pool[:used]
+            return larger
+
+        old, used = self._trees, self._size
+        if nodes > len(old.nodes) or edges > len(old.edges):
+            self._states = grown(self._states if len(self._states) else like[:0], nodes, used)
+            self._trees = tree.Trees(
+                grown(old.nodes, nodes, used),
+                grown(old.edges, edges, self._free_edge),
+                grown(old.totals, nodes, used),
+            )
+
+
+def require(fits: object, game: Game, part: str) -> None:
+    """The kernels check no bounds, and a user's game may be wrong."""
+    if not fits:
+        raise InputError(f"the {part} of {game.name} does not fit its shape; run playmesh check-game")
+
+
+def check_turns(game: Game, turns: Turns) -> None:
+    require(
+        OVER <= turns.mover.min() <= turns.mover.max() < turns.players.max() <= game.shape.seats,
+        game,
+        "status",
+    )
