@@ -7,6 +7,7 @@ import pytest
 from playmesh.conformance import command
 from playmesh.errors import InputError
 from playmesh.evaluation import matches, opponents
+from playmesh.evaluation.gtp import GtpEngine
 from playmesh.games import registry
 from playmesh.games.base import ONE
 from playmesh.games.go import features, ladders
@@ -121,3 +122,14 @@ async def test_gnu_go_beats_random_play_with_every_dead_stone_taken():
     match = await training.match(GAME, 8, matches.fixed(opponents.find(GAME, "random"), rng), engine, rng)
     engine.close()
     assert match.win_rate <= 0.25 and match.margin < -10
+
+
+@pytest.mark.parametrize(("options", "komi"), [({}, 7.5), ({"komi": 7.5}, 7.5), ({"komi": 3}, 3)])
+def test_an_outside_engine_is_told_the_komi(options, komi):
+    game = registry.create("go", options, "uncompiled")
+    engine = GtpEngine(game, f"gtp:{shlex.quote(program('gnugo'))} --mode gtp", 60)
+    try:
+        engine._start()
+        assert float(engine._ask("get_komi")) == komi
+    finally:
+        engine.close()

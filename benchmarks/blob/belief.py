@@ -21,7 +21,7 @@ ROUNDS, SIMULATIONS = 20_000, 192
 
 
 def features(worlds):
-    """[n, opponents, features]: each one's hand as dealt, beside what it bid and played. It is seat 0's turn."""
+    """[n, opponents, features]: each one's hand as dealt, beside its bid and plays. Seat 0 is to move."""
     players, cards, count = game.players, game.cards, len(worlds)
     _, _, dealt = np.nonzero(worlds["dealt"][:, 1:players, None] >> np.arange(52) & 1)
     dealt, trump = dealt.reshape(count, -1, cards), worlds["trump"][:, None, None]

@@ -83,14 +83,14 @@ def create(name: str, options: Mapping[str, Any] = {}, how: How = "compiled") ->
     declared = options_of(name)
     with plugins.blamed_on(f"game.name = {name!r}"), declared.given(options) as arguments:
         game = _built(name, arguments, how)
-        game.name, vars(game)["__options__"] = short_name(name), dict(arguments)
+        game.name, vars(game)["__options__"] = short_name(name), declared.defaults() | arguments
         limits.check(game)
     limits.refuse_nan(game, name)
     return game
 
 
 def options_in(game: "Game") -> Mapping[str, Any]:
-    """That it was made with."""
+    """That it was made with, the defaults included."""
     return getattr(game, "__options__", {})
 
 
