@@ -7,29 +7,27 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import aclosing
 from types import SimpleNamespace
 
 import grpc
 import numpy as np
 import pytest
+from google.protobuf import descriptor_pool, json_format, message_factory, struct_pb2
 from grpc import StatusCode
-from playmesh.agent.request_queue import RequestQueue
 from prometheus_client import CollectorRegistry, Counter
 
-from playmesh.agent import request_queue
+from playmesh.api import Player
 from playmesh.config.settings import SecuritySettings
 from playmesh.games.blob import encoding
-from playmesh.games.blob.game import Blob
-from playmesh.games.notation import parse
 from playmesh.mesh import server
+from playmesh.store.run import RunDirectory
 from playmesh_client import AgentClient, AsyncAgentClient, Client, RequestError
-from playmesh_client._agent import MOVE, _request
-from playmesh_client.v1.agent_pb2 import DESCRIPTOR, MoveRequest
+from playmesh_client._agent import MOVE, _move_request
+from playmesh_client.v1.agent_pb2 import DESCRIPTOR
 from support import meshes
 from support.meshes import ROOT, started
-from support.models import until
 from support.plain_blob import replays
-from support.toys import StandInNetwork
 
 EXAMPLES = ROOT / "clients" / "examples"
 HAND = ["AS", "TD", "9D", "4C", "2H"]
@@ -104,6 +102,10 @@ def test_encode_and_infer_by_hand_equal_the_bare_move(mesh, agent):
         ({}, {"simulations": -1}, "simulations"),
         ({}, {"seconds": 11}, "limit of 10"),
         ({}, {"seconds": 1, "simulations": 1}, "budget"),
+        ({}, {"level": 6}, "level"),
+        ({}, {"level": 1, "temperature": 1}, "its own simulations and temperature"),
+        ({}, {"temperature": -1}, "temperature"),
+        ({}, {"candidates": 10**6}, "candidates"),
     ],
 )
 def test_a_bad_question_is_refused_with_its_cause(agent, changes, budget, cause):
@@ -131,56 +133,60 @@ def test_with_no_inference_service_it_says_so_and_still_encodes(tmp_path):
     ):
         assert set(agent.encode(LEAD, worlds=3).legal_actions) == set(HAND)
         with pytest.raises(grpc.RpcError, match="the inference service is not running") as failure:
-            agent._channel.unary_unary(MOVE)(_request(MoveRequest(), LEAD).SerializeToString())
+            agent._channel.unary_unary(MOVE)(_move_request(LEAD, {}).SerializeToString())
         assert failure.value.code() == StatusCode.UNAVAILABLE
 
 
-def held_desk():
-    """A queue whose network answers nothing until `released` is set."""
-    game, seen = Blob(), SimpleNamespace(sizes=[], deadlines=[], released=asyncio.Event())
-    network = StandInNetwork(game)
-
-    async def evaluate(rows, moves):
-        await seen.released.wait()
-        return await network(rows, moves)
-
-    def evaluator_until(deadline):
-        seen.deadlines.append(deadline)
-        return evaluate
-
-    the_desk = RequestQueue(game, evaluator_until, seen.sizes.append)
-    state = parse(game, LEAD["setup"], LEAD["actions"])
-    return (
-        lambda simulations, deadline=math.inf: asyncio.create_task(
-            the_desk.ask(state, simulations, deadline)
-        ),
-        seen,
-        network,
+def test_a_seed_and_a_version_give_the_same_analysis_as_a_player(mesh, agent):
+    player = Player(mesh.run_dir, RunDirectory(mesh.run_dir).models.versions("blob")[0])
+    asked = {"simulations": 60, "seed": 3, "temperature": 2.0, "candidates": 3}
+    moves, answers = (
+        agent.moves([LEAD] * 9, version=player.version, **asked),
+        player.moves([LEAD] * 9, **asked),
     )
+    assert [move.action for move in moves] == [answer.action for answer in answers]
+    assert len({move.action for move in moves}) > 1 and moves[0].version == player.version
+    for ours, theirs in zip(moves[0].candidates, answers[0].candidates, strict=True):
+        assert (ours.line, ours.visits) == (theirs.line, theirs.visits)
+        assert [ours.prior, *ours.value] == pytest.approx([theirs.prior, *theirs.value], abs=1e-3)
+    with pytest.raises(RequestError, match="NOT_FOUND: unknown version 99999"):
+        agent.move(LEAD, version=99999)
+    with pytest.raises(RequestError, match=r"positions\[1\]: action 1"):
+        agent.moves([LEAD, {**LEAD, "actions": ["AS"]}])
 
 
-async def test_concurrent_callers_share_a_search_that_has_their_latest_deadline():
-    ask, seen, _ = held_desk()
-    calls = [ask(12, 5.0), ask(0, 1.0), ask(12, 9.0), ask(12, 7.0)]
-    seen.released.set()
-    await asyncio.gather(*calls)
-    assert (seen.sizes, seen.deadlines) == ([3, 1], [9.0, 1.0])
+async def test_a_stream_improves_until_it_is_closed_or_its_budget_is_spent(mesh, agent):
+    whole = [move.simulations for move in agent.analyse(LEAD, interval=0.01)]
+    assert whole == sorted(whole) and whole[0] < whole[-1] == 16384
+    async with AsyncAgentClient(mesh.agent) as client, aclosing(client.analyse(LEAD, interval=0.01)) as moves:
+        assert len((await anext(moves)).candidates) == 5
+    with pytest.raises(RequestError, match="INVALID_ARGUMENT: interval"):
+        next(agent.analyse(LEAD, interval=-1))
 
 
-async def test_a_search_that_nobody_waits_for_stops_and_a_full_desk_refuses(monkeypatch):
-    monkeypatch.setattr(request_queue, "MAX_SEARCHES", 1)
-    monkeypatch.setattr(request_queue, "MAX_WAITING", 1)
-    ask, seen, network = held_desk()
-    abandoned = ask(600)
-    await until(lambda: seen.sizes)
-    waiting = ask(0)
-    with pytest.raises(RequestError, match="RESOURCE_EXHAUSTED"):
-        await ask(0)
-    abandoned.cancel()
-    await until(lambda: len(seen.sizes) == 2)
-    seen.released.set()
-    await waiting
-    assert len(network.calls) == 1
+def test_the_released_messages_are_answered_as_they_were(agent):
+    released = descriptor_pool.DescriptorPool()
+    released.AddSerializedFile(struct_pb2.DESCRIPTOR.serialized_pb)
+    released.AddSerializedFile((ROOT / "tests" / "fixtures" / "release-1" / "agent.descriptor").read_bytes())
+    request, response = (
+        message_factory.GetMessageClass(released.FindMessageTypeByName(f"playmesh.v1.Move{part}"))
+        for part in ("Request", "Response")
+    )
+    call = agent._channel.unary_unary(MOVE, request.SerializeToString, response.FromString)
+    answer = call(json_format.ParseDict({"position": LEAD, "simulations": 30}, request()))
+    assert (set(answer.policy), answer.simulations, len(answer.value)) == (set(HAND), 30, 4)
+
+
+def test_it_serves_an_export_on_its_own(mesh, tmp_path):
+    meshes.playmesh("export", "--run-dir", mesh.run_dir, "--out", out := tmp_path / "export")
+    before, log = sorted(out.rglob("*")), tmp_path / "log"
+    with started("playmesh", "agent", "--run-dir", out, "--set=agent.address=127.0.0.1:0", log=log):
+        address = meshes.eventually(lambda: re.search(r"listening on (\S+)", log.read_text()))[1]
+        with AgentClient(address) as agent:
+            assert agent.move(LEAD, seed=1).policy == pytest.approx(Player(out).move(LEAD, seed=1).policy)
+            with pytest.raises(RequestError, match="NOT_FOUND: there is no version"):
+                agent.move(LEAD, version=99999)
+    assert sorted(out.rglob("*")) == before
 
 
 def run(*command, **options):
@@ -224,7 +230,9 @@ async def test_a_fault_in_a_call_is_internal_and_counted(caplog):
 
     errors = Counter("errors", "", ["code"], registry=(registry := CollectorRegistry()))
     service = DESCRIPTOR.services_by_name["AgentService"]
-    api = server.Api(service, [SimpleNamespace(Move=broken, Encode=broken)], errors)
+    api = server.Api(
+        service, [SimpleNamespace(Move=broken, Moves=broken, Analyse=broken, Encode=broken)], errors
+    )
     async with (
         server.listen(api, "agent.address", "127.0.0.1:0", SecuritySettings()) as listening,
         AsyncAgentClient(listening.address) as agent,

@@ -163,7 +163,7 @@ class AsyncAgentClient(AsyncConnection):
         return _encoding(await self._call(ENCODE, request, pb.EncodeResponse, timeout))
 
 
-def _filled(request: Request, **fields: Any) -> Request:
+def _filled(request: Request, /, **fields: Any) -> Request:
     try:
         return json_format.ParseDict(_given(fields), request)
     except (json_format.ParseError, AttributeError, TypeError) as error:

@@ -69,7 +69,7 @@ class _Lane:
             del self._arrived[:ADMITTED_AT_ONCE]
             try:
                 growths = await self._analyst.begin([caller.inquiry for caller in callers]) if callers else []
-                now, bare = time.monotonic(), {}
+                now, bare = time.monotonic(), dict[Growth, _Caller]()
                 for growth, caller in zip(growths, callers, strict=True):
                     is_searched = growth.budget.simulations and growth.budget.until > now
                     (self._admitted if is_searched else bare)[growth] = caller

@@ -27,6 +27,8 @@ CANDIDATES = 20
 LOST, LOST_MOVES = -0.8, 3  # it resigns once its value has been that low for so many moves in a row
 FEWEST_MOVES = 12  # that the main time is planned for
 
+Command = Callable[..., str | Iterator[str] | None]
+
 
 def _whole(word: str) -> int:
     if not re.fullmatch("[0-9]{1,10}", word):
@@ -54,12 +56,13 @@ class Gtp:
 
     def __init__(self, thinker: Thinker, resigns: bool) -> None:
         self._thinker, self._game, self._size = thinker, thinker.game, board_size(thinker.game)
-        self._komi = registry.options_in(self._game).get("komi")
+        options = registry.options_in(self._game)
+        self._komi = float(options.get("komi", 0))
         self._board, self._resigns, self._lost = Board.empty(self._game), resigns, [0, 0]
         self._main, self._period, self._stones = math.inf, 0.0, 0  # as time_settings gave them
         self._clocks = [(math.inf, 0)] * 2  # as time_left gives them
         self._arrived = 0.0
-        self._commands: dict[str, Callable[..., str | Iterator[str] | None]] = {
+        self._commands: dict[str, Command] = {
             "protocol_version": lambda: "2",
             "name": lambda: "playmesh",
             "version": lambda: f"{__version__} (version {thinker.version})",
@@ -72,7 +75,7 @@ class Gtp:
             "lz-analyze": self.analyze,
             "lz-genmove_analyze": self.genmove_analyze,
         }
-        own = [
+        own: list[Command] = [
             self.set_game,
             self.boardsize,
             self.clear_board,
@@ -82,7 +85,7 @@ class Gtp:
             self.reg_genmove,
         ]
         own += [self.undo, self.time_settings, self.time_left, self.final_score]
-        if self._komi is not None:
+        if "komi" in options:
             own += [
                 self.fixed_handicap,
                 self.place_free_handicap,
@@ -143,8 +146,8 @@ class Gtp:
             komi = float(points)
         except ValueError:
             raise InputError(SYNTAX) from None
-        if komi != (self._komi or 0):
-            raise InputError(f"unacceptable komi: this network plays with {self._komi or 0:g}")
+        if komi != self._komi:
+            raise InputError(f"unacceptable komi: this network plays with {self._komi:g}")
 
     def fixed_handicap(self, count: str) -> str:
         from playmesh.engines import gtp_go
@@ -310,7 +313,8 @@ class Gtp:
 def _info(answer: Answer, seat: int) -> str:
     """Shares are in hundredths of a percent."""
     return " ".join(
-        f"info move {c.action} visits {c.visits} winrate {round(5000 + 5000 * (c.value or answer.value)[seat])} "
+        f"info move {c.action} visits {c.visits} "
+        f"winrate {round(5000 + 5000 * (c.value or answer.value)[seat])} "
         f"prior {round(10000 * c.prior)} order {order} pv {' '.join(c.line)}"
         for order, c in enumerate(answer.candidates)
         if c.visits or not order

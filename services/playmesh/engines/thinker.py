@@ -1,4 +1,4 @@
-"""What the two protocols share: the search with its kept tree, the strength that was asked for, and the clock."""
+"""What the two protocols share: the search with its kept tree, its strength, and the clock."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence

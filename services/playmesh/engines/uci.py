@@ -101,9 +101,7 @@ class Uci:
                     return
 
     def _introduce(self) -> None:
-        say(
-            f"id name playmesh {__version__} (version {self._thinker.version})\nid author the playmesh project"
-        )
+        say(f"id name playmesh {__version__} (version {self._thinker.version})\nid author playmesh")
         for name, (default, least, most) in OPTIONS.items():
             say(f"option name {name} type spin default {default} min {least} max {most}")
         say("option name Ponder type check default false\nuciok")

@@ -1,4 +1,4 @@
-"""From questions about positions to answers. `Player`, the commands, the engines and the agent all use this."""
+"""From questions about positions to answers, for `Player`, the commands, the engines and the agent."""
 
 import functools
 import math
@@ -169,7 +169,7 @@ class Analyst:
         is_stopped: Callable[[], bool] = lambda: False,
         among: Sequence[int] = (),
     ) -> Iterator[tuple[Growth, Answer]]:
-        """Searches one position, if need be `among` a few actions. Answers at each `interval`, and at the end.
+        """Searches one position, perhaps `among` a few actions. Answers at each `interval`, and last.
 
         The tree is kept for the game's next move.
         """

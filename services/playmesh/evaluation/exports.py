@@ -35,8 +35,9 @@ def _tensors(evaluator: LocalEvaluator) -> dict[str, _Tensor]:
     game, model = evaluator.game, evaluator.model
     board = game.shape.board and " It starts with {} planes of {} by {}.".format(*game.shape.board)
     meanings = {
-        ROWS: f"A position in the game's encoding {game.encoding}, in which the byte {ONE} stands for 1.{board or ''} "
-        f"The policy reads only the first {game.shape.view} bytes. The agent service's Encode makes such rows.",
+        ROWS: f"A position in the game's encoding {game.encoding}, in which the byte {ONE} stands for 1."
+        f"{board or ''} The policy reads only the first {game.shape.view} bytes. "
+        "The agent service's Encode makes such rows.",
         POLICY: "A logit for each action, by its number. Take the softmax over the legal ones, and "
         + ("draw the move from it." if evaluator.is_mixed else "search, or play the likeliest."),
         VALUE: "What each seat can expect, from the mover on in order of play, in the network's units.",

@@ -115,7 +115,7 @@ class WithSetup(ABC):
 
 
 class WithClaims(ABC):
-    """For a `PlainGame` or a `CompiledGame` that ends where people would have to claim it, as at a repetition."""
+    """For a `PlainGame` or a `CompiledGame` that ends by itself where people must claim a draw."""
 
     @abstractmethod
     def play_on(self) -> None:

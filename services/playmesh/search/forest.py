@@ -126,7 +126,7 @@ class Forest(Pool):
         ]
 
     def plant(self, growth: Growth, earlier: Growth | None = None, actions: Sequence[int] = ()) -> None:
-        """If `actions` lead here from an `earlier` position, its tree is taken over, as part of the budget."""
+        """If `actions` lead here from an `earlier` position, its tree counts towards the budget."""
         self.growing[growth], self._table = None, None
         self._slots = max(self._slots, len(growth.prior))
         size = tree.node_bytes(growth.state.itemsize, self._slots, self._game.shape.seats)
@@ -261,7 +261,7 @@ class Forest(Pool):
             growth.each = plan.simulations
 
     def _make_room(self, like: States, nodes: int = 0) -> None:
-        """For all that is to come. Memory costs nothing until it is used, and moving a full pool stalls all."""
+        """For all that is to come. Unused memory costs nothing, and moving a full pool stalls all."""
         nodes += self._size + min(
             sum(growth.budget.simulations + 1 for growth in self.growing), self._most_nodes
         )

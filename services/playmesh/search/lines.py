@@ -35,7 +35,7 @@ def principal(game: Game, trees: Trees, states: States, roots: Array, actions: A
 
 
 def descendant(game: Game, trees: Trees, state: States, node: int, actions: Sequence[int]) -> int:
-    """The node that `actions` lead to from this one, whose state is given. NONE unless a seat chooses there."""
+    """The node that `actions` lead to from this one, whose state is given; NONE without a choice there."""
     forced = None
     for action in np.array(actions, np.int64)[:, None]:
         if forced is None:

@@ -54,7 +54,7 @@ def favourites(nodes: Array, edges: Array, totals: Array, parents: Array) -> Arr
     """Each node's most visited action, unless a proof says otherwise. NONE if it has tried nothing."""
     actions = np.full(len(parents), NONE, np.int64)
     for index, node in enumerate(parents):
-        best = (-np.inf, 0)
+        best = (-np.inf, np.int64(0))
         for edge in range(nodes[node].first, nodes[node].first + nodes[node].count):
             child = edges[edge].child
             if child != NONE:

@@ -22,7 +22,7 @@ from playmesh.mesh.service_metrics import published
 from playmesh.search.cache import Cache
 from playmesh.search.evaluator import Evaluator
 from playmesh.search.plan import Plan
-from playmesh.search.search import Cost
+from playmesh.search.pool import Cost
 from playmesh.search.warm_up import compile_kernels
 from playmesh.selfplay import sizing
 from playmesh.selfplay.cohort import Cohort, Habits
