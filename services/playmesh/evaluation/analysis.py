@@ -95,10 +95,8 @@ class Analyst:
     def _slots(self, inquiries: Sequence[Inquiry], found: Findings) -> Array:
         luck, rows = self._rng.random(len(inquiries)), []
         for at, (_, question, _, number, *_) in enumerate(inquiries):
-            usual = float(self._is_mixed)
-            rows.append(
-                (usual if question.temperature is None else question.temperature, question.random_moves)
-            )
+            is_usual = question.temperature is None or (self._is_mixed and question.is_level)
+            rows.append((float(self._is_mixed) if is_usual else question.temperature, question.random_moves))
             if question.seed is not None:
                 luck[at] = np.random.default_rng([question.seed, number, 1]).random()
         (temperature, wild), legal = np.array(rows).T[:, :, None], found.turns.legal

@@ -18,15 +18,15 @@ class Question(NamedTuple):
     random_moves: float = 0.0  # the chance of a uniform move
     seed: int | None = None
     candidates: int = 0
+    is_level: bool = False  # then a mixed strategy keeps its own temperature
 
 
 # A trained network is too good for a beginner even at a high temperature, so the first levels blunder.
 LEVELS = {
-    1: Question(0, temperature=1, random_moves=0.5),
-    2: Question(0, temperature=1, random_moves=0.2),
-    3: Question(0, temperature=1, random_moves=0.03),
-    4: Question(32, temperature=0.5),
-    5: Question(1024, temperature=0.25),
+    level: Question(simulations, temperature=temperature, random_moves=random_moves, is_level=True)
+    for level, (simulations, temperature, random_moves) in enumerate(
+        [(0, 1, 0.5), (0, 1, 0.2), (0, 1, 0.03), (32, 0.5, 0), (1024, 0.25, 0)], start=1
+    )
 }
 
 

@@ -1,0 +1,37 @@
+"""Each level of difficulty against the one below, from the empty board, with both colours.
+
+python benchmarks/levels.py RUN GAMES
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from playmesh.config.sources import Options
+from playmesh.evaluation import exports
+from playmesh.evaluation.analysis import Analyst
+from playmesh.evaluation.questions import LEVELS
+from playmesh.games.base import OVER
+from playmesh.games.notation import action_named
+
+evaluator, count = exports.chosen_by(Options(Path(sys.argv[1])), "latest"), int(sys.argv[2])
+game, rng = evaluator.game, np.random.default_rng(0)
+analyst, seats = Analyst.local(evaluator, rng), np.arange(count) % 2
+for level in [*LEVELS][1:]:
+    states, played = game.start(count, rng), [() for _ in seats]
+    while ((movers := game.status(states).mover) != OVER).any():
+        for question, seat in ((LEVELS[level], seats), (LEVELS[level - 1], 1 - seats)):
+            games = np.flatnonzero(movers == seat)
+            for at, answer in zip(
+                games, analyst.answer_all(states.take(games), question) if len(games) else (), strict=True
+            ):
+                state, played[at] = states[at : at + 1], (*played[at], answer.action)
+                states.put([at], game.step(state, np.array([action_named(game, state, answer.action)])))
+    scores = game.scores(states)
+    lead = scores[np.arange(count), seats] - scores[np.arange(count), 1 - seats]
+    print(
+        f"level {level} wins {(lead > 0).mean():.0%} and draws {(lead == 0).mean():.0%} "
+        f"against level {level - 1}, in {count} games, of which {len({*played})} differ",
+        flush=True,
+    )
