@@ -19,7 +19,7 @@ from playmesh.games import registry
 from playmesh.games.base import OVER
 from playmesh.games.notation import legal_by_name, parse
 from playmesh.learning.methods import playing_plan
-from playmesh.search import forest
+from playmesh.search import forest, shares
 from playmesh.search.search import Search
 from playmesh_client import RequestError
 from support.models import until
@@ -160,7 +160,7 @@ async def test_large_searches_hold_up_no_small_one_and_keep_within_the_pool(monk
     assert len(held.network.calls) - before < 5
     await held.ask(Question(64))
     assert len(held.network.calls) - before < 50 and not any(task.done() for task in large)
-    assert sum(map(len, held.network.calls)) < most_nodes + 1000 + 16 * len(held.network.calls)
+    assert sum(map(len, held.network.calls)) < 1.25 * most_nodes + 1000 + 16 * len(held.network.calls)
     for task in large:
         task.cancel()
     await until(lambda: held.scheduler._lanes[None].is_idle)
@@ -178,6 +178,30 @@ async def test_a_timed_search_of_hidden_worlds_evaluates_nothing_twice():
         counts.append(sum(map(len, held.network.calls)))
         assert answer.simulations == pytest.approx(3000, abs=10)
     assert counts[1] == pytest.approx(counts[0], rel=0.01)
+
+
+async def test_a_timed_search_answers_in_its_time_though_the_network_stalls():
+    held = Held()
+    call = held.ask(Question(100_000, seconds=1, candidates=7))
+    await until(lambda: len(held.network.calls) > 1 or call.done())
+    held.free = False
+    answer = await call
+    assert sum(candidate.visits for candidate in answer.candidates) == answer.simulations
+    held.free = True
+    await until(lambda: held.scheduler._lanes[None].is_idle)
+
+
+@pytest.mark.parametrize("is_steady", [False, True])
+def test_in_a_full_pool_rounds_keep_their_size_and_a_short_search_goes_on(is_steady):
+    owners, visits, left = np.arange(1024), np.full(1024, 400), np.append(np.full(1023, 1600), 100)
+    left *= shares.with_room(owners, visits, left, 400_000)
+    assert left[0] and left[-1] and left.sum() < 110_000
+    for going in (left, np.full(1024, 1600)):
+        rounds = np.array(
+            [shares.of_trees(visits, going, np.full(1024, is_steady), 16, n) for n in range(16)]
+        )
+        assert 128 <= rounds.sum(axis=1).min() <= rounds.sum(axis=1).max() <= 2 * shares.ROUND_ROWS
+        assert (rounds.any(axis=0) == (going > 0)).all()
 
 
 async def test_a_failure_reaches_every_caller_and_the_next_one_is_served():

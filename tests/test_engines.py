@@ -160,6 +160,13 @@ def test_handicaps_are_placed_as_gnu_go_places_them():
         assert {*gtp_go.handicap_points(count, size)} == {*answer[1:].split() * answer.startswith("=")}
 
 
+def test_gtp_does_not_take_a_turn_that_was_skipped_for_a_pass(untrained):
+    engine = gtp.Gtp(Thinker.load(Options(untrained("go") / "export"), "latest", 200, None, 0), False)
+    assert engine.reg_genmove("w") != "pass"
+    engine.play("b", "pass")
+    assert engine.reg_genmove("w") == "pass"  # which wins by the komi
+
+
 def test_gtp_resigns_a_lost_game_unless_told_not_to(untrained, monkeypatch):
     monkeypatch.setattr(gtp, "LOST", 2)
     thinker = Thinker.load(Options(untrained("go") / "export"), "latest", 4, None, 0)

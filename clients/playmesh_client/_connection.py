@@ -64,6 +64,8 @@ class _Endpoint:
         return call(request, timeout=left, metadata=self._metadata, wait_for_ready=True)
 
     def _open_stream(self, method: str, request: Message, response: type[Message]) -> Any:
+        if self._closed:
+            raise RequestError(grpc.StatusCode.CANCELLED, CLOSED)
         call = self._channel.unary_stream(method, type(request).SerializeToString, response.FromString)
         return call(request, metadata=self._metadata)
 

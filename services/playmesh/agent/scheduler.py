@@ -21,6 +21,7 @@ from playmesh_client import RequestError
 MAX_WAITING = 2048  # positions
 MAX_VERSIONS = 8  # at once, beside the newest
 ADMITTED_AT_ONCE = 256
+GRACE_SECONDS = 0.02  # for the round that a timed search is in when its time is up
 
 
 @dataclass(eq=False)
@@ -34,9 +35,9 @@ class _Caller:
     is_over: bool = False  # it has its last answer, or has gone
 
     def tell(self, outcome: Answer | Exception, is_final: bool = True) -> None:
-        self.outcome, self.due = outcome, time.monotonic() + self.interval
-        self.is_over |= is_final
-        self.news.set()
+        if not self.is_over:
+            self.outcome, self.due, self.is_over = outcome, time.monotonic() + self.interval, is_final
+            self.news.set()
 
 
 class _Lane:
@@ -73,6 +74,8 @@ class _Lane:
                 for growth, caller in zip(growths, callers, strict=True):
                     is_searched = growth.budget.simulations and growth.budget.until > now
                     (self._admitted if is_searched else bare)[growth] = caller
+                    if is_searched and (seconds := growth.budget.until - now + GRACE_SECONDS) < math.inf:
+                        asyncio.get_running_loop().call_later(seconds, self._answer_late, growth, caller)
                 if bare:
                     self._on_round(len(bare))
                     self._answer([*bare], bare)
@@ -81,6 +84,11 @@ class _Lane:
                     caller.tell(error)
             if self._admitted:
                 self._keep_running(self._search)
+
+    def _answer_late(self, growth: Growth, caller: _Caller) -> None:
+        """The inference service is slow, or gone."""
+        if not caller.is_over:
+            self._answer([growth], {growth: caller})
 
     async def _search(self) -> None:
         while self._admitted or self._searching:

@@ -20,6 +20,7 @@ from playmesh.evaluation.questions import LEAST_INTERVAL, Question
 from playmesh.games import notation, registry
 from playmesh.games.base import OVER
 from playmesh.games.extensions import Answer
+from playmesh.games.moves import turns_of
 from playmesh.search.plan import MAX_SIMULATIONS
 
 SYNTAX = "syntax error"
@@ -215,9 +216,16 @@ class Gtp:
     ) -> Iterator[Answer]:
         """Nothing if that colour cannot move."""
         if board := self._board.for_colour(seat):
-            yield from self._thinker.think(
-                {"actions": board.actions}, question, self._arrived, interval, is_stopped
-            )
+            among = []
+            if board.before_pass and board.actions != self._board.actions:
+                # The other colour has not really passed, so a pass would not end the game.
+                (names,), (moves,) = (
+                    self._game.action_names(board.state),
+                    turns_of(self._game, board.state).moves,
+                )
+                among = [names[action] for action in moves if names[action] != PASS]
+            position = {"actions": board.actions}
+            yield from self._thinker.think(position, question, self._arrived, interval, is_stopped, among)
 
     def _generate(self, seat: int, interval: float) -> Iterator[str]:
         """Any analysis, and last the move, which is played."""

@@ -167,7 +167,9 @@ class Uci:
     def _hear(self, line: Line | None) -> None:
         """During a search. A script's next commands, even its end, wait for one that will end by itself."""
         match line and _words(line)[:1]:
-            case ["isready"] if not self._later:
+            case [] | ["debug"]:
+                pass
+            case ["isready"] if self._is_open_ended or not self._later:
                 say("readyok")
             case ["stop"]:
                 self._is_stopped = True

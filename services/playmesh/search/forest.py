@@ -13,16 +13,13 @@ from playmesh.games.base import Array, Game, States, rotate
 from playmesh.games.extensions import WithEvidence
 from playmesh.games.notation import fill_unknown
 from playmesh.games.turns import NO_ACTION, Turns
-from playmesh.search import lines, policies, tree, upkeep
+from playmesh.search import lines, policies, shares, tree, upkeep
 from playmesh.search.evaluator import Evaluator, Prediction, softmax
 from playmesh.search.plan import Plan
 from playmesh.search.pool import Pool, check_turns, require
-from playmesh.search.search import FULL_BATCH
 
-MOST_NODES, MOST_BYTES = 400_000, 600_000_000  # beyond which the largest searches wait for the oldest
+MOST_NODES, MOST_BYTES = 400_000, 600_000_000  # beyond which most of the large searches wait
 KEPT_SHARE = 0.2  # of those, for finished trees whose games may go on
-ROUND_ROWS = 1024  # that the searches share equally
-VISITS_PER_LEAF = 64  # a large tree loses little by adding many leaves at once
 EVIDENCE_WORLDS = 256  # weighed in a round, so that a few large searches do not hold up the rest
 FIRST_GOAL, LEAST_GARBAGE = 64, 16_000  # simulations
 
@@ -82,7 +79,7 @@ def _roots_of(growths: Sequence[Growth]) -> tuple[Array, Array]:
 
 
 class Forest(Pool):
-    """While `step` is under way, only `seeds` may be called, and `findings` for what is not planted."""
+    """While `step` is under way, the trees may be read, but not planted or released."""
 
     def __init__(
         self, game: Game, evaluator: Evaluator, rng: Generator, plan_for: Callable[[int], Plan]
@@ -93,6 +90,7 @@ class Forest(Pool):
         self.growing: dict[Growth, None] = {}  # oldest first
         self._kept: dict[Growth, int] = {}  # with their simulations
         self._kept_size, self._garbage, self._most_nodes, self._slots = 0, 0, MOST_NODES, 1
+        self._rounds = 0
         self._table: tuple[Array, ...] | None = None  # of the growing trees, until they change
 
     async def seeds(self, states: States, turns: Turns, budgets: Sequence[Budget]) -> list[Growth]:
@@ -203,19 +201,12 @@ class Forest(Pool):
     def _fair_walks(self, left: Array) -> Array:
         """Each tree's part of this round."""
         roots, owners, *_, is_steady = self._columns()
-        visits, count = self._trees.nodes["visits"][roots], len(self.growing)
-        share = math.ceil(ROUND_ROWS / count)
-        if self._game.hidden:  # one walk in each of its first unfinished worlds
-            before = (left > 0).cumsum() - (left > 0)
-            walks = before - before[np.searchsorted(owners, owners)] < share
-        else:
-            walks = np.maximum(math.ceil(FULL_BATCH / count), np.minimum(visits // VISITS_PER_LEAF, share))
-            walks = np.minimum(np.where(is_steady[owners], self._plan.leaves, walks), self._plan.leaves)
-        if visits.sum() > self._most_nodes:
-            is_large = np.bincount(owners, visits)[owners] > self._most_nodes / count
-            walks = walks * (~is_large | (owners == owners[is_large][0]))
-        fair: Array = np.minimum(walks, left).astype(np.int64)
-        return fair
+        self._rounds += 1
+        visits = self._trees.nodes["visits"][roots]
+        left = left * shares.with_room(owners, visits, left, self._most_nodes)
+        if self._game.hidden:
+            return shares.of_worlds(owners, left)
+        return shares.of_trees(visits, left, is_steady[owners], self._plan.leaves, self._rounds)
 
     async def _add_worlds(self, growths: list[Growth]) -> None:
         """A timed search gets more whenever it has used up those that it has."""

@@ -348,7 +348,7 @@ def tally(
         state = owners[index]
         for slot, edge in enumerate(_span(nodes, root)):
             child = edges[edge].child
-            if child != NONE and slot < slots:
+            if child >= 0 and nodes[child].visits and slot < slots:  # or it still waits for the network
                 tried[state, slot, 0] += 1
                 proven[state, slot] = nodes[child].proven
                 visits[state, slot] += nodes[child].visits

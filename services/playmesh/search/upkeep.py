@@ -57,7 +57,7 @@ def favourites(nodes: Array, edges: Array, totals: Array, parents: Array) -> Arr
         best = (-np.inf, np.int64(0))
         for edge in range(nodes[node].first, nodes[node].first + nodes[node].count):
             child = edges[edge].child
-            if child != NONE:
+            if child >= 0 and nodes[child].visits:
                 mean = totals[child, nodes[node].mover] / nodes[child].visits
                 is_decisive = nodes[child].proven and (nodes[node].proven or abs(mean) >= SURE)
                 rank = (

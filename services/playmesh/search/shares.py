@@ -1,0 +1,44 @@
+"""How a forest's searches share a round. Arrays are by tree: its search, its visits, and those to come."""
+
+import math
+
+import numpy as np
+
+from playmesh.games.base import Array
+from playmesh.search.search import FULL_BATCH
+
+ROUND_ROWS = 1024  # that the searches share equally
+VISITS_PER_LEAF = 64  # a large tree loses little by adding many leaves at once
+OVERDRAFT = 0.25  # of a full pool, for the searches that will soonest give their nodes back
+
+
+def with_room(owners: Array, visits: Array, left: Array, most_nodes: int) -> Array:
+    """In a full pool, only the small searches grow, the oldest, and those that are nearest their end."""
+    if visits.sum() <= most_nodes:
+        return np.ones(len(owners), bool)
+    sizes, needs = np.bincount(owners, visits), np.bincount(owners, left)
+    may_grow = sizes <= most_nodes / len(sizes)
+    waiting = np.flatnonzero(~may_grow & (needs > 0))
+    nearest = waiting[needs[waiting].argsort(kind="stable")]
+    may_grow[waiting[:1]] = may_grow[nearest[needs[nearest].cumsum() <= OVERDRAFT * most_nodes]] = True
+    by_tree: Array = may_grow[owners]
+    return by_tree
+
+
+def of_worlds(owners: Array, left: Array) -> Array:
+    """One walk in each of a search's first unfinished worlds."""
+    is_open = left > 0
+    before, count = is_open.cumsum() - is_open, np.count_nonzero(np.bincount(owners, is_open))
+    is_first = before - before[np.searchsorted(owners, owners)] < ROUND_ROWS / max(count, 1)
+    return np.asarray(is_open & is_first, np.int64)
+
+
+def of_trees(visits: Array, left: Array, is_steady: Array, leaves: int, round_: int) -> Array:
+    """For searches of one tree. A steady one always takes all its `leaves`, and sits some rounds out."""
+    count = max(np.count_nonzero(left), 1)
+    share = math.ceil(ROUND_ROWS / count)
+    walks = np.maximum(math.ceil(FULL_BATCH / count), np.minimum(visits // VISITS_PER_LEAF, share))
+    is_due = (np.arange(len(left)) + round_) % math.ceil(leaves / share) == 0
+    return np.asarray(
+        np.minimum(np.where(is_steady, leaves * is_due, walks), np.minimum(left, leaves)), np.int64
+    )
