@@ -28,7 +28,7 @@ from support.meshes import BIN, ROOT, playmesh, program
 
 SETTINGS = {"go": ["game.options.size=5"], "chess": [], "othello": []}
 # Whatever training needs beyond deploy/play.txt cannot be imported.
-ABSENT = ["torch", "onnx", "pyarrow", "scipy", "matplotlib", "choix", "jinja2", "pynvml"]
+ABSENT = ["torch", "onnx", "pyarrow", "scipy", "matplotlib", "choix", "jinja2"]
 PLAY_ALONE = [
     sys.executable,
     "-c",
