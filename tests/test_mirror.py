@@ -8,8 +8,10 @@ from playmesh.api import Player
 from playmesh.config.sources import Options
 from playmesh.learning import mirror
 from playmesh.learning.batches import Batch
+from playmesh.learning.examples import Examples
 from playmesh.learning.losses import Step
 from playmesh.learning.settings import LearningSettings
+from playmesh.learning.window import ReplayWindow
 from playmesh.store import run_config
 from support import training
 from support.exploitability import Judge
@@ -112,3 +114,29 @@ def test_it_learns_to_bluff_at_kuhn_poker(tmp_path):
     player, judge = trained(tmp_path, "open_spiel:kuhn_poker", 30), Judge("kuhn_poker")
     rounds = [[answer.action for answer in player.moves(judge.positions)] for _ in range(500)]
     assert judge.of_moves(rounds) < 0.1  # no strategy without mixing gets under 1/6
+
+
+def test_a_window_of_whole_games_gives_each_new_example_once():
+    def numbered(first, count):
+        column, slots = np.arange(first, first + count), np.zeros((count, 1), np.int16)
+        return Examples(column, slots, slots.astype(np.float16), *[column] * 5)
+
+    rng, window, added, drawn = np.random.default_rng(0), ReplayWindow(100, whole_games=True), 0, []
+    for count in rng.integers(1, 60, 40):
+        window.add(numbered(added, count))
+        added += count
+        while added - len(drawn) >= 16:
+            drawn += window.draw(16, 100, rng).states.tolist()
+    assert drawn == [*range(len(drawn))] and len(drawn) > 1000
+    assert window.draw(16, 50, rng).states.min() >= added - 50
+
+
+def test_a_run_can_change_between_the_two_kinds_of_optimiser(tmp_path):
+    steps = [0]
+    for method in ("pimc", "mmd", "pimc"):
+        settings = [f"method.name={method}", "network.options.width=32", "trainer.batch=64"]
+        run = run_config.join(Options(tmp_path, "open_spiel:kuhn_poker", assignments=settings))
+        assert training.new_trainer(run).learner.steps == steps[-1]
+        (trainer := training.take_turns(run, 1, games=64, moves=6)).checkpoint()
+        steps.append(trainer.learner.steps)
+    assert steps == sorted({*steps})
