@@ -137,6 +137,6 @@ def test_a_run_can_change_between_the_two_kinds_of_optimiser(tmp_path):
         settings = [f"method.name={method}", "network.options.width=32", "trainer.batch=64"]
         run = run_config.join(Options(tmp_path, "open_spiel:kuhn_poker", assignments=settings))
         assert training.new_trainer(run).learner.steps == steps[-1]
-        (trainer := training.take_turns(run, 1, games=64, moves=6)).checkpoint()
+        (trainer := training.take_turns(run, 1, games=256, moves=6)).checkpoint()
         steps.append(trainer.learner.steps)
     assert steps == sorted({*steps})

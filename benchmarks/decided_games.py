@@ -1,0 +1,32 @@
+"""The share of decided games that a run of two seats wins against `random`, from both seats.
+
+python benchmarks/decided_games.py RUN
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from playmesh.evaluation import versions
+from playmesh.evaluation.player import AsyncPlayer, finish
+from playmesh.games.base import OVER
+from playmesh.games.moves import random_actions, turns_of
+from playmesh.store import run_config
+
+GAMES = 4000
+
+config, rng = run_config.as_stored(Path(sys.argv[1]), import_game=True), np.random.default_rng(0)
+game = config.game()
+choose = AsyncPlayer.local(versions.load(game, config.run, "latest"), rng).chooser(0)
+states, seats = game.start(GAMES, rng), np.arange(GAMES) % 2
+while len(live := np.flatnonzero((movers := turns_of(game, states).mover) != OVER)):
+    actions = random_actions(game, now := states.take(live), rng)
+    if (ours := movers[live] == seats[live]).any():
+        actions[ours] = finish(choose(now.compress(ours)))
+    states.put(live, game.step(now, actions))
+scores = game.scores(states)
+leads = (scores[:, 0] - scores[:, 1]) * (1 - 2 * seats)
+print(
+    f"{sys.argv[1]}: wins {(leads > 0).sum() / (leads != 0).sum():.1%} of {(leads != 0).sum():,} decided games"
+)
