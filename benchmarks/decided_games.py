@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from playmesh.evaluation import versions
-from playmesh.evaluation.player import AsyncPlayer, finish
+from playmesh.evaluation import choosers, versions
+from playmesh.evaluation.local import finish
 from playmesh.games.base import OVER
 from playmesh.games.moves import random_actions, turns_of
 from playmesh.store import run_config
@@ -18,7 +18,7 @@ GAMES = 4000
 
 config, rng = run_config.as_stored(Path(sys.argv[1]), import_game=True), np.random.default_rng(0)
 game = config.game()
-choose = AsyncPlayer.local(versions.load(game, config.run, "latest"), rng).chooser(0)
+choose = choosers.network(versions.load(game, config.run, "latest"), 0, rng)
 states, seats = game.start(GAMES, rng), np.arange(GAMES) % 2
 while len(live := np.flatnonzero((movers := turns_of(game, states).mover) != OVER)):
     actions = random_actions(game, now := states.take(live), rng)

@@ -77,7 +77,7 @@ class Uci:
         self._options = {name: default for name, (default, _, _) in OPTIONS.items()}
         self._position: dict[str, Any] = {"actions": []}
         self._later: deque[Line | None] = deque()  # that came during a search
-        self._is_stopped = self._is_open_ended = False
+        self._is_stopped = self._is_open_ended = self._is_hearing = False
         self._seconds = self._until = math.inf  # after a ponderhit
 
     def run(self) -> None:
@@ -142,7 +142,7 @@ class Uci:
         numbers, given = _limits(words)
         question, best = self._question(numbers, given), "0000"
         self._is_stopped, self._is_open_ended = False, bool(given.keys() & {"infinite", "ponder"})
-        self._seconds, self._until = question.seconds, math.inf
+        self._seconds, self._until, self._is_hearing = question.seconds, math.inf, True
         if self._is_open_ended:
             question = question._replace(seconds=math.inf)
         among = given.get("searchmoves", ())
@@ -160,7 +160,7 @@ class Uci:
         say(f"bestmove {best}")
 
     def _must_stop(self) -> bool:
-        while self._input.is_waiting and not self._is_stopped and len(self._later) < MAX_LINES:
+        while self._input.is_waiting and self._is_hearing and not self._is_stopped:
             self._hear(self._input.next())
         return self._is_stopped or time.monotonic() > self._until
 
@@ -177,8 +177,9 @@ class Uci:
                 self._is_open_ended, self._until = False, time.monotonic() + self._seconds
             case command:
                 self._later.append(line)
-                is_last = line is None or len(self._later) >= MAX_LINES
-                self._is_stopped |= command == ["quit"] or (is_last and self._is_open_ended)
+                # What follows another `go` is for that search.
+                self._is_hearing = command not in (None, ["go"]) and len(self._later) < MAX_LINES
+                self._is_stopped |= command == ["quit"] or (self._is_open_ended and not self._is_hearing)
 
     def _report(self, answer: Answer, seconds: float) -> None:
         mover, nodes = self._mover(), answer.simulations
