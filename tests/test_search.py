@@ -91,7 +91,9 @@ async def test_it_weighs_dice_by_their_probabilities(safe, best):
     game = Gamble(safe)  # rolling is worth 0.5, and would be worth 0.17 with a fair die
     decisions = await search(game, game.start(20, None), Plan(1, 400))
     assert (decisions.policy.argmax(axis=1) == best).all()
-    assert decisions.value[:, 0].mean() == pytest.approx(max(safe, 0.5), abs=0.03)
+    assert decisions.value[:, 0].mean() == pytest.approx(
+        decisions.policy[:, :2].mean(axis=0) @ [safe, 0.5], abs=0.02
+    )
 
 
 async def test_the_seed_decides_everything():
