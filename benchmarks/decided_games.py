@@ -27,6 +27,5 @@ while len(live := np.flatnonzero((movers := turns_of(game, states).mover) != OVE
     states.put(live, game.step(now, actions))
 scores = game.scores(states)
 leads = (scores[:, 0] - scores[:, 1]) * (1 - 2 * seats)
-print(
-    f"{sys.argv[1]}: wins {(leads > 0).sum() / (leads != 0).sum():.1%} of {(leads != 0).sum():,} decided games"
-)
+decided = leads[leads != 0]
+print(f"{sys.argv[1]}: wins {(decided > 0).mean():.1%} of {len(decided):,} decided games")
