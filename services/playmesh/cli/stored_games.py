@@ -4,6 +4,7 @@ import contextlib
 import json
 import sys
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -34,14 +35,19 @@ def _played(game: Game, records: Records) -> Iterator[Played]:
         yield Played(json.loads(records.setups[index]), actions, scores, None if resigned < 0 else resigned)
 
 
+def in_notation(game: Game, records: Records) -> Iterator[dict[str, Any]]:
+    for name, played in zip(records.ids, _played(game, records), strict=True):
+        yield {"id": name, **writing.in_notation(game, played)}
+
+
 def main(config: Config, wanted: str = "jsonl") -> None:
     game, store, damaged = config.settings.game.create(), config.run.chunks, set[str]()
     write = writing.writer(game, wanted)
 
-    def text(name: str, played: Played) -> str:
+    def texts(records: Records) -> list[str]:
         if wanted.lower() in writing.JSON:
-            return json.dumps({"id": name, **writing.in_notation(game, played)}) + "\n"
-        return write(played)
+            return [json.dumps(line) + "\n" for line in in_notation(game, records)]
+        return [*map(write, _played(game, records))]
 
     @contextlib.contextmanager
     def skipped_if_bad(chunk: Chunk) -> Iterator[None]:
@@ -59,6 +65,6 @@ def main(config: Config, wanted: str = "jsonl") -> None:
             for part in merging.parts(store, chunk):
                 with skipped_if_bad(chunk):
                     records, _ = merging.read(store, part, chunk, game.shape)
-                    sys.stdout.writelines([*map(text, records.ids, _played(game, records))])
+                    sys.stdout.writelines(texts(records))
     if damaged:
         raise PlaymeshError(f"games were skipped in {len(damaged)} damaged file(s)")

@@ -29,13 +29,13 @@ def of_worlds(owners: Array, left: Array) -> Array:
     """One walk in each of a search's first unfinished worlds."""
     is_open = left > 0
     before, count = is_open.cumsum() - is_open, np.count_nonzero(np.bincount(owners, is_open))
-    is_first = before - before[np.searchsorted(owners, owners)] < ROUND_ROWS / max(count, 1)
+    is_first = before - before[np.searchsorted(owners, owners)] < ROUND_ROWS / max(int(count), 1)
     return np.asarray(is_open & is_first, np.int64)
 
 
 def of_trees(visits: Array, left: Array, is_steady: Array, leaves: int, round_: int) -> Array:
     """For searches of one tree. A steady one always takes all its `leaves`, and sits some rounds out."""
-    count = max(np.count_nonzero(left), 1)
+    count = max(int(np.count_nonzero(left)), 1)
     share = math.ceil(ROUND_ROWS / count)
     walks = np.maximum(math.ceil(FULL_BATCH / count), np.minimum(visits // VISITS_PER_LEAF, share))
     is_due = (np.arange(len(left)) + round_) % math.ceil(leaves / share) == 0
