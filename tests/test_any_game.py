@@ -16,6 +16,7 @@ from playmesh.config.sources import Options
 from playmesh.errors import InputError
 from playmesh.evaluation import matches, opponents
 from playmesh.evaluation.local import LocalEvaluator
+from playmesh.evaluation.questions import Question
 from playmesh.games import registry
 from playmesh.games.notation import parse
 from playmesh.search.plan import Plan
@@ -103,11 +104,11 @@ def test_a_person_plays_a_board_game_from_the_second_seat(tmp_path, capsys, monk
     run = run_config.join(Options(tmp_path, "connect_four"))
     training.new_trainer(run)
     monkeypatch.setattr("sys.stdin", io.StringIO("".join(f"{n}\n" for n in range(1, 8)) * 30))
-    play.main(run, play.Request("latest", 16, {}, seat=1, seed=0))
+    play.main(training.latest(run), play.Request(Question(16), {}, seat=1, seed=0))
     text = capsys.readouterr().out
     assert text.index("Seat 0: ") < text.index("1 2 3 4 5 6 7") and "Scores: seat 0 " in text
     with pytest.raises(InputError, match="a match of connect_four has none"):
-        play.main(run, play.Request("latest", 16, {"players": 3}, seat=0, seed=0))
+        play.main(training.latest(run), play.Request(Question(16), {"players": 3}, seat=0, seed=0))
 
 
 async def test_the_search_of_a_plain_game_cannot_see_hidden_cards():

@@ -14,7 +14,7 @@ from playmesh.api import Player
 from playmesh.cli import commands, stored_games
 from playmesh.config import released, resolve
 from playmesh.config.sources import Options, as_assignments
-from playmesh.evaluation import analysis
+from playmesh.evaluation import analysis, choosers
 from playmesh.evaluation.local import finish
 from playmesh.games import registry
 from playmesh.games.notation import read_position
@@ -53,7 +53,8 @@ def test_an_old_run_gives_the_answers_that_it_gave(old_run, capsys, monkeypatch)
     def plan(*asked, **named):
         return playing_plan(*asked, **named)._replace(endings=False)
 
-    monkeypatch.setattr(analysis, "playing_plan", plan)
+    for module in (analysis, choosers):
+        monkeypatch.setattr(module, "playing_plan", plan)
     then, player = ANSWERS[old_run.name], Player(old_run)
     game = player._evaluator.game
     states = np.concatenate([read_position(game, position) for position in then["positions"]])

@@ -330,14 +330,14 @@ def gtp(
     options: Options,
     simulations: Budget = None,
     level: Level = None,
-    resign: Annotated[bool, Option(help="Give up a game that is lost.")] = True,
+    plays_on: Annotated[bool, Option("--no-resign", help="Play even a lost game to its end.")] = False,
     version: Version = "latest",
     seed: Annotated[int | None, Option(min=0, help="Seed for every random choice.")] = None,
 ) -> None:
     """Be an engine for Go and Othello programs, by the Go Text Protocol."""
     from playmesh.engines import gtp, thinker
 
-    gtp.main(thinker.Thinker.load(options, version, simulations, level, seed), resign)
+    gtp.main(thinker.Thinker.load(options, version, simulations, level, seed), not plays_on)
 
 
 @command

@@ -32,8 +32,8 @@ class Request(NamedTuple):
     match_options: Mapping[str, Any]
     seat: int
     seed: int | None
-    position: str | None  # JSON
-    record: Path | None
+    position: str | None = None  # JSON
+    record: Path | None = None
 
 
 class Session:
