@@ -167,12 +167,13 @@ async def test_large_searches_hold_up_no_small_one_and_keep_within_the_pool(monk
     assert not held.scheduler._waiting
 
 
-async def test_a_timed_search_of_hidden_worlds_evaluates_nothing_twice():
+async def test_a_timed_search_of_hidden_worlds_evaluates_nothing_twice(monkeypatch):
     game, counts = registry.create("blob"), []
     position = {
         "setup": game.setups(game.start(1, np.random.default_rng(0)))[0],
         "actions": ["bid 1", "bid 0"],
     }
+    monkeypatch.setattr(forest, "FIRST_RATE", 0.3)  # so that its worlds come a few at a time
     for seconds in (math.inf, 1000):
         answer = await (held := Held(game)).ask(Question(3000, seconds), position)
         counts.append(sum(map(len, held.network.calls)))

@@ -21,6 +21,7 @@ from playmesh.search.pool import Pool, check_turns, require
 MOST_NODES, MOST_BYTES = 400_000, 600_000_000  # beyond which most of the large searches wait
 KEPT_SHARE = 0.2  # of those, for finished trees whose games may go on
 EVIDENCE_WORLDS = 256  # weighed in a round, so that a few large searches do not hold up the rest
+TIME_SHARE, FIRST_RATE = 0.9, 10_000.0  # of a timed search, for its next worlds; simulations a second
 FIRST_GOAL, LEAST_GARBAGE = 64, 16_000  # simulations
 
 
@@ -87,10 +88,10 @@ class Forest(Pool):
         super().__init__(game, evaluator, rng)
         self._plan_for, self._plan = plan_for, plan_for(1)
         self._checks_endings = self._plan.endings
-        self.growing: dict[Growth, None] = {}  # oldest first
+        self.growing: dict[Growth, float] = {}  # oldest first, with when they were planted
         self._kept: dict[Growth, int] = {}  # with their simulations
         self._kept_size, self._garbage, self._most_nodes, self._slots = 0, 0, MOST_NODES, 1
-        self._rounds = 0
+        self._rounds, self._rate = 0, FIRST_RATE
         self._table: tuple[Array, ...] | None = None  # of the growing trees, until they change
 
     async def seeds(self, states: States, turns: Turns, budgets: Sequence[Budget]) -> list[Growth]:
@@ -125,7 +126,7 @@ class Forest(Pool):
 
     def plant(self, growth: Growth, earlier: Growth | None = None, actions: Sequence[int] = ()) -> None:
         """If `actions` lead here from an `earlier` position, its tree counts towards the budget."""
-        self.growing[growth], self._table = None, None
+        self.growing[growth], self._table = time.monotonic(), None
         self._slots = max(self._slots, len(growth.prior))
         size = tree.node_bytes(growth.state.itemsize, self._slots, self._game.shape.seats)
         self._most_nodes = min(MOST_NODES, MOST_BYTES // size)
@@ -147,8 +148,10 @@ class Forest(Pool):
 
     def release(self, growth: Growth, keep: bool = False) -> None:
         """With `keep`, a later search may take the tree over, until newer ones push it out."""
-        del self.growing[growth]
+        share = (time.monotonic() - self.growing.pop(growth)) / (len(self.growing) + 1)
         size, self._table, growth.weighed = int(self._trees.nodes["visits"][growth.roots].sum()), None, None
+        if size > FIRST_GOAL:
+            self._rate = (self._rate + size / share) / 2
         if not keep or self._game.hidden or not size:
             self._garbage += size
             return
@@ -213,8 +216,9 @@ class Forest(Pool):
         game, plans, fresh, count = self._game, dict[Growth, Plan](), dict[Growth, States](), 0
         for growth in growths:
             if count < EVIDENCE_WORLDS:
-                is_open = game.hidden and growth.budget.until < math.inf
-                goal = max(growth.goal * 3 // 2, FIRST_GOAL) if is_open else math.inf
+                # A few worlds at a time would need many small batches, and too many would stay unfinished.
+                seconds = TIME_SHARE * (growth.budget.until - time.monotonic()) / len(self.growing)
+                goal = growth.goal + max(self._rate * seconds, FIRST_GOAL) if game.hidden else math.inf
                 growth.goal = int(min(goal, growth.budget.simulations))
                 plan = plans[growth] = self._plan_for(growth.goal)
                 if (more := plan.candidates - len(growth.weighed[0] if growth.weighed else ())) > 0:
