@@ -1,6 +1,6 @@
 """Rock, paper, scissors, where rock's win pays double. The equilibrium is 1/4 rock, 1/2 paper, 1/4 scissors.
 
-playmesh up --game rock_paper_scissors:RockPaperScissors --duration 60
+playmesh up --game rock_paper_scissors:RockPaperScissors --duration 180
 """
 
 from playmesh.api import OVER, PlainGame
