@@ -105,9 +105,9 @@ class AgentClient(Connection):
     ) -> Generator[Move, None, None]:
         """Better and better answers, until the budget is spent. Closing the iterator stops the search."""
         request = _analyse_request(position, interval, question)
-        with contextlib.closing(self._stream(ANALYSE, request, pb.MoveResponse)) as responses:
+        with contextlib.closing(self._stream(ANALYSE, request, pb.AnalyseResponse)) as responses:
             for response in responses:
-                yield _move(response)
+                yield _move(response.move)
 
     def encode(self, position: Position, *, worlds: int = 1, timeout: float | None = None) -> Encoding:
         """One row for each of `worlds` draws of the unknown hands."""
@@ -154,9 +154,9 @@ class AsyncAgentClient(AsyncConnection):
         self, position: Position, *, interval: float | None = None, **question: Unpack[Question]
     ) -> AsyncGenerator[Move, None]:
         request = _analyse_request(position, interval, question)
-        async with contextlib.aclosing(self._stream(ANALYSE, request, pb.MoveResponse)) as responses:
+        async with contextlib.aclosing(self._stream(ANALYSE, request, pb.AnalyseResponse)) as responses:
             async for response in responses:
-                yield _move(response)
+                yield _move(response.move)
 
     async def encode(self, position: Position, *, worlds: int = 1, timeout: float | None = None) -> Encoding:
         request = _filled(pb.EncodeRequest(), position=_position(position), worlds=worlds)

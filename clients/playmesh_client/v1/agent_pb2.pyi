@@ -102,6 +102,12 @@ class AnalyseRequest(_message.Message):
     interval: float
     def __init__(self, request: _Optional[_Union[MoveRequest, _Mapping]] = ..., interval: _Optional[float] = ...) -> None: ...
 
+class AnalyseResponse(_message.Message):
+    __slots__ = ("move",)
+    MOVE_FIELD_NUMBER: _ClassVar[int]
+    move: MoveResponse
+    def __init__(self, move: _Optional[_Union[MoveResponse, _Mapping]] = ...) -> None: ...
+
 class EncodeRequest(_message.Message):
     __slots__ = ("position", "worlds")
     POSITION_FIELD_NUMBER: _ClassVar[int]

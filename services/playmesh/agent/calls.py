@@ -132,7 +132,7 @@ class AgentCalls:
         answers = await self._scheduler.ask(read, _given(request.request, "model_version"))
         return pb.MovesResponse(moves=map(_response, answers))
 
-    async def Analyse(self, request: pb.AnalyseRequest, deadline: float) -> AsyncIterator[pb.MoveResponse]:
+    async def Analyse(self, request: pb.AnalyseRequest, deadline: float) -> AsyncIterator[pb.AnalyseResponse]:
         asked, interval = (
             request.request,
             questions.check_interval(request.interval or questions.USUAL_INTERVAL),
@@ -146,7 +146,7 @@ class AgentCalls:
             self._scheduler.follow(read, _given(asked, "model_version"), interval)
         ) as answers:
             async for answer in answers:
-                yield _response(answer)
+                yield pb.AnalyseResponse(move=_response(answer))
 
     async def Encode(self, request: pb.EncodeRequest, _deadline: float) -> pb.EncodeResponse:
         if request.worlds > MAX_WORLDS:
