@@ -50,7 +50,7 @@ class Analyst:
         return cls(evaluator.game, evaluator, rng, is_mixed=evaluator.is_mixed)
 
     def start_afresh(self) -> None:
-        """After a failure, which may have left a round half done."""
+        """Drops every tree, and whatever a failure may have left half done."""
         self.forest = self._new_forest()
 
     async def begin(self, inquiries: Sequence[Inquiry], turns: Turns | None = None) -> list[Growth]:

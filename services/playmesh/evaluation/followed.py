@@ -31,15 +31,14 @@ class FollowedGames:
         game, now = self._game, time.monotonic()
         setup, names = notation.parts_of(game, position)
         key, counts = _key(setup, names), range(len(names), -1, -1)[: MOST_ACTIONS + 1]
+        earlier, actions = None, list[int]()
         for count in () if isinstance(game, WithParser) else counts:
-            if earlier := self._growths.get(_key(setup, names[:count])):
+            if earlier := self._growths.get(_key(setup, names[:count]) if count < len(names) else key):
                 state, actions = notation.after(game, earlier.state, names[count:], count)
-                return key, Inquiry(
-                    notation.with_a_mover(game, state), question, now, number, earlier, actions
-                )
-        return key, Inquiry(
-            notation.with_a_mover(game, notation.parse(game, setup, names)), question, now, number
-        )
+                break
+        else:
+            state = notation.parse(game, setup, names)
+        return key, Inquiry(notation.with_a_mover(game, state), question, now, number, earlier, actions)
 
     def remember(self, key: bytes, growth: Growth) -> None:
         self._growths.pop(key, None)
