@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from playmesh.evaluation import choosers, versions
-from playmesh.evaluation.local import finish
+from playmesh.evaluation import choosers
 from playmesh.games.base import OVER
 from playmesh.games.moves import random_actions, turns_of
+from playmesh.models import versions
+from playmesh.models.local import finish
 from playmesh.store import run_config
 
 GAMES = 4000

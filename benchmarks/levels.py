@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from playmesh.config.sources import Options
-from playmesh.evaluation import exports
 from playmesh.evaluation.analysis import Analyst
 from playmesh.evaluation.questions import LEVELS
 from playmesh.games.base import OVER
 from playmesh.games.notation import action_named
+from playmesh.models import exports
 
 evaluator, count = exports.chosen_by(Options(Path(sys.argv[1])), "latest"), int(sys.argv[2])
 game, rng = evaluator.game, np.random.default_rng(0)

@@ -15,7 +15,7 @@ import onnx.numpy_helper
 import onnx.parser
 
 from playmesh.config import sources
-from playmesh.evaluation.local import model_metadata
+from playmesh.models.local import model_metadata
 from playmesh.tuning import trial_mesh
 from playmesh.tuning.bench.command import REFERENCE
 from playmesh.tuning.workload import Workload, asked_for

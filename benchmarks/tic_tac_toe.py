@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from playmesh.evaluation import choosers, versions
+from playmesh.evaluation import choosers
 from playmesh.games.base import OVER
+from playmesh.models import versions
 from playmesh.store import run_config
 
 

@@ -20,7 +20,7 @@ from prometheus_client import CollectorRegistry, Counter
 from playmesh.api import Player
 from playmesh.config.settings import SecuritySettings
 from playmesh.games.blob import encoding
-from playmesh.mesh import server
+from playmesh.rpc import server
 from playmesh.store.run import RunDirectory
 from playmesh_client import AgentClient, AsyncAgentClient, Client, RequestError
 from playmesh_client._agent import MOVE, _move_request

@@ -15,10 +15,10 @@ from playmesh.config import sources
 from playmesh.config.sources import Options
 from playmesh.errors import InputError
 from playmesh.evaluation import matches, opponents
-from playmesh.evaluation.local import LocalEvaluator
 from playmesh.evaluation.questions import Question
 from playmesh.games import registry
 from playmesh.games.notation import parse
+from playmesh.models.local import LocalEvaluator
 from playmesh.search.plan import Plan
 from playmesh.search.search import Search
 from playmesh.store import run_config

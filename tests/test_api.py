@@ -15,8 +15,8 @@ import pytest
 
 from playmesh.api import InputError, PlainGame, Player, evaluate, train
 from playmesh.config.sources import Options
-from playmesh.evaluation import exports
 from playmesh.mesh import train as training_module
+from playmesh.models import exports
 from playmesh.store import run_config
 from playmesh.store.run import RunDirectory
 from support import meshes, training

@@ -9,7 +9,7 @@ from playmesh.arena.metrics import ArenaMetrics
 from playmesh.arena.service import Arena
 from playmesh.config.sources import Options
 from playmesh.evaluation import ratings, trend
-from playmesh.evaluation.local import model_metadata
+from playmesh.models.local import model_metadata
 from playmesh.store import run_config, standings
 from playmesh.store.metric_files import SnapshotReader
 from playmesh.store.run import RunDirectory

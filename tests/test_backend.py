@@ -25,9 +25,9 @@ from playmesh.games import registry
 from playmesh.games.blob.game import Blob
 from playmesh.hardware import gpus
 from playmesh.hardware.placement import Allocation
-from playmesh.inference import loader
-from playmesh.inference.loader import Loader, Rules
 from playmesh.inference.metrics import InferenceMetrics
+from playmesh.models import loader
+from playmesh.models.loader import Loader, Rules
 from playmesh.networks import build
 from playmesh.store.models import ModelRepository
 from playmesh.telemetry.snapshots import add_up

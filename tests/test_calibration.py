@@ -12,7 +12,6 @@ from playmesh.api import OVER, InputError, PlainGame, Player, Shape, evaluate
 from playmesh.cli import stored_games
 from playmesh.config import measured
 from playmesh.config.sources import Options
-from playmesh.evaluation import exports
 from playmesh.games import calibration, notation, registry
 from playmesh.games.calibration import Calibration
 from playmesh.games.quantising import Quantiser, quantise_all
@@ -21,6 +20,7 @@ from playmesh.hardware import placement
 from playmesh.learning import examples
 from playmesh.learning.encoded import Encoded
 from playmesh.mesh import vetting
+from playmesh.models import exports
 from playmesh.search.plan import Plan
 from playmesh.selfplay import sizing
 from playmesh.store import run_config

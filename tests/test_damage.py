@@ -18,11 +18,12 @@ from hypothesis import strategies as st
 
 from playmesh.config.sources import Options
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.evaluation.local import model_metadata
 from playmesh.games.blob.game import Blob
 from playmesh.inference import catalog
-from playmesh.mesh import disk, resources
-from playmesh.mesh.remote import RemoteEvaluator
+from playmesh.mesh import disk
+from playmesh.models import resources
+from playmesh.models.local import model_metadata
+from playmesh.models.remote import RemoteEvaluator
 from playmesh.selfplay import service as selfplay
 from playmesh.store import damage, files, parquet, run_config
 from playmesh.store.run import RunDirectory

@@ -19,9 +19,9 @@ from playmesh.engines import gtp, gtp_go
 from playmesh.engines.gtp_board import Board
 from playmesh.engines.thinker import OVERHEAD, Thinker, seconds_for
 from playmesh.errors import InputError
-from playmesh.evaluation import exports
 from playmesh.games import registry
 from playmesh.games.notation import parse, read_position
+from playmesh.models import exports
 from playmesh.store import run_config
 from support import training
 from support.meshes import BIN, ROOT, playmesh, program

@@ -17,8 +17,8 @@ from playmesh.config.settings import SecuritySettings
 from playmesh.errors import PlaymeshError
 from playmesh.games.blob.game import Blob
 from playmesh.hardware.placement import Allocation
-from playmesh.mesh import server as grpc_server
 from playmesh.networks import build
+from playmesh.rpc import server as grpc_server
 from playmesh.store.models import ModelRepository
 from playmesh.trainer.publisher import Publisher
 from playmesh_client import AsyncClient, RequestError

@@ -15,7 +15,7 @@ from playmesh.games.base import ONE, Shape
 from playmesh.games.calibration import Calibration
 from playmesh.learning import examples, targets
 from playmesh.learning.window import ReplayWindow
-from playmesh.mesh import compact
+from playmesh.models import compact
 from playmesh.networks import build
 from playmesh.search.cache import Cache
 from playmesh.search.evaluator import Prediction

@@ -11,10 +11,11 @@ import pytest
 from playmesh.api import Player, evaluate
 from playmesh.config.sources import Options
 from playmesh.errors import InputError
-from playmesh.evaluation import exports, opponents
+from playmesh.evaluation import opponents
 from playmesh.games import registry
 from playmesh.games.base import CHANCE, OVER
 from playmesh.games.moves import random_actions
+from playmesh.models import exports
 from playmesh.store import run_config
 from playmesh_client import AgentClient
 from support import meshes, training

@@ -6,7 +6,7 @@ from playmesh.config import resolve
 from playmesh.config.sources import Options
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.hardware import adapters, gpus, machine, placement
-from playmesh.mesh import resources
+from playmesh.models import resources
 from playmesh.telemetry.gpu_metrics import GpuCollector
 from playmesh.telemetry.snapshots import Totals
 from support.cards import GB, card, hardware, install_nvml, install_vulkan, vulkan_device

@@ -16,10 +16,10 @@ from playmesh.exporter.service import Exporter
 from playmesh.hardware.machine import WORKER
 from playmesh.hardware.placement import Allocation
 from playmesh.inference.catalog import Catalog
-from playmesh.inference.loader import Loader
 from playmesh.inference.metrics import InferenceMetrics
 from playmesh.mesh.processes import Launch, Services
 from playmesh.mesh.service_metrics import published
+from playmesh.models.loader import Loader
 from playmesh.reports.run_summary import RunSummary
 from playmesh.selfplay.service import SelfplayMetrics
 from playmesh.store import damage, files, held_path, merging, metric_files, run_config, standings

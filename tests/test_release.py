@@ -15,10 +15,10 @@ from playmesh.cli import commands, stored_games
 from playmesh.config import released, resolve
 from playmesh.config.sources import Options, as_assignments
 from playmesh.evaluation import analysis, choosers
-from playmesh.evaluation.local import finish
 from playmesh.games import registry
 from playmesh.games.notation import read_position
 from playmesh.learning.methods import playing_plan
+from playmesh.models.local import finish
 from playmesh.networks import build
 from playmesh.reports.run_summary import RunSummary
 from playmesh.search.search import Search

@@ -10,7 +10,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from playmesh.config.settings import SecuritySettings
 from playmesh.errors import InputError
 from playmesh.inference.service import SERVICE
-from playmesh.mesh import security
+from playmesh.rpc import security
 from playmesh.store.models import ModelRepository
 from playmesh_client import AgentClient, AsyncClient, Client, RequestError
 from playmesh_client._wire import CHANNEL_OPTIONS, INFERENCE_SERVICE

@@ -12,7 +12,7 @@ from playmesh.config.sources import Options
 from playmesh.errors import InputError
 from playmesh.hardware import machine, memory
 from playmesh.learning import methods
-from playmesh.mesh import resources
+from playmesh.models import resources
 from playmesh.store import run_config
 from support.meshes import ROOT, playmesh
 

@@ -21,8 +21,8 @@ from playmesh.games import registry
 from playmesh.hardware import adapters, gpus
 from playmesh.hardware.placement import Allocation
 from playmesh.inference import catalog
-from playmesh.inference.loader import Loader
 from playmesh.inference.metrics import InferenceMetrics
+from playmesh.models.loader import Loader
 from playmesh.networks import build
 from playmesh.networks.export import OnnxExporter
 from playmesh.store import metric_files

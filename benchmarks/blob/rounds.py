@@ -6,9 +6,10 @@ import numpy as np
 import torch
 
 from playmesh.config import sources
-from playmesh.evaluation import choosers, versions
-from playmesh.evaluation.local import LocalEvaluator, finish
+from playmesh.evaluation import choosers
 from playmesh.games.base import OVER, margins
+from playmesh.models import versions
+from playmesh.models.local import LocalEvaluator, finish
 from playmesh.store import run_config
 
 

@@ -8,9 +8,9 @@ import torch
 
 from playmesh.config import resolve, sources
 from playmesh.errors import PlaymeshError
-from playmesh.evaluation.local import model_metadata
 from playmesh.games import registry
-from playmesh.mesh import resources
+from playmesh.models import resources
+from playmesh.models.local import model_metadata
 from playmesh.networks import build
 from playmesh.networks.export import OnnxExporter
 from playmesh.networks.registry import PRESETS

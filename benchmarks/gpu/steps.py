@@ -15,7 +15,7 @@ import torch
 from common import arguments, finish
 from playmesh.config import sources
 from playmesh.learning.learner import Learner
-from playmesh.mesh import resources
+from playmesh.models import resources
 from playmesh.search.evaluator import Prediction
 from playmesh.search.plan import Plan
 from playmesh.selfplay.cohort import Cohort

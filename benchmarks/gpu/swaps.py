@@ -21,8 +21,8 @@ import numpy as np
 from common import NETWORKS, arguments, finish, placed, two_versions
 from playmesh.inference.batcher import Batcher, Job, Limits
 from playmesh.inference.catalog import Catalog
-from playmesh.inference.loader import Loader
 from playmesh.inference.metrics import InferenceMetrics
+from playmesh.models.loader import Loader
 from playmesh.store.models import ModelRepository
 from playmesh.tuning.workload import real_positions
 

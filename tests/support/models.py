@@ -11,8 +11,8 @@ from playmesh.config.sources import Options
 from playmesh.hardware.placement import Allocation
 from playmesh.inference import service
 from playmesh.inference.catalog import Catalog
-from playmesh.inference.loader import Loader
 from playmesh.inference.metrics import InferenceMetrics
+from playmesh.models.loader import Loader
 from playmesh.store.models import ModelRepository
 
 

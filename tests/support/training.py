@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from playmesh.evaluation import choosers, matches, openings, opponents, tallies
-from playmesh.evaluation.local import LocalEvaluator
 from playmesh.hardware.placement import Allocation
+from playmesh.models.local import LocalEvaluator
 from playmesh.selfplay.cohort import Cohort, Habits
 from playmesh.store import parquet
 from playmesh.trainer.metrics import TrainerMetrics

@@ -16,14 +16,15 @@ from playmesh.agent.metrics import AgentMetrics
 from playmesh.agent.scheduler import MAX_VERSIONS, Scheduler
 from playmesh.config.settings import Settings
 from playmesh.errors import InputError
-from playmesh.evaluation import exports
 from playmesh.evaluation.analysis import Analyst
-from playmesh.evaluation.local import LocalEvaluator, finish
 from playmesh.evaluation.warm_up import compile_analysis
 from playmesh.games.base import Array, Game
-from playmesh.mesh import disk, lifetime, resources, server
-from playmesh.mesh.remote import RemoteEvaluator
+from playmesh.mesh import disk, lifetime
 from playmesh.mesh.service_metrics import published
+from playmesh.models import exports, resources
+from playmesh.models.local import LocalEvaluator, finish
+from playmesh.models.remote import RemoteEvaluator
+from playmesh.rpc import server
 from playmesh.search.evaluator import Evaluator, Prediction
 from playmesh.store.run_config import Config
 from playmesh_client import RequestError

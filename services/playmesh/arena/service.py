@@ -26,11 +26,12 @@ from playmesh.evaluation import (
     trend,
 )
 from playmesh.evaluation.engines import Engine, EngineFailed
-from playmesh.evaluation.local import LocalEvaluator, NotFinite
 from playmesh.games.base import Array
 from playmesh.hardware import machine
-from playmesh.mesh import disk, heartbeat, lifetime, resources
+from playmesh.mesh import disk, heartbeat, lifetime
 from playmesh.mesh.service_metrics import published
+from playmesh.models import resources
+from playmesh.models.local import LocalEvaluator, NotFinite
 from playmesh.search.warm_up import compile_kernels
 from playmesh.store import metric_files, standings
 from playmesh.store.run_config import Config

@@ -14,11 +14,11 @@ import numpy as np
 
 from playmesh.errors import InputError
 from playmesh.evaluation.analysis import Analyst
-from playmesh.evaluation.local import LocalEvaluator
 from playmesh.evaluation.questions import Question
 from playmesh.games.base import Game, States
 from playmesh.games.extensions import Answer
 from playmesh.games.notation import read_position
+from playmesh.models.local import LocalEvaluator
 from playmesh.text import encoding_of
 
 MAX_LINE_BYTES = 2**16

@@ -145,7 +145,7 @@ def agent(options: Options) -> None:
     """Service: moves for positions, over gRPC. --run-dir may be an export."""
     with lifetime.service("agent"):
         from playmesh.agent import service
-        from playmesh.evaluation import exports
+        from playmesh.models import exports
 
         if exports.is_export(options.run_dir):
             settings = resolve.without_run(options, import_game=False)

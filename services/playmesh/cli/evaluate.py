@@ -11,10 +11,11 @@ import numpy as np
 
 from playmesh.cli import recording
 from playmesh.errors import InputError
-from playmesh.evaluation import choosers, intervals, solved, versions
+from playmesh.evaluation import choosers, intervals, solved
 from playmesh.evaluation.contest import Result, Side, budget
-from playmesh.evaluation.local import LocalEvaluator, finish
 from playmesh.mesh.evaluate import play_match
+from playmesh.models import versions
+from playmesh.models.local import LocalEvaluator, finish
 from playmesh.store.run import RunDirectory
 from playmesh.store.run_config import Config
 

@@ -12,12 +12,12 @@ from playmesh.cli import recording
 from playmesh.errors import InputError
 from playmesh.evaluation import openings
 from playmesh.evaluation.analysis import Analyst
-from playmesh.evaluation.local import LocalEvaluator
 from playmesh.evaluation.questions import Question
 from playmesh.games import notation
 from playmesh.games.base import CHANCE, OVER, Game, States
 from playmesh.games.extensions import Answer, Played, WithTerminal
 from playmesh.games.moves import final_scores, sample
+from playmesh.models.local import LocalEvaluator
 from playmesh.search.plan import USUAL_SIMULATIONS
 
 HELP = "Type a move by its name. `hint` asks the network, `undo` takes your move back, and `quit` leaves."

@@ -115,7 +115,8 @@ def analyse(
 ) -> None:
     """Answer positions, read as JSON lines from standard input."""
     from playmesh.cli import analyse
-    from playmesh.evaluation import exports, questions
+    from playmesh.evaluation import questions
+    from playmesh.models import exports
 
     question = questions.checked(simulations, seconds, level, temperature, candidates=candidates)
     analyse.main(exports.chosen_by(options, version), question, seed)
@@ -137,7 +138,8 @@ def play(
 ) -> None:
     """Play against the network in the terminal."""
     from playmesh.cli import play
-    from playmesh.evaluation import exports, questions
+    from playmesh.evaluation import questions
+    from playmesh.models import exports
 
     table, question = (
         _match_options(match_options, players, cards, match),
@@ -181,7 +183,7 @@ def export(
     version: Version = "latest",
 ) -> None:
     """Write one version as a model repository that stands alone."""
-    from playmesh.evaluation import exports
+    from playmesh.models import exports
 
     print(exports.write(run_config.existing(options), version, out))
 

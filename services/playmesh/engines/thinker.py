@@ -7,15 +7,16 @@ from typing import Any, Self
 import numpy as np
 
 from playmesh.config.sources import Options
-from playmesh.evaluation import exports, questions
+from playmesh.evaluation import questions
 from playmesh.evaluation.analysis import Analyst
 from playmesh.evaluation.followed import FollowedGames
-from playmesh.evaluation.local import LocalEvaluator
 from playmesh.evaluation.questions import Question
 from playmesh.evaluation.warm_up import compile_analysis
 from playmesh.games import notation
 from playmesh.games.extensions import Answer
 from playmesh.games.moves import turns_of
+from playmesh.models import exports
+from playmesh.models.local import LocalEvaluator
 from playmesh.search.plan import MAX_SIMULATIONS
 
 OVERHEAD = 0.05  # seconds that a move may cost outside the search

@@ -9,7 +9,6 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 
-from playmesh.evaluation.local import LocalEvaluator, finish
 from playmesh.evaluation.questions import Question
 from playmesh.games.base import Array, Game, States
 from playmesh.games.extensions import Answer, Candidate
@@ -17,6 +16,7 @@ from playmesh.games.moves import pick, turns_of
 from playmesh.games.turns import Turns
 from playmesh.games.units import value_units
 from playmesh.learning.methods import playing_plan
+from playmesh.models.local import LocalEvaluator, finish
 from playmesh.search import policies, tree
 from playmesh.search.evaluator import Evaluator, softmax
 from playmesh.search.forest import Budget, Findings, Forest, Growth

@@ -2,10 +2,10 @@
 
 from numpy.random import Generator
 
-from playmesh.evaluation.local import LocalEvaluator
 from playmesh.evaluation.matches import Chooser
 from playmesh.games.base import Array, States
 from playmesh.learning.methods import playing_plan
+from playmesh.models.local import LocalEvaluator
 from playmesh.search.evaluator import Evaluator
 from playmesh.search.plan import BARE, LEAVES
 from playmesh.search.search import Search

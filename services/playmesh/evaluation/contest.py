@@ -16,10 +16,10 @@ from playmesh.config import engines
 from playmesh.errors import InputError, unknown
 from playmesh.evaluation import choosers, goals, intervals, matches, openings, opponents, tallies
 from playmesh.evaluation.engines import Engine
-from playmesh.evaluation.local import LocalEvaluator, finish
 from playmesh.evaluation.workers import Ask, Workers
 from playmesh.games.base import Array
 from playmesh.games.extensions import Played
+from playmesh.models.local import LocalEvaluator, finish
 from playmesh.search.evaluator import Evaluator, Prediction
 from playmesh.store.standings import Match
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from playmesh.errors import InputError
-from playmesh.evaluation import exports, questions, versions
+from playmesh.evaluation import questions
 from playmesh.evaluation.analysis import Analyst, Inquiry
-from playmesh.evaluation.local import LocalEvaluator
 from playmesh.games.base import States
 from playmesh.games.extensions import Answer
 from playmesh.games.notation import read_position
+from playmesh.models import exports, versions
+from playmesh.models.local import LocalEvaluator
 from playmesh.options import check_argument, check_path
 from playmesh.search.plan import MAX_SIMULATIONS
 from playmesh.store import run_config

@@ -5,10 +5,10 @@ import time
 import numpy as np
 
 from playmesh.evaluation.analysis import Analyst, Inquiry
-from playmesh.evaluation.local import finish
 from playmesh.evaluation.questions import Question
 from playmesh.games.base import Game
 from playmesh.games.moves import advance, random_actions, turns_of
+from playmesh.models.local import finish
 from playmesh.search import warm_up
 
 

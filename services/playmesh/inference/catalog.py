@@ -13,10 +13,10 @@ from grpc import StatusCode
 from playmesh.backends.errors import ModelError
 from playmesh.backends.model import Model
 from playmesh.errors import PlaymeshError
-from playmesh.inference.loader import Loader
 from playmesh.inference.metrics import InferenceMetrics
 from playmesh.inference.served import Served
 from playmesh.inference.versions import Opener, stamp
+from playmesh.models.loader import Loader
 from playmesh.store import files
 from playmesh.store.models import ModelRepository
 from playmesh_client import RequestError

@@ -15,7 +15,8 @@ from playmesh.inference.batcher import JOB_OVERHEAD_BYTES, Batcher, Job
 from playmesh.inference.catalog import Catalog
 from playmesh.inference.metrics import InferenceMetrics
 from playmesh.inference.served import ALONE, Served
-from playmesh.mesh import lifetime, server
+from playmesh.mesh import lifetime
+from playmesh.rpc import server
 from playmesh_client import RequestError, _raw
 from playmesh_client._wire import LOW_PRIORITY, MAX_MESSAGE_BYTES, MERGED, NOT_MERGEABLE, SHARED_MEMORY
 from playmesh_client.v1.inference_pb2 import ModelInferRequest, ModelInferResponse, ModelStreamInferResponse

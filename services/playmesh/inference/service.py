@@ -14,12 +14,14 @@ from playmesh.errors import InputError
 from playmesh.inference.batcher import Batcher, Limits
 from playmesh.inference.catalog import POLL_SECONDS, Catalog
 from playmesh.inference.describe import DescribeCalls
-from playmesh.inference.loader import Loader
 from playmesh.inference.metrics import InferenceMetrics
 from playmesh.inference.rpc import InferCalls
 from playmesh.inference.served import Served
-from playmesh.mesh import disk, lifetime, resources, scrape, server
+from playmesh.mesh import disk, lifetime, scrape
 from playmesh.mesh.service_metrics import published
+from playmesh.models import resources
+from playmesh.models.loader import Loader
+from playmesh.rpc import server
 from playmesh.store import standings
 from playmesh.store.models import ModelRepository
 from playmesh.store.run_config import Config

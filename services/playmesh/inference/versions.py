@@ -14,8 +14,8 @@ from playmesh.backends import checked, typical
 from playmesh.backends.errors import ModelError
 from playmesh.backends.model import Model
 from playmesh.inference import independence, triton_config
-from playmesh.inference.loader import Loader, Rules
 from playmesh.inference.served import Served
+from playmesh.models.loader import Loader, Rules
 from playmesh.store import held_path
 
 log = logging.getLogger(__name__)

@@ -5,14 +5,14 @@ from typing import Any
 
 from playmesh.config.settings import Settings
 from playmesh.errors import InputError
-from playmesh.evaluation import versions
 from playmesh.evaluation.contest import Contest, Result, Side
-from playmesh.evaluation.local import LocalEvaluator
 from playmesh.evaluation.player import Player
 from playmesh.evaluation.questions import check_simulations
 from playmesh.games.extensions import Played
 from playmesh.hardware import machine
 from playmesh.mesh import match_device
+from playmesh.models import versions
+from playmesh.models.local import LocalEvaluator
 from playmesh.options import check_argument
 from playmesh.search.plan import MAX_SIMULATIONS
 from playmesh.store import run_config

@@ -17,10 +17,10 @@ from playmesh.config import sources
 from playmesh.config.sources import Options
 from playmesh.errors import PlaymeshError
 from playmesh.evaluation.contest import Contest, Remote
-from playmesh.evaluation.local import joined
 from playmesh.games.base import ROWS, Array
-from playmesh.mesh import resources
 from playmesh.mesh.processes import Launch, Services
+from playmesh.models import resources
+from playmesh.models.local import joined
 from playmesh.search.evaluator import Prediction
 from playmesh.store.models import ModelRepository
 from playmesh.store.run_config import Config
@@ -69,7 +69,7 @@ def _served(config: Config, contest: Contest) -> Iterator[Remote]:
 
 def _running(config: Config, contest: Contest, stack: contextlib.ExitStack) -> Remote | None:
     """The card's memory is already divided among the run's services, so they come first."""
-    from playmesh.mesh import security
+    from playmesh.rpc import security
     from playmesh_client import Client, RequestError
 
     run, name = config.run, contest.game.name
@@ -124,7 +124,7 @@ def _private(config: Config, contest: Contest, stack: contextlib.ExitStack) -> R
 
 
 def _remote(client: "Client", contest: Contest, models: Sequence[tuple[str, int]]) -> Remote:
-    from playmesh.mesh import compact, remote
+    from playmesh.models import compact, remote
     from playmesh_client import RequestError
 
     game, is_lost = contest.game, False

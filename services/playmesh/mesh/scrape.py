@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Metric, start_http_server
 from prometheus_client.registry import Collector
 
 from playmesh.errors import PlaymeshError
-from playmesh.mesh import ports
+from playmesh.rpc import ports
 from playmesh.telemetry.snapshots import Totals
 
 log = logging.getLogger(__name__)

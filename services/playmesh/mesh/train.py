@@ -17,9 +17,10 @@ from playmesh import plugins
 from playmesh.config.settings import FREE_PORTS
 from playmesh.config.sources import Options
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.mesh import lifetime, ports, up
+from playmesh.mesh import lifetime, up
 from playmesh.mesh.processes import Launch
 from playmesh.options import check_argument, check_path
+from playmesh.rpc import ports
 from playmesh.store import held_path, run_config, standings
 from playmesh.store.metric_files import SnapshotReader
 from playmesh.store.run_config import Config

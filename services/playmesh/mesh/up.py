@@ -16,9 +16,11 @@ from playmesh.errors import PlaymeshError
 from playmesh.evaluation import opponents
 from playmesh.hardware import memory
 from playmesh.hardware.machine import WORKER
-from playmesh.mesh import lifetime, ports, resources, security, vetting
+from playmesh.mesh import lifetime, vetting
 from playmesh.mesh.processes import Launch, Services
 from playmesh.mesh.supervisor import Supervisor
+from playmesh.models import resources
+from playmesh.rpc import ports, security
 from playmesh.store import damage, metric_files, run_config
 from playmesh.store.files import Damaged
 from playmesh.store.run import WORKER_PATIENCE_SECONDS, RunDirectory

@@ -11,9 +11,10 @@ from rich.console import Console
 
 from playmesh.config import released
 from playmesh.errors import InputError
-from playmesh.evaluation import intervals, versions
+from playmesh.evaluation import intervals
 from playmesh.evaluation.contest import Result, Side, budget
 from playmesh.mesh.evaluate import play_match
+from playmesh.models import versions
 from playmesh.reports import charts, page
 from playmesh.reports.page import Section, Table
 from playmesh.reports.run_summary import RunSummary, shown

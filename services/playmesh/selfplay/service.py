@@ -17,9 +17,10 @@ from playmesh.games.extensions import WithThreads
 from playmesh.games.records import Records
 from playmesh.hardware import memory, placement
 from playmesh.hardware.placement import Placement
-from playmesh.mesh import disk, lifetime, resources
-from playmesh.mesh.remote import RemoteEvaluator
+from playmesh.mesh import disk, lifetime
 from playmesh.mesh.service_metrics import published
+from playmesh.models import resources
+from playmesh.models.remote import RemoteEvaluator
 from playmesh.search.cache import Cache
 from playmesh.search.evaluator import Evaluator
 from playmesh.search.plan import Plan

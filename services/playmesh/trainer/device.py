@@ -13,7 +13,7 @@ from playmesh.games.base import ROWS, Game
 from playmesh.hardware import gpus
 from playmesh.hardware.placement import Allocation
 from playmesh.learning.learner import is_lack_of_memory
-from playmesh.mesh import devices
+from playmesh.models import devices
 from playmesh.telemetry.metrics import Metrics
 
 CPU = torch.device("cpu")

@@ -12,12 +12,12 @@ import torch
 from playmesh.config import resolve, sources
 from playmesh.config.sources import Layer, Options
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.evaluation.local import model_metadata, strategy_metadata
 from playmesh.games.base import Game
 from playmesh.hardware import machine
 from playmesh.learning import methods
 from playmesh.learning.learner import Learner
-from playmesh.mesh import resources
+from playmesh.models import resources
+from playmesh.models.local import model_metadata, strategy_metadata
 from playmesh.networks import build, registry
 from playmesh.store import run_config
 from playmesh.store.run_config import Config

@@ -11,8 +11,8 @@ from torch import nn
 from playmesh.backends.errors import ModelError
 from playmesh.backends.model import Model
 from playmesh.errors import PlaymeshError
-from playmesh.evaluation.local import model_metadata
 from playmesh.games.base import ONE, ROWS, Array, Game
+from playmesh.models.local import model_metadata
 from playmesh.networks.export import OnnxExporter
 from playmesh.store.models import ModelRepository
 

@@ -13,14 +13,15 @@ import torch
 
 from playmesh.backends import typical
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.evaluation.local import strategy_metadata
 from playmesh.games import fingerprint
 from playmesh.games.extensions import targets_of
 from playmesh.hardware import memory, placement
 from playmesh.learning.batches import Packed
 from playmesh.learning.learner import Learner, Losses, is_lack_of_memory
-from playmesh.mesh import disk, heartbeat, lifetime, resources
+from playmesh.mesh import disk, heartbeat, lifetime
 from playmesh.mesh.service_metrics import published
+from playmesh.models import resources
+from playmesh.models.local import strategy_metadata
 from playmesh.networks import build
 from playmesh.networks.board import Board
 from playmesh.networks.heads import WithHeads

@@ -7,10 +7,10 @@ from typing import Any
 
 from playmesh import plugins
 from playmesh.errors import InputError
-from playmesh.evaluation.local import model_metadata
 from playmesh.games.base import Game
 from playmesh.learning.learner import Learner
 from playmesh.mesh import disk
+from playmesh.models.local import model_metadata
 from playmesh.store import damage
 from playmesh.store.run import RunDirectory
 from playmesh.store.run_config import Config

@@ -20,7 +20,7 @@ from playmesh.backends.model import Model
 from playmesh.errors import PlaymeshError
 from playmesh.games.base import ROWS, Array
 from playmesh.hardware import gpus
-from playmesh.inference.loader import fitted
+from playmesh.models.loader import fitted
 
 Result = TypeVar("Result")
 

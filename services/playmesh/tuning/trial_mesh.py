@@ -11,8 +11,8 @@ from typing import Any
 
 from playmesh.config.sources import Options
 from playmesh.errors import PlaymeshError
-from playmesh.mesh import resources
 from playmesh.mesh.processes import Launch, Services
+from playmesh.models import resources
 from playmesh.store import metric_files
 from playmesh.store.run_config import Config
 from playmesh.telemetry import snapshots

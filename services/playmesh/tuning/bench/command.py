@@ -14,8 +14,9 @@ from rich.table import Table
 
 from playmesh.config.sources import Options
 from playmesh.hardware import adapters, machine, placement
-from playmesh.inference.loader import mode_for
-from playmesh.mesh import lifetime, resources
+from playmesh.mesh import lifetime
+from playmesh.models import resources
+from playmesh.models.loader import mode_for
 from playmesh.telemetry import logs
 from playmesh.telemetry.activity import Activity
 from playmesh.tuning import model_benchmark, trial_mesh

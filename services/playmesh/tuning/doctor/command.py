@@ -13,7 +13,8 @@ from playmesh.config.settings import LISTENERS
 from playmesh.config.sources import PATH_KEYS, Options
 from playmesh.errors import PlaymeshError
 from playmesh.hardware import machine
-from playmesh.mesh import ports, resources
+from playmesh.models import resources
+from playmesh.rpc import ports
 from playmesh.store import files, metric_files, run_config
 from playmesh.store.run_config import Config
 from playmesh.tuning.doctor import device_checks

@@ -10,7 +10,7 @@ from playmesh.config.settings import InferenceSettings
 from playmesh.errors import PlaymeshError
 from playmesh.games.base import Game
 from playmesh.hardware.placement import Allocation
-from playmesh.inference.loader import mode_for, workers_for
+from playmesh.models.loader import mode_for, workers_for
 from playmesh.tuning import model_benchmark
 from playmesh.tuning.workload import real_positions
 

@@ -11,7 +11,7 @@ import grpc
 
 from playmesh.config.settings import SecuritySettings
 from playmesh.errors import InputError
-from playmesh.mesh import ports
+from playmesh.rpc import ports
 
 MIN_TOKEN_LENGTH = 16
 OPEN_METHODS = "/grpc.health.v1.Health/"

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from playmesh.errors import InputError
-from playmesh.evaluation.local import LocalEvaluator
 from playmesh.games.base import Game
+from playmesh.models.local import LocalEvaluator
 from playmesh.store import standings
 from playmesh.store.run import RunDirectory
 

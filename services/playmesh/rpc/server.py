@@ -20,7 +20,7 @@ from prometheus_client import Counter
 from playmesh import plugins
 from playmesh.config.settings import SecuritySettings
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.mesh import ports, security
+from playmesh.rpc import ports, security
 from playmesh_client import RequestError
 from playmesh_client._wire import MAX_MESSAGE_BYTES
 

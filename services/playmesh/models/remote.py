@@ -9,9 +9,10 @@ from collections.abc import AsyncIterator, Mapping
 import grpc
 
 from playmesh.errors import PlaymeshError
-from playmesh.evaluation.local import LocalEvaluator, NotFinite, checked, joined
 from playmesh.games.base import POLICY, ROWS, VALUE, Array, Game
-from playmesh.mesh import compact, security
+from playmesh.models import compact
+from playmesh.models.local import LocalEvaluator, NotFinite, checked, joined
+from playmesh.rpc import security
 from playmesh.search.evaluator import Prediction
 from playmesh.store.files import DiskFull
 from playmesh.store.run_config import Config

@@ -8,10 +8,10 @@ from pydantic import BaseModel, Field
 from playmesh.config.settings import GameSettings
 from playmesh.config.sources import Options
 from playmesh.errors import InputError
-from playmesh.evaluation import versions
-from playmesh.evaluation.local import LocalEvaluator
 from playmesh.games.base import ONE, POLICY, ROWS, VALUE
 from playmesh.games.units import Units
+from playmesh.models import versions
+from playmesh.models.local import LocalEvaluator
 from playmesh.store import files, run_config
 from playmesh.store.models import ModelRepository
 from playmesh.store.run import RunDirectory

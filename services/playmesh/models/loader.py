@@ -23,7 +23,7 @@ from playmesh.hardware.placement import CPU_BATCH, Allocation
 from playmesh.inference import independence
 from playmesh.inference.metrics import InferenceMetrics
 from playmesh.inference.served import ALONE, Served, warn_of_memory
-from playmesh.mesh import devices
+from playmesh.models import devices
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""gRPC servers, their security and their ports."""
