@@ -8,14 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from playmesh.config.sources import Options
 from playmesh.evaluation.analysis import Analyst
 from playmesh.evaluation.questions import LEVELS
 from playmesh.games.base import OVER
 from playmesh.games.notation import action_named
-from playmesh.models import exports
+from playmesh.models.source import Source
 
-evaluator, count = exports.chosen_by(Options(Path(sys.argv[1])), "latest"), int(sys.argv[2])
+evaluator, count = Source.at(Path(sys.argv[1])).open("latest"), int(sys.argv[2])
 game, rng = evaluator.game, np.random.default_rng(0)
 analyst, seats = Analyst.local(evaluator, rng), np.arange(count) % 2
 for level in map(int, sys.argv[3:] or [*LEVELS][1:]):

@@ -24,7 +24,7 @@ SECONDS, ROUNDS = 5, 3
 SQUARES, RANK = 64, 2
 
 
-def nearly_free(game):
+def nearly_free(game, seed=0):
     """Its outputs come from a few of each row's bytes: they vary, so the search does its usual work."""
     features, view, actions, seats, board = game.shape
 
@@ -41,7 +41,7 @@ def nearly_free(game):
     model = onnx.parser.parse_model(f"""<ir_version: 9, opset_import: ["" : 18]>
         free (uint8[n, {features}] rows) => (float[n, {actions}] policy, float[n, {seats}] value) {{
         axis = Constant<value_ints = [1]>() k = Constant<value_float = 0.01>() {nodes} }}""")
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     for name, shape in weights.items():
         array = rng.normal(0, 0.2 if name == "c" else 1, shape).astype(np.float32)
         model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))

@@ -66,7 +66,8 @@ async def main():
     cohort = Cohort(game, blank, 64, np.random.default_rng(0))
     while len(window) < 10_000:
         if records := await cohort.move(Plan(1, 16, root="gumbel", proofs=True, endings=True)):
-            window.add(examples.from_records(game, records, targets.search_returns, 0.9, None)[0])
+            replayed = examples.replayed(game, records)
+            window.add(examples.from_replayed(records, replayed, targets.search_returns, 0.9, None)[0])
         search = cohort.search
         nodes.append(tree.node_bytes(search._states.itemsize, search._free_edge / search._size, 2))
     print(f"chess: at most {max(nodes)} bytes a node, and {window.bytes / len(window):.0f} a position")

@@ -5,7 +5,8 @@ from unittest import mock
 import pytest
 from hypothesis import settings
 
-from playmesh.hardware import adapters
+from playmesh.config.scaling import TWO_CORES
+from playmesh.hardware import adapters, machine
 from playmesh.store import history, standings
 from playmesh.store.run import RunDirectory
 from support import cards, meshes
@@ -31,6 +32,13 @@ def adapter():
 def visible_gpus():
     """A service hides the GPUs that it does not use, which must not reach the next test."""
     with mock.patch.dict(os.environ):
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def two_cores_defaults():
+    """The defaults follow the machine, and what a test expects must not."""
+    with mock.patch.object(machine, "for_defaults", lambda _layer: TWO_CORES):
         yield
 
 

@@ -117,6 +117,26 @@ async def test_only_requests_of_the_same_width_share_a_call():
         assert model.batches == [[1, 3], [2, 4]]
 
 
+async def test_requests_for_different_numbers_of_columns_share_a_call_and_get_their_own():
+    class Picking(HeldModel):
+        def run(self, inputs):
+            return [super().run(inputs)[0] * (10 + inputs["y:columns"])]
+
+    with Batcher(Limits(10**6), InferenceMetrics()).running() as batcher:
+        model, asked = Picking(8), [(1, [4, 2, 7]), (2, [5])]
+        jobs = [
+            Job(model, {"x": np.array([[x]]), "y:columns": np.array([wanted])}, math.inf, {0: "y:columns"})
+            for x, wanted in asked
+        ]
+        for job in jobs:
+            batcher.submit(job)
+        model.released.set()
+        working = asyncio.create_task(batcher.work(1))
+        assert [(await job.answer)[0].tolist() for job in jobs] == [[[-14, -12, -17]], [[-30]]]
+        assert model.batches == [[1, 2]]
+        working.cancel()
+
+
 async def test_low_priority_gives_way_but_does_not_starve():
     async with busy_batcher(max_batch=1) as (send, model):
         await release(model, send(101, low=True), send(102, low=True), *[send(n) for n in range(1, 8)])

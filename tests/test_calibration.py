@@ -278,14 +278,23 @@ def test_a_game_that_has_a_run_here_answers_to_its_short_name(tmp_path, monkeypa
     assert run_config.full_name("strol", tmp_path / "runs/stroll") == "strol"
 
 
+def cohort(games, length, affordable, brisk, processes=1):
+    in_mesh = sizing.in_play(games, Calibration(length=length), 10**6, 4096, brisk)
+    return sizing.cohort_after(games, in_mesh, processes, affordable)
+
+
 def test_games_at_once_follow_the_model_at_first_and_then_the_runs_age():
-    measured = Calibration(length=100)
-    sizes = [sizing.cohort_after(games, measured, 1, 90, brisk=False) for games in (0, 1000, 4800, 48_000)]
-    assert sizes == [30, 30, 100, 1000]
+    assert [cohort(games, 100, 90, brisk=False) for games in (0, 1000, 4800, 48_000)] == [30, 30, 100, 1000]
 
 
 def test_a_game_with_its_own_number_starts_small_and_soon_has_a_young_runs_most():
-    measured, ages = Calibration(length=16), (0, 600, 1000, 65_000, 144_000)
-    sizes = [sizing.cohort_after(games, measured, 1, 12_000, brisk=True) for games in ages]
+    sizes = [cohort(games, 16, 12_000, brisk=True) for games in (0, 600, 1000, 65_000, 144_000)]
     assert sizes == [128, 928, 1366, 1366, 3000]
-    assert sizing.cohort_after(600, measured, 1, 12_000, brisk=False) == 128
+    assert cohort(600, 16, 12_000, brisk=False) == 128
+
+
+@pytest.mark.parametrize("processes", [1, 2, 7, 32, 128])
+@pytest.mark.parametrize(("games", "cap"), [(0, 384), (1000, 3125), (10**8, 10_000)])
+def test_the_cap_on_games_in_play_holds_for_any_number_of_processes(processes, games, cap):
+    in_mesh = 3 * processes * cohort(games, 100, 10**6, brisk=False, processes=processes)
+    assert cap - 3 * processes < in_mesh <= cap

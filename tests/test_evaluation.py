@@ -15,17 +15,15 @@ from playmesh.api import InputError, Player, PlaymeshError, evaluate
 from playmesh.arena.metrics import ArenaMetrics
 from playmesh.arena.service import Arena
 from playmesh.config.sources import Options
-from playmesh.evaluation import contest, opponents
+from playmesh.evaluation import opponents
 from playmesh.evaluation.engines import History, Move
 from playmesh.games import registry
 from playmesh.games.moves import random_actions
 from playmesh.games.notation import read_position
 from playmesh.hardware import machine
 from playmesh.store import run_config, standings
-from playmesh.store.metric_files import SnapshotReader
-from playmesh.store.run import RunDirectory
 from support import meshes, training
-from support.meshes import ROOT, eventually, playmesh, started
+from support.meshes import ROOT, playmesh
 
 
 def new_run(path, game, *settings):
@@ -177,22 +175,3 @@ async def test_the_arena_plays_an_engine_that_the_user_names_but_none_that_a_run
     run.run.settings_file.write_text(text.replace('"minimax"', '"minimax", "gtp:touch owned"'))
     stored = run_config.load(Options(tmp_path))
     assert stored.settings.arena.opponents == ["minimax"] and "owned" not in str(stored.pinned())
-
-
-def test_a_match_uses_the_gpu_through_its_own_service_or_the_runs(adapter, tmp_path, monkeypatch, caplog):
-    def rows_served():
-        return SnapshotReader(run.metrics).totals().get("playmesh_inference_batch_size_sum")
-
-    async def refuse(*_arguments):
-        raise AssertionError("the CPU was used")
-
-    settings = ["inference.device=webgpu", "inference.max_batch=64", "inference.address=127.0.0.1:0"]
-    run_config.record_changes(new_run(tmp_path / "run", "tic_tac_toe", *settings))
-    run, player = RunDirectory(tmp_path / "run"), Player(tmp_path / "run")
-    monkeypatch.setattr(contest.LocalEvaluator, "__call__", refuse)
-    assert evaluate(player, "latest", 130).score == pytest.approx(0.5, abs=0.02) and not rows_served()
-    with started("playmesh", "inference", "--run-dir", run.path, log=tmp_path / "log"):
-        eventually(lambda: SnapshotReader(run.metrics).totals().get("playmesh_model_version"))
-        assert evaluate(player, "random", 130).games == 130
-        assert eventually(rows_served) > 130
-    assert "CPU" not in caplog.text

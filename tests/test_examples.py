@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from playmesh.games.blob.game import Blob
-from playmesh.learning import examples, targets
+from playmesh.learning import targets
 from playmesh.learning.examples import Examples
 from playmesh.learning.window import ReplayWindow
 from playmesh.store import parquet
-from support.toys import every_move
+from support.toys import every_move, examples_of
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_an_example_is_valued_from_its_movers_seat_and_held_out_games_stay_apart
     )
     moves = every_move(game, len(records.moves))
     records = records._replace(moves=moves, policy=np.ones(moves.shape, np.float16))
-    trained, held_out = examples.from_records(
+    trained, held_out = examples_of(
         game, records, targets.critic_returns, 1, lambda states: np.zeros((len(states), 4))
     )
     assert len(trained.states) + len(held_out.states) == len(records.weight) > 10 * len(held_out.states) > 0

@@ -8,12 +8,10 @@ from hypothesis import strategies as st
 
 from playmesh.api import OVER, InputError, PlainGame, Player, Target, WithChoices, WithPlainTargets
 from playmesh.cli.stored_games import in_notation
-from playmesh.config import resolve
 from playmesh.config.sources import Options
 from playmesh.games import registry, turns
 from playmesh.games.base import ONE, Shape
-from playmesh.games.calibration import Calibration
-from playmesh.learning import examples, targets
+from playmesh.learning import targets
 from playmesh.learning.window import ReplayWindow
 from playmesh.models import compact
 from playmesh.networks import build
@@ -27,6 +25,7 @@ from playmesh.store.standings import Standings
 from playmesh.trainer import checkpoints, growth
 from playmesh_client import AsyncClient, RequestError
 from support import models, training
+from support.toys import examples_of
 
 
 @given(st.lists(st.lists(st.integers(0, 40), max_size=9), min_size=1, max_size=5))
@@ -98,7 +97,7 @@ async def test_trees_the_cache_files_and_the_window_do_not_grow_with_the_action_
         game, window = registry.create(TUG, {"spacing": spacing}), ReplayWindow(500)
         cohort, batches = await played(game, evaluator=(cache := Cache(knowing, game.shape, 10**5)))
         records = from_file(batches, game, tmp_path)
-        window.add(examples.from_records(game, records, targets.search_returns, 0.5, None)[0])
+        window.add(examples_of(game, records, targets.search_returns, 0.5, None)[0])
         trees, history = (
             sum(a.nbytes for a in part) for part in (cohort.search._trees, vars(cohort._history).values())
         )
@@ -164,7 +163,7 @@ async def test_a_lost_game_is_resigned_or_hurried_and_some_are_played_out(stops,
     assert ((records.actions >= 0).sum(axis=1) < 12).tolist() == (short & stops).tolist()
     for stored in in_notation(game, records):
         assert "resigned" not in stored or stored["scores"] == [stored["resigned"], 1 - stored["resigned"]]
-    trained = examples.from_records(game, records, targets.final_outcome, 1, None)[0]
+    trained = examples_of(game, records, targets.final_outcome, 1, None)[0]
     assert np.isnan(trained.extras).any() == stops and not np.isnan(trained.extras).all()
     assert set(trained.value[np.isnan(trained.extras[:, 0])].ravel()) == ({-1, 1} if stops else set())
 
@@ -214,14 +213,6 @@ def test_the_board_networks_policy_moves_with_the_board_and_sees_all_of_it():
         network.blocks[1].second.weight.normal_()
         rows[1] = 0
         assert len(set(network(rows)[0][:, 0].tolist())) == 2  # beyond the convolutions' reach
-
-
-@pytest.mark.parametrize(
-    ("cores", "has_gpu", "size"), [(2, False, (32, 3)), (32, False, (64, 5)), (4, True, (96, 8))]
-)
-def test_the_board_network_is_sized_for_the_machine(cores, has_gpu, size):
-    settings = resolve.defaults("go", {"size": 5}, Calibration(cores=cores, has_gpu=has_gpu))
-    assert (settings.network.options["width"], settings.network.options["depth"]) == size
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from playmesh.games import registry
 from playmesh.games.base import OVER
 from playmesh.games.moves import random_actions, turns_of
 from playmesh.games.notation import parse
-from playmesh.learning import examples, targets
+from playmesh.learning import targets
 from playmesh.learning.methods import playing_plan
 from playmesh.search import gumbel, tree
 from playmesh.search.cache import Cache
@@ -28,7 +28,7 @@ from playmesh.selfplay.cohort import Cohort, Habits
 from playmesh.store import run_config
 from support import training
 from support.meshes import playmesh
-from support.toys import DenseSearch, Gamble, Nim, StandInNetwork, every_move, random_positions
+from support.toys import DenseSearch, Gamble, Nim, StandInNetwork, every_move, examples_of, random_positions
 
 CONNECT_FOUR, TIC_TAC_TOE = registry.create("connect_four"), registry.create("tic_tac_toe")
 
@@ -276,7 +276,7 @@ async def test_fast_moves_get_a_short_search_and_are_not_trained_on():
         if records:
             break
     assert set(budgets) == {4, 16} and records.weight.tolist() == [budget == 16 for budget in budgets]
-    kept = examples.from_records(game, records, targets.search_returns, 0.5, None)
+    kept = examples_of(game, records, targets.search_returns, 0.5, None)
     assert sum(len(part.states) for part in kept) == budgets.count(16)
 
 

@@ -1,9 +1,9 @@
 import copy
-import functools
 import shutil
 import threading
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
@@ -11,14 +11,13 @@ from playmesh.config import resolve
 from playmesh.config.settings import TrainerSettings
 from playmesh.config.sources import Options
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.games.blob.game import Blob
 from playmesh.hardware import placement
 from playmesh.learning import targets
 from playmesh.mesh import disk
-from playmesh.networks import build
 from playmesh.store import run_config
 from playmesh.trainer import checkpoints, device, service, threads
 from playmesh.trainer.metrics import TrainerMetrics
+from playmesh.trainer.staleness import Staleness
 from support import meshes, training
 from support.cards import hardware
 from support.training import catch_up, read_everything
@@ -156,21 +155,58 @@ def test_out_of_memory_takes_the_same_step_in_parts(run_with_games, caplog):
         cramped.learner.train(cramped.learner.pack(batch))
 
 
-@pytest.mark.parametrize(("gpu_rate", "chosen"), [(600, "cpu"), (700, "cuda"), (1e12, "cuda")])
-def test_the_trainers_auto_leaves_a_card_only_if_one_core_is_clearly_quicker(monkeypatch, gpu_rate, chosen):
-    def rate(step, *arguments):
-        return real_rate(step, *arguments) and 1000 if step else gpu_rate
-
-    budgets, real_step, real_rate = [], device.trial_step, device.speed.rows_per_second
-    monkeypatch.setattr(device, "cuda_fault", lambda: None)
+@pytest.mark.parametrize(("fault", "chosen"), [(None, "cuda"), ("it is broken", "cpu")])
+def test_the_trainers_auto_takes_a_card_that_works(monkeypatch, fault, chosen):
+    budgets, settings = [], resolve.without_run(Options())
+    monkeypatch.setattr(device, "cuda_fault", lambda: fault)
     monkeypatch.setattr(device, "limit_memory", budgets.append)
-    monkeypatch.setattr(device, "trial_step", lambda *a: None if a[-1] == device.GPU else real_step(*a))
-    monkeypatch.setattr(device.speed, "rows_per_second", rate)
-    settings = resolve.without_run(Options())
     allocation = placement.plan(settings, hardware(1)).trainer
-    network = functools.partial(build.create, "blob-towers", Blob())
-    assert device.choose(Blob(), network, settings.trainer, allocation, TrainerMetrics()).type == chosen
-    assert budgets == [4 * 2**30]
+    assert device.choose(settings.trainer, allocation, TrainerMetrics()).type == chosen
+    assert budgets == [4 * 2**30] * (not fault)
+
+
+@pytest.mark.parametrize(("game", "in_processes"), [("connect_four", False), ("open_spiel:kuhn_poker", True)])
+def test_many_feeders_train_as_one_does_and_leave_no_process_behind(tmp_path, game, in_processes):
+    run = run_config.join(Options(tmp_path / "source", game, assignments=["search.simulations=2"]))
+    training.take_turns(run, rounds=4, games=128, moves=16)
+    weights, before = [], psutil.Process().children()
+    for feeders in (1, 3):
+        shutil.copytree(run.run.chunks.folder, tmp_path / str(feeders) / "games")
+        config = run_config.join(
+            Options(tmp_path / str(feeders), game, assignments=["trainer.batch=64"]), measured=run
+        )
+        trainer = service.Trainer(config, TrainerMetrics(), placement.Allocation(1, feeders=feeders))
+        catch_up(trainer)
+        started = [
+            child
+            for child in psutil.Process().children()
+            if child not in before and "spawn_main" in str(child.cmdline())
+        ]
+        assert trainer.learner.steps > 4 and bool(started) == (in_processes and feeders > 1)
+        weights.append(copy.deepcopy(trainer.learner.network.state_dict()))
+        trainer.run(stopped=lambda: True)
+        assert not meshes.alive(started)
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+
+
+def test_staleness_is_the_steps_since_the_version_that_made_each_move():
+    staleness = Staleness()
+    assert not staleness.figures()
+    for version, steps in ((7, 100), (8, 160)):
+        staleness.note_version(version, steps)
+    staleness.note_moves(np.array([3, 7, 8, 8, 8]), steps=200)
+    assert staleness.figures() == {"mean": (100 + 3 * 40) / 4, "max": 100}
+
+
+def test_the_trainer_publishes_the_staleness_of_the_games_that_it_reads(tmp_path):
+    run = run_config.join(Options(tmp_path, "tic_tac_toe", assignments=["trainer.batch=32"]))
+    trainer = training.take_turns(run, rounds=3, games=64, moves=12)
+    trainer.report()
+    mean, most = (
+        trainer._metrics.registry.get_sample_value("playmesh_trainer_staleness_steps", {"stat": stat})
+        for stat in ("mean", "max")
+    )
+    assert 0 < mean < most < trainer.learner.steps
 
 
 def test_init_from_takes_the_weights_and_refuses_another_network(finished_run, tmp_path):

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from playmesh.backends import checked, graphs
+from playmesh.backends.compact import OnDevice
 from playmesh.backends.device import Device, backend_for
 from playmesh.backends.errors import OutOfMemory
 from playmesh.backends.mode import Mode
@@ -18,11 +19,14 @@ from playmesh.backends.model import Model
 from playmesh.backends.webgpu import WebGpu
 from playmesh.config.settings import InferenceSettings
 from playmesh.games import registry
+from playmesh.games.moves import turns_of
 from playmesh.hardware import adapters, gpus
 from playmesh.hardware.placement import Allocation
 from playmesh.inference import catalog
 from playmesh.inference.metrics import InferenceMetrics
+from playmesh.models import compact
 from playmesh.models.loader import Loader
+from playmesh.models.local import model_metadata
 from playmesh.networks import build
 from playmesh.networks.export import OnnxExporter
 from playmesh.store import metric_files
@@ -49,7 +53,7 @@ def device(adapter):
 def load(device, tmp_path):
     def load(data, mode=PADDED, earlier=None):
         (file := tmp_path / "model.onnx").write_bytes(data)
-        return checked.load(file, Model(file), mode, device, earlier and earlier.built)
+        return checked.load(file, Model(file), mode, device, earlier.built if earlier else {})
 
     return load
 
@@ -102,6 +106,38 @@ def test_versions_in_use_keep_their_own_weights_and_the_others_give_up_their_buf
     assert len(buffers) == at_first + 2 and "cpu" not in {buffer.device_name() for buffer in buffers}
 
 
+@pytest.mark.parametrize(("name", "network"), [("chess", "board"), ("go", "board"), ("go", "mlp")])
+def test_the_device_unpacks_planes_and_picks_legal_moves_and_serves_plain_callers_too(
+    adapter, tmp_path, name, network, opened
+):
+    def copied(direction):
+        return metrics.registry.get_sample_value(
+            "playmesh_inference_device_bytes_total", {"direction": direction}
+        )
+
+    game, metrics, file = registry.create(name), InferenceMetrics(), tmp_path / "model.onnx"
+    small = build.create(network, game, {"width": 8, "depth": 1}, seed=0)
+    file.write_bytes(OnnxExporter(small, game.shape, model_metadata(game)).export(small))
+    mode = Mode(8, GB, padding=True, compact=True)
+    loaded = checked.load(file, Model(file), mode, Device(backend_for(adapter), metrics))
+    assert (loaded.mode, loaded.on_cpu, len(opened)) == (mode, {}, 1)
+    states = random_positions(game, 8, np.random.default_rng(0))[:8]
+    rows, moves = game.encode(states), np.maximum(turns_of(game, states).moves, 0)
+    policy, value = Model(file).run({"rows": rows})
+    sent = compact.inputs(game.shape, rows, moves) | {"policy:columns": moves}
+    before = copied("to_device"), copied("from_device")
+    got = loaded.run(sent)
+    assert copied("to_device") - before[0] < 0.5 * rows.nbytes
+    assert copied("from_device") - before[1] == 8 * 4 * (moves.shape[1] + 2)
+    np.testing.assert_allclose(got[0], np.take_along_axis(policy, moves, 1), atol=1e-4)
+    np.testing.assert_allclose(got[1], value, atol=1e-4)
+    for plain in (
+        {"rows": rows[:3]},
+        {key: array[:3] for key, array in sent.items() if key != "policy:columns"},
+    ):
+        np.testing.assert_allclose(loaded.run(plain)[0], policy[:3], atol=1e-4)
+
+
 def test_a_version_with_another_graph_gets_sessions_of_its_own(load):
     old = load(models.weighted(3))
     new = load(models.weighted(3, "Add"), earlier=old)
@@ -109,7 +145,7 @@ def test_a_version_with_another_graph_gets_sessions_of_its_own(load):
 
 
 def test_weights_in_a_side_file_and_batch_normalisation_are_served_with_the_same_sessions(device, tmp_path):
-    network, built = torch.nn.Sequential(torch.nn.Conv2d(2, 32, 3), torch.nn.BatchNorm2d(32)).eval(), None
+    network, built = torch.nn.Sequential(torch.nn.Conv2d(2, 32, 3), torch.nn.BatchNorm2d(32)).eval(), {}
     x, file = torch.rand(2, 2, 3, 3), tmp_path / "model.onnx"
     for _ in range(2):
         network[1].running_mean += 1
@@ -121,7 +157,7 @@ def test_weights_in_a_side_file_and_batch_normalisation_are_served_with_the_same
         onnx.save(onnx.load(file), file, save_as_external_data=True, size_threshold=0)
         loaded = checked.load(file, Model(file), PADDED, device, built)
         np.testing.assert_allclose(loaded.run({"x": x.numpy()})[0], network(x).detach(), atol=1e-4)
-        assert built in (None, loaded.built)
+        assert built in ({}, loaded.built)
         built = loaded.built
 
 
@@ -137,9 +173,10 @@ def test_bytes_are_widened_early_only_where_that_changes_nothing(load, tmp_path,
     data = models.model("(uint8[n, 4] x) => (float[n, 2] y) <int64[1] a = {1}, int64[1] b = {3}>", body)
     loaded, x = load(data), {"x": np.array([[0, 7, 255, 9]], np.uint8)}
     assert loaded.run(x)[0].tolist() == Model(data).run(x)[0].tolist()
-    assert (b"as_float" in graphs.split(tmp_path / "model.onnx").graph, not loaded.on_cpu) == (
-        is_widened,
-    ) * 2
+    assert (
+        b"as_float" in graphs.Folded(tmp_path / "model.onnx").split(PADDED, OnDevice()).graph,
+        not loaded.on_cpu,
+    ) == (is_widened,) * 2
 
 
 def test_the_adapter_has_no_fp16_so_that_alone_is_turned_off(load):

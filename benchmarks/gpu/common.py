@@ -24,7 +24,7 @@ def arguments(doc, **defaults):
     parser.add_argument("--set", action="append", default=[], metavar="SECTION.KEY=VALUE")
     for name, default in defaults.items():
         kind = {"nargs": "+"} if isinstance(default, list) else {"type": type(default)}
-        parser.add_argument(f"--{name}", default=default, **kind)
+        parser.add_argument(f"--{name.replace('_', '-')}", default=default, **kind)
     return parser.parse_args()
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from common import NETWORKS, arguments, finish, placed, two_versions
-from playmesh.backends import checked
+from playmesh.backends import agreement, checked
 from playmesh.backends.device import Device, backend_for
 from playmesh.backends.errors import ModelError, OutOfMemory
 from playmesh.backends.mode import Mode
@@ -23,7 +23,7 @@ SMALL_BUDGET = 2**26
 def compare(files, references, rows, legal, mode, device):
     """Both versions are loaded before either is asked."""
     old = checked.load(files[0], references[0], mode, device)
-    new = checked.load(files[1], references[1], old.mode, device, old.built)
+    new = checked.load(files[1], references[1], old.next_mode, device, old.built)
     errors, same = [], []
     for loaded, reference in zip((old, new), references, strict=True):
         got, want = loaded.run({"rows": rows}), reference.run({"rows": rows})
@@ -33,11 +33,12 @@ def compare(files, references, rows, legal, mode, device):
     return {
         "asked": mode.options(),
         "ran": new.mode.options(),
+        "lost": [*old.lost, *new.lost],
         "why": str(old.fault or new.fault or ""),
         "error": float(np.max(errors)),
-        "tolerance": checked.TOLERANCE[new.mode.precision],
+        "tolerance": agreement.TOLERANCE[new.mode.precision],
         "same_move": float(np.mean(same)),
-        "kept_its_sessions": new.built is old.built or bool(new.fault),
+        "kept_its_sessions": new.built == old.built or bool(new.fault) or not mode.swapped,
         "nodes_on_cpu": dict(new.on_cpu),
     }
 
@@ -59,8 +60,11 @@ def main():
     if fault := device.fault():
         raise PlaymeshError(fault)
     plain = Mode(asked.batch, allocation.gpu_bytes // 2)
-    modes = [plain, plain._replace(padding=True), plain._replace(padding=True, precision="fp16")]
-    modes += [modes[-1]._replace(cuda_graphs=True)] * device.backend.has_graphs
+    modes = [plain, plain._replace(padding=True, compact=True)]
+    modes += [modes[-1]._replace(precision="tf32", nhwc=True)] * device.backend.has_tf32
+    modes += [modes[1]._replace(precision="fp16", nhwc=True)]
+    modes += [modes[-1]._replace(swapped=False)] * device.backend.has_nhwc
+    modes += [modes[-1]._replace(cuda_graphs=True, swapped=True)] * device.backend.has_graphs
     found, faults = [], []
     for name in asked.networks:
         game, versions = two_versions(name)
@@ -84,7 +88,7 @@ def main():
                     "was built again for a swap": result["kept_its_sessions"],
                     f"has nodes on the CPU, {result['nodes_on_cpu']}": not result["nodes_on_cpu"],
                     # A card need not have fp16.
-                    f"lost an option: {result['why']}": {*mode.options()} <= {"fp16", *result["ran"]},
+                    f"lost an option: {result['why']}": {*result["lost"]} <= {"fp16"},
                 }
                 faults += [f"{what} {fault}" for fault, passed in checks.items() if not passed]
             is_limited = allocation.gpu.provider == "cuda" and name == "resnet-large"

@@ -197,9 +197,6 @@ class _Merger:
             self._streams[key] = Stream(self._client._channel, self._client._metadata)
         return self._streams[key]
 
-    def shares_memory(self) -> bool:
-        return any(stream.region for stream in self._streams.values())
-
     async def close(self) -> None:
         for stream in self._streams.values():
             await stream.close()

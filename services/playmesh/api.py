@@ -39,9 +39,9 @@ from playmesh.networks.heads import WithHeads
 
 if TYPE_CHECKING:
     from playmesh.evaluation.contest import Result
+    from playmesh.evaluation.evaluate import evaluate
     from playmesh.evaluation.player import Player
     from playmesh.jit import count_bits, highest_bit, kernel, nogil_kernel
-    from playmesh.mesh.evaluate import evaluate
     from playmesh.mesh.train import Summary, train
 
 __all__ = [
@@ -96,7 +96,7 @@ if not TYPE_CHECKING:  # a type checker would take any name for one of these
         "playmesh.evaluation.contest": ("Result",),
         "playmesh.evaluation.player": ("Player",),
         "playmesh.jit": ("count_bits", "highest_bit", "kernel", "nogil_kernel"),
-        "playmesh.mesh.evaluate": ("evaluate",),
+        "playmesh.evaluation.evaluate": ("evaluate",),
         "playmesh.mesh.train": ("Summary", "train"),
     }
 

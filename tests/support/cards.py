@@ -9,7 +9,9 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
+import onnx
 import pynvml
+from onnx import helper
 
 from playmesh.backends.cpu import Cpu
 from playmesh.backends.cuda import Cuda
@@ -106,22 +108,49 @@ class StandInCuda(Cuda):
     """Computes on the CPU. `fault(options, rows)` may raise, or say "stale"."""
 
     def __init__(self, monkeypatch, fault=lambda options, rows: None):
-        self.fault, self.opened, self.calls, self.threads = fault, [], [], set()
+        self.fault, self.opened, self.sources, self.calls, self.threads = fault, [], [], [], set()
         self.alive = weakref.WeakSet()  # sessions
+        self.pinned = []  # blocks of host memory
         monkeypatch.setattr("playmesh.backends.cuda.Cuda", lambda _gpu: self)
 
     def open(self, source, options):
         self.opened.append(options)
-        self.alive.add(session := _Session(self, Cpu().open(source, options), options))
+        self.sources.append(source)
+        self.alive.add(session := _Session(self, Cpu().open(_without_nhwc(source), options), options))
         return session
 
     allocate = Cpu.allocate
 
+    def host_memory(self, size):
+        self.pinned.append(block := Cpu().host_memory(size))
+        return block
+
+
+def _without_nhwc(source):
+    """The CPU provider has no NhwcConv, so this spells its definition out."""
+    model, nodes = onnx.load_from_string(source), []
+    for node in model.graph.node:
+        if node.op_type != "NhwcConv":
+            nodes.append(node)
+            continue
+        planes, filters, result = (f"{node.output[0]}/{part}" for part in "xwy")
+        nodes += [
+            helper.make_node("Transpose", [node.input[0]], [planes], perm=[0, 3, 1, 2]),
+            helper.make_node("Transpose", [node.input[1]], [filters], perm=[0, 3, 1, 2]),
+            convolution := helper.make_node("Conv", [planes, filters, *node.input[2:]], [result]),
+            helper.make_node("Transpose", [result], node.output, perm=[0, 2, 3, 1]),
+        ]
+        convolution.attribute.extend(node.attribute)
+    graph = model.graph
+    spelled = helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer)
+    return helper.make_model(
+        spelled, opset_imports=model.opset_import, ir_version=model.ir_version
+    ).SerializeToString()
+
 
 class _Session:
     def __init__(self, owner, session, options):
-        self._owner, self._session, self._options, self._ran = owner, session, options, set()
-        self._captured = {}
+        self._owner, self._session, self._options, self._captured = owner, session, options, {}
 
     def __getattr__(self, name):
         return getattr(self._session, name)
@@ -136,11 +165,12 @@ class _Session:
 
     def run_with_iobinding(self, binding, options):
         rows = binding.get_outputs()[0].shape()[0]
-        graph = self._options.graphs and options.get_run_config_entry("gpu_graph_id")
+        graph = max(int(options.get_run_config_entry("gpu_graph_id")), 0) if self._options.graphs else 0
         self._owner.calls.append((rows, graph))
         self._owner.threads.add(threading.get_ident())
+        is_replay = graph in self._captured
         if graph:  # a graph replays the addresses that it captured, whatever is bound now
             binding = self._captured.setdefault(graph, binding)
-        if self._owner.fault(self._options, rows) != "stale" or rows not in self._ran:
+        is_stale = self._owner.fault(self._options, rows) == "stale"
+        if not is_stale or (self._options.graphs and not is_replay):
             self._session.run_with_iobinding(binding)
-        self._ran.add(rows)

@@ -6,6 +6,7 @@ from playmesh.games.base import CHANCE, OVER, Game, Shape, Status
 from playmesh.games.blob.game import Blob
 from playmesh.games.moves import advance, random_actions
 from playmesh.games.turns import by_slot
+from playmesh.learning import examples
 from playmesh.networks.registry import PRESETS
 from playmesh.search.evaluator import Prediction
 from playmesh.search.search import Search
@@ -127,3 +128,7 @@ def random_positions(game, count, rng, starts=None):
         states, status = advance(game, states, random_actions(game, states, rng))
         states = states[status.mover != OVER]
     return rng.permutation(np.concatenate(found))[:count]
+
+
+def examples_of(game, records, *how):
+    return examples.from_replayed(records, examples.replayed(game, records), *how)

@@ -6,7 +6,6 @@ import functools
 import gc
 import logging
 from collections.abc import AsyncIterator, Callable
-from pathlib import Path
 
 import numpy as np
 from grpc import StatusCode
@@ -21,9 +20,10 @@ from playmesh.evaluation.warm_up import compile_analysis
 from playmesh.games.base import Array, Game
 from playmesh.mesh import disk, lifetime
 from playmesh.mesh.service_metrics import published
-from playmesh.models import exports, resources
-from playmesh.models.local import LocalEvaluator, finish
+from playmesh.models import resources
+from playmesh.models.local import LocalEvaluator
 from playmesh.models.remote import RemoteEvaluator
+from playmesh.models.source import Source
 from playmesh.rpc import server
 from playmesh.search.evaluator import Evaluator, Prediction
 from playmesh.store.run_config import Config
@@ -84,20 +84,20 @@ def main(config: Config) -> None:
         lifetime.run_until_stopped(_serve(config, game, metrics))
 
 
-def stand_alone(settings: Settings, folder: Path) -> None:
-    """On the CPU. Writes no file."""
-    newest = exports.load(folder, "latest")
+def stand_alone(source: Source) -> None:
+    """Writes no file."""
+    settings, newest = source.config.settings, source.open("latest").on_all_cores()
 
     @functools.lru_cache(MAX_VERSIONS)
     def load(version: int) -> LocalEvaluator:
         try:
-            return exports.load(folder, str(version))
+            return source.open(str(version)).on_all_cores()
         except InputError as error:
             raise RequestError(StatusCode.NOT_FOUND, str(error)) from None
 
     async def evaluate(version: int | None, rows: Array, moves: Array) -> Prediction:
         return await asyncio.to_thread(
-            lambda: finish((newest if version is None else load(version))(rows, moves))
+            lambda: (newest if version is None else load(version)).predict(rows, moves)
         )
 
     async def serve() -> None:

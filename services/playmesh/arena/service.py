@@ -32,10 +32,13 @@ from playmesh.mesh import disk, heartbeat, lifetime
 from playmesh.mesh.service_metrics import published
 from playmesh.models import resources
 from playmesh.models.local import LocalEvaluator, NotFinite
+from playmesh.models.remote import RemoteEvaluator
+from playmesh.models.source import Source
 from playmesh.search.warm_up import compile_kernels
 from playmesh.store import metric_files, standings
 from playmesh.store.run_config import Config
 from playmesh.store.standings import Trial
+from playmesh_client._wire import LOW_PRIORITY
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +59,9 @@ def _interval(age: float) -> float:
 class Arena:
     def __init__(self, config: Config, metrics: ArenaMetrics, machine_cores: int = 1) -> None:
         self._run, self._settings, self._metrics = config.run, config.settings.arena, metrics
-        self._game, self._rng = config.game(), np.random.default_rng()
+        self._source = Source(config, names_device=True)
+        self._game, self._rng = self._source.game, np.random.default_rng()
+        self._remote: RemoteEvaluator | None = None  # if inference has a GPU
         self._is_mixed = config.settings.method_for(self._game).is_mixed
         self._cores = self._settings.share * machine_cores
         self._is_sized = "arena.games" not in config.chosen  # a number that the user gave is kept to
@@ -130,7 +135,12 @@ class Arena:
 
     def _network(self, version: int) -> matches.Chooser:
         evaluator = LocalEvaluator.load(self._game, self._run.models, version)
-        return choosers.network(evaluator, self._settings.simulations, self._rng)
+        through = None
+        if self._remote and self._run.replicas("inference"):  # which has been given the card's memory
+            through = self._remote.of_version(version)
+        elif self._remote:
+            evaluator = self._source.place(evaluator)
+        return choosers.network(evaluator, self._settings.simulations, self._rng, through=through)
 
     def _earlier(self, version: int | None) -> matches.Chooser | None:
         try:
@@ -216,7 +226,15 @@ class Arena:
     def _clock(self) -> float:
         return clock() + sum(engine.seconds for engine in self._engines)
 
-    async def run(self) -> None:
+    async def run(self, on_gpu: bool = False) -> None:
+        """`on_gpu` is whether the run's inference is."""
+        async with contextlib.AsyncExitStack() as stack:
+            if on_gpu:
+                remote = RemoteEvaluator(self._game, self._source.config, LOW_PRIORITY)
+                self._remote = await stack.enter_async_context(remote.connected())
+            await self._keep_measuring()
+
+    async def _keep_measuring(self) -> None:
         """Rest after each trial for long enough to keep to the arena's share of the machine."""
         rested, is_first = 0.0, True
         while True:
@@ -243,10 +261,10 @@ class Arena:
 
 def main(config: Config) -> None:
     cores = machine.cores()
-    resources.enter("arena", config.settings)
+    on_gpu = bool(resources.enter("arena", config.settings).inference[0].gpu)
     metrics = ArenaMetrics()
     with config.run.sole("arena"), contextlib.ExitStack() as stack:
         stack.enter_context(published(metrics, config.run.metrics))
         # Every result is on disk as soon as it is known, so a stop signal may end the arena at once.
         lifetime.end_on_stop(stack.close)
-        asyncio.run(stack.enter_context(contextlib.closing(Arena(config, metrics, cores))).run())
+        asyncio.run(stack.enter_context(contextlib.closing(Arena(config, metrics, cores))).run(on_gpu))

@@ -1,15 +1,17 @@
 """The interface to an execution provider."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import onnxruntime as ort
 from numpy.typing import NDArray
 
 Inputs = Mapping[str, NDArray[Any]]
 Tensors = list[NDArray[Any]]
+Run = Callable[[Inputs], Tensors]
 Source = bytes | Path  # an ONNX model
 Session = Any  # onnxruntime.InferenceSession
 Buffer = Any  # onnxruntime.OrtValue
@@ -22,16 +24,17 @@ class SessionOptions(NamedTuple):
 
     memory_bytes: int = 0  # the most for activations
     graphs: bool = False  # capture each shape's kernels, and replay them
-    half: bool = False  # the model computes in float16
+    tensor_cores: bool = False  # float32 may be rounded to TF32
+    nhwc: bool = False  # channels last, with a convolution's bias fused into it
     threads: int = 1
 
 
 class Backend(ABC):
-    """One provider, on the one device that a process uses. With a GPU, one thread makes every call."""
+    """One provider, on the one device that a process uses."""
 
     is_gpu = True
-    has_graphs = False
-    plans_one_shape = False  # whether a convolution plans again whenever its input's shape changes
+    has_graphs = has_tf32 = has_nhwc = False
+    has_streams = False  # several threads may run a session at once; otherwise one makes every call
 
     @abstractmethod
     def open(self, source: Source, options: SessionOptions) -> Session:
@@ -40,6 +43,10 @@ class Backend(ABC):
     @abstractmethod
     def allocate(self, like: NDArray[Any]) -> Buffer:
         """In the device's memory. It can be bound to any of this backend's sessions."""
+
+    def host_memory(self, size: int) -> NDArray[np.uint8]:
+        """Bytes that the device copies to and from quickly. They last as long as any view of them."""
+        return np.empty(size, np.uint8)
 
     def remedy(self, fault: str) -> str:
         """What to do about a trial computation that failed so."""

@@ -1,66 +1,67 @@
 """Loads a model with the options asked for, as far as its answers still match the CPU's in float32."""
 
-import contextlib
 import functools
-import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from playmesh.backends import graphs, precision, typical
-from playmesh.backends.base import Inputs, Tensors
+from playmesh.backends import agreement, compact, graphs, precision, typical
+from playmesh.backends.agreement import SAMPLE_ROWS, Sample
+from playmesh.backends.base import Run, Source
 from playmesh.backends.device import Device
-from playmesh.backends.errors import ModelError, OutOfMemory, classified
+from playmesh.backends.errors import Mismatch, ModelError, OutOfMemory, classified
 from playmesh.backends.mode import Mode
 from playmesh.backends.model import VARIES, Model
-from playmesh.backends.sessions import Sessions
-from playmesh.games.base import ONE
+from playmesh.backends.sessions import SharedSession
+from playmesh.backends.typical import Positions
 
-Run = Callable[[Inputs], Tensors]
+SWAP_ROWS = 16
 
-TOLERANCE = {"fp32": 0.005, "fp16": 0.02, "int8": 0.2}  # of an output's largest magnitude
-SAMPLE_ROWS, SWAP_ROWS = 64, 16
-SAMPLE_WIDTH = 8  # for a dimension that varies
-
-
-class Built(NamedTuple):
-    """Sessions on a GPU that have passed the checks, for later versions to use."""
-
-    graph: bytes
-    mode: Mode
-    sessions: Sessions
+# A GPU's sessions that later versions can use, by their graph and mode.
+Built = Mapping[tuple[bytes, Mode], SharedSession]
+NOTHING_BUILT: Built = {}
 
 
 class Loaded(NamedTuple):
-    run: Run  # of up to `mode.max_batch` rows, from any thread
+    run: Run  # of up to `mode.max_batch` rows, plain or compact, from any thread
     mode: Mode
+    next_mode: Mode  # to ask of the next version, whose weights may suit a precision that these did not
+    lost: Sequence[str] = ()  # the options that failed
     fault: ModelError | None = None  # why the mode is less than was asked for
-    built: Built | None = None
-
-    @property
-    def on_cpu(self) -> Mapping[str, int]:
-        """The nodes that a GPU has left to the CPU, by operator."""
-        return self.built.sessions.on_cpu if self.built else {}
+    built: Built = NOTHING_BUILT
+    on_cpu: Mapping[str, int] = {}  # the nodes that a GPU has left to the CPU, by operator
 
 
-def load(file: Path, reference: Model, mode: Mode, device: Device, earlier: Built | None = None) -> Loaded:
-    """`reference` is the file on the CPU. Raises ModelError if the device disagrees with every option off."""
-    if mode.alone or any(VARIES in spec.shape[1:] for spec in reference.inputs):
-        mode = mode._replace(padding=False)
-    mode = mode._replace(cuda_graphs=mode.cuda_graphs and mode.padding and device.backend.has_graphs)
-    version = _Version(file, reference, device)
+def load(
+    file: Path,
+    reference: Model,
+    mode: Mode,
+    device: Device,
+    earlier: Built = NOTHING_BUILT,
+    positions: Positions | None = None,
+) -> Loaded:
+    """`reference` is the file on the CPU. Raises ModelError if the device disagrees with every option off.
+
+    `positions` are for a game's model that carries none of its own.
+    """
+    version = _Version(file, reference, device, earlier, positions)
     faults: list[ModelError] = []
-    for plainer in mode.and_plainer():
-        while True:
+    inexact: list[str] = []  # precisions, best first
+    mode = version.fitting(mode)
+    for plainer in mode.and_plainer(device.backend.has_tf32):
+        while plainer.precision not in inexact:
             try:
-                run, built = (
-                    version.on_gpu(plainer, earlier) if version.split else (version.on_cpu(plainer), None)
-                )
-                return Loaded(run, plainer, faults[0] if faults else None, built)
+                run, on_cpu = version.load(plainer)
             except ModelError as error:
                 faults.append(classified(error))
+            else:
+                next_mode = plainer._replace(precision=[*inexact, plainer.precision][0])
+                lost = [option for option in mode.options() if option not in plainer.options()]
+                return Loaded(run, plainer, next_mode, lost, next(iter(faults), None), version.built, on_cpu)
+            if isinstance(faults[-1], Mismatch) and plainer.precision != "fp32":
+                inexact.append(plainer.precision)
+            else:
+                version.discard(plainer)
             if not isinstance(faults[-1], OutOfMemory):
                 break
             if plainer.max_batch == 1 or plainer.alone:
@@ -72,96 +73,87 @@ def load(file: Path, reference: Model, mode: Mode, device: Device, earlier: Buil
 class _Version:
     """One file, and what its attempts at loading share."""
 
-    def __init__(self, file: Path, reference: Model, device: Device) -> None:
-        self._file, self._reference, self._device = file, reference, device
-        self.split = graphs.split(file) if device.backend.is_gpu else None
-        self._sample = functools.cache(functools.partial(sample, reference))
+    def __init__(
+        self, file: Path, reference: Model, device: Device, earlier: Built, positions: Positions | None
+    ) -> None:
+        self._file, self._reference, self._device, self._earlier = file, reference, device, earlier
+        self._folded = graphs.Folded(file) if device.backend.is_gpu else None
+        self._sample = functools.cache(functools.partial(agreement.sample, reference, positions=positions))
+        self.built: dict[tuple[bytes, Mode], SharedSession] = {}
 
-    def on_cpu(self, mode: Mode) -> Run:
+    def fitting(self, mode: Mode) -> Mode:
+        """Without the options that mean nothing for this model, on this device."""
+        backend, inputs = self._device.backend, self._reference.inputs
+        padding = mode.padding and not mode.alone and not any(VARIES in spec.shape[1:] for spec in inputs)
+        suits_compact = padding and backend.is_gpu and any(compact.OnDevice.suiting(self._reference))
+        suits_nhwc = backend.has_nhwc and self._folded is not None and self._folded.has_convolutions
+        return mode._replace(
+            padding=padding,
+            cuda_graphs=mode.cuda_graphs and padding and backend.has_graphs,
+            compact=mode.compact and suits_compact,
+            nhwc=mode.nhwc and suits_nhwc and mode.precision != "fp32",  # it is for the tensor cores
+        )
+
+    def discard(self, mode: Mode) -> None:
+        """So that the next attempt has its memory."""
+        self.built = {key: session for key, session in self.built.items() if key[1] != mode}
+
+    def load(self, mode: Mode) -> tuple[Run, Mapping[str, int]]:
+        if not self._folded:
+            return self._on_cpu(mode), {}
+        does = compact.OnDevice.suiting(self._reference) if mode.compact else compact.OnDevice()
+        split = self._folded.split(mode, does)
+        if not (session := self._earlier.get((split.graph, mode))):
+            session = self._session(precision.converted_graph(split, mode.precision), mode, does)
+        self.built[split.graph, mode] = session
+        run = compact.finished_on_host(session.load(split.weights), self._reference, does)
+        # Only the weights are new. But so few rows can set too tight a limit, so they refuse nothing.
+        if not (session.is_proven and self._passes(run, mode, session)):
+            self._check_in_full(run, mode, session)
+        return run, session.on_cpu
+
+    def _on_cpu(self, mode: Mode) -> Run:
         if not mode.options():
-            return self._reference.run
-        source = precision.converted(self._file, mode.precision, typical.rows_of(self._reference))
-        if mode.padding:
-            run = Sessions(self._device, source, mode, self._sample(SAMPLE_ROWS)).load({})[0]
-            self._check_every_size(run, mode)
-        else:  # one graph serves every size
-            run = Model(source).run
-            self._compare(run, mode, SAMPLE_ROWS, [min(SAMPLE_ROWS, mode.max_batch), 1])
+            return compact.finished_on_host(self._reference.run, self._reference)
+        source = precision.converted(self._file, mode.precision, typical.calibration_rows(self._reference))
+        session = self._session(source, mode, compact.OnDevice()) if mode.padding else None
+        run = compact.finished_on_host(session.load({}) if session else Model(source).run, self._reference)
+        self._check_in_full(run, mode, session)
         return run
 
-    def on_gpu(self, mode: Mode, earlier: Built | None) -> tuple[Run, Built]:
-        assert self.split
-        if earlier and (earlier.graph, earlier.mode) == (self.split.graph, mode):
-            built, is_proven = earlier, True
-        else:
-            source = precision.converted_graph(self.split, mode.precision)
-            sessions = Sessions(self._device, source, mode, self._sample(SAMPLE_ROWS if mode.padding else 1))
-            built, is_proven = Built(self.split.graph, mode, sessions), False
-        run, is_new_slot = built.sessions.load(self.split.weights)
-        # Only the weights are new, unless their slot has had to capture graphs of its own.
-        if is_proven and not (is_new_slot and mode.cuda_graphs):
-            with contextlib.suppress(ModelError):  # so few rows can set too tight a limit
-                self._compare(run, mode, SWAP_ROWS, [min(mode.sizes()[0], SWAP_ROWS)])
-                return run, built
-        self._check_every_size(run, mode)
-        return run, built
+    def _session(self, source: Source, mode: Mode, does: compact.OnDevice) -> SharedSession:
+        example = self._sample(SAMPLE_ROWS).outputs if mode.padding else []
+        layouts = {spec.name: output for spec, output in zip(self._reference.outputs, example, strict=False)}
+        return SharedSession(self._device, source, mode, layouts, does)
 
-    def _check_every_size(self, run: Run, mode: Mode) -> None:
-        """Two batches at each, so that an answer left over from an earlier call shows."""
-        pairs = itertools.pairwise([0, *mode.sizes()])
-        self._compare(run, mode, SAMPLE_ROWS, [rows for below, size in pairs for rows in (size, below + 1)])
-
-    def _compare(self, run: Run, mode: Mode, sample_rows: int, batches: Iterable[int]) -> None:
+    def _passes(self, run: Run, mode: Mode, session: SharedSession) -> bool:
+        rows = min(max(mode.max_batch // SWAP_ROWS, 1), SWAP_ROWS)
         try:
-            inputs, expected = self._sample(sample_rows)
+            agreement.check(run, self._reference, mode, self._sample(SWAP_ROWS), [rows], mode.compact)
+        except ModelError:
+            return False
+        return not session.graph_fault
+
+    def _check_in_full(self, run: Run, mode: Mode, session: SharedSession | None) -> None:
+        def check(batches: Sequence[int], packed: bool) -> None:
+            agreement.check(run, self._reference, mode, given, batches, packed)
+
+        given = self._full_sample(mode)
+        is_new = session is not None and not session.is_proven
+        if is_new:  # the largest first: its memory then serves the rest, and no graph's scratch buffers move
+            check([mode.max_batch], mode.compact)
+        check([min(SAMPLE_ROWS, mode.max_batch), 1], packed=False)
+        if is_new and mode.padding:  # which also makes each size's plans, so that no caller waits for them
+            check([size + 1 for size in reversed(mode.sizes()[:-1])], mode.compact)
+        if session:
+            if session.graph_fault:
+                raise ModelError(session.graph_fault)
+            session.is_proven = True
+
+    def _full_sample(self, mode: Mode) -> Sample:
+        try:
+            return self._sample(SAMPLE_ROWS)
         except ModelError:
             if not mode.alone:
                 raise
-            inputs, expected = self._sample(sample_rows := 1)
-        limits = [
-            TOLERANCE[mode.precision] * np.abs(want[np.isfinite(want)].astype(float)).max(initial=1e-3)
-            for want in expected
-        ]
-        # Rows that affect each other can be compared only in the batch that the CPU had.
-        picked: list[Any] = [(7 * turn + np.arange(rows)) % sample_rows for turn, rows in enumerate(batches)]
-        if mode.alone:
-            picked = [...]
-        for picks in picked:
-            outputs = run({name: array[picks] for name, array in inputs.items()})
-            for spec, got, want, limit in zip(
-                self._reference.outputs, outputs, expected, limits, strict=True
-            ):
-                if got.shape != want[picks].shape or not np.allclose(got, want[picks], 0, limit, True):
-                    rows = sample_rows if mode.alone else len(picks)
-                    raise ModelError(f"at {rows} rows, {spec.name} differs from the CPU's float32 answer")
-
-
-def sample(reference: Model, rows: int = SAMPLE_ROWS) -> tuple[Inputs, Tensors]:
-    """Inputs that the model accepts, and its outputs for them: its typical rows, or made-up ones.
-
-    A fixed batch size is kept.
-    """
-    if real := typical.rows_of(reference, rows):
-        return real, reference.run(real)
-    rng = np.random.default_rng(0)
-
-    def attempt(lowest: int, byte: int) -> tuple[Inputs, Tensors]:
-        made = {}
-        for name, dtype, shape in reference.inputs:
-            sizes = [
-                (SAMPLE_WIDTH if axis else rows) if size == VARIES else size
-                for axis, size in enumerate(shape)
-            ]
-            values = rng.random(sizes)
-            if dtype.kind != "f":
-                values = np.where(values < 0.25, byte if dtype == np.uint8 else 1, 0.0)
-            if shape[:1] == (VARIES,):
-                values[-1] = 0
-            made[name] = np.array(lowest + values, dtype)
-        return made, reference.run(made)
-
-    # First as a game's rows are. Neither that nor zero is valid input for every model.
-    for lowest, byte in ((0, ONE), (0, 1)):
-        with contextlib.suppress(ModelError):
-            return attempt(lowest, byte)
-    return attempt(1, 1)
+            return self._sample(1)

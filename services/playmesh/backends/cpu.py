@@ -17,7 +17,7 @@ from playmesh.backends.base import (
 
 
 class Cpu(Backend):
-    is_gpu = False
+    is_gpu, has_streams = False, True
 
     def open(self, source: Source, options: SessionOptions) -> Session:
         return ort.InferenceSession(source, common_options(options), [CPU_PROVIDER], enable_fallback=0)

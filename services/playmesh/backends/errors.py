@@ -22,6 +22,10 @@ class OutOfMemory(ModelError):
     pass
 
 
+class Mismatch(ModelError):
+    """Its answers differ from the CPU's in float32."""
+
+
 class DeviceLost(ModelError):
     """The device no longer computes anything for this process."""
 

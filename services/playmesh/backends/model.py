@@ -9,9 +9,11 @@ import onnxruntime as ort
 from playmesh.backends.base import Inputs, SessionOptions, Source, Tensors
 from playmesh.backends.cpu import Cpu
 from playmesh.backends.errors import ModelError, classified, explained
+from playmesh.games.base import POLICY, ROWS, VALUE
 
 VARIES = -1
 LOADS_HOLD_THE_GIL = tuple(map(int, ort.__version__.split(".")[:2])) < (1, 31)
+_A_GAMES = [(ROWS, "uint8"), (POLICY, "float32"), (VALUE, "float32")]
 _FLOATS = {"float": "float32", "double": "float64"}
 _NUMERIC = re.compile(r"tensor\((bool|u?int(?:8|16|32|64)|float16|float|double)\)")
 
@@ -45,6 +47,16 @@ class Model:
         self.outputs = [TensorSpec.of(tensor) for tensor in self._session.get_outputs()]
         self.metadata: dict[str, str] = dict(self._session.get_modelmeta().custom_metadata_map)
         self._output_names = [spec.name for spec in self.outputs]
+
+    @property
+    def is_a_games(self) -> bool:
+        """Whether it takes a game's rows, and gives a policy and values."""
+        tensors = [*self.inputs, *self.outputs]
+        return (
+            "game" in self.metadata
+            and [(spec.name, spec.dtype.name) for spec in tensors] == _A_GAMES
+            and all(len(spec.shape) == 2 and spec.shape[1] != VARIES for spec in tensors)
+        )
 
     def run(self, inputs: Inputs) -> Tensors:
         """The outputs, in the order of `self.outputs`."""

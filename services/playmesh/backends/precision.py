@@ -37,7 +37,7 @@ def converted(file: Path, precision: str, typical: Inputs | None = None) -> Sour
 
 def converted_graph(split: graphs.Split, precision: str) -> bytes:
     """The inputs for the weights change their type, and no others."""
-    if precision == "fp32":
+    if precision != "fp16":
         return split.graph
     with _converting(precision):
         return _fp16(onnx.load_from_string(split.graph), split.weights)

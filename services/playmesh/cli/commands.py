@@ -146,11 +146,12 @@ def agent(options: Options) -> None:
     with lifetime.service("agent"):
         from playmesh.agent import service
         from playmesh.models import exports
+        from playmesh.models.source import Source
 
         if exports.is_export(options.run_dir):
-            settings = resolve.without_run(options, import_game=False)
-            logs.to_stderr("agent", settings.log.format == "json")
-            service.stand_alone(settings, options.run_dir)
+            source = Source.of_command(options)
+            logs.to_stderr("agent", source.config.settings.log.format == "json")
+            service.stand_alone(source)
         else:
             service.main(lifetime.join("agent", options))
 

@@ -13,11 +13,11 @@ from playmesh.cli import recording
 from playmesh.errors import InputError
 from playmesh.evaluation import choosers, intervals, solved
 from playmesh.evaluation.contest import Result, Side, budget
-from playmesh.mesh.evaluate import play_match
+from playmesh.evaluation.evaluate import play_match
 from playmesh.models import versions
 from playmesh.models.local import LocalEvaluator, finish
+from playmesh.models.source import Source
 from playmesh.store.run import RunDirectory
-from playmesh.store.run_config import Config
 
 
 class Request(NamedTuple):
@@ -32,19 +32,19 @@ class Request(NamedTuple):
     record: Path | None
 
 
-def main(config: Config, request: Request, as_json: bool) -> None:
-    game, name = config.game(), request.opponent
+def main(source: Source, request: Request, as_json: bool) -> None:
+    ours = Side(source.open(request.version), request.simulations)
+    game, name = ours.evaluator.game, request.opponent
     theirs: str | LocalEvaluator = name
-    if versions.is_version(name):
-        theirs = versions.load(
-            game, RunDirectory(request.opponent_run) if request.opponent_run else config.run, name
-        )
+    if versions.is_version(name) and request.opponent_run:
+        theirs = source.place(versions.load(game, RunDirectory(request.opponent_run), name))
+    elif versions.is_version(name):
+        theirs = source.open(name).for_game(game)
     elif request.opponent_run:
         raise InputError(f"--opponent-run goes with a version as the opponent, not with {name}")
-    ours = Side(versions.load(game, config.run, request.version), request.simulations)
     with recording.to_file(game, request.record) as keep:
         result = play_match(
-            config,
+            source.config,
             ours,
             theirs,
             request.opponent_simulations,
@@ -89,10 +89,10 @@ def _described(result: Result, opponent_run: Path | None) -> Iterator[str]:
 
 
 def on_positions(
-    config: Config, path: Path, version_name: str, simulations: int, seed: int, as_json: bool
+    source: Source, path: Path, version_name: str, simulations: int, seed: int, as_json: bool
 ) -> None:
-    game = config.game()
-    positions, evaluator = solved.read(game, path), versions.load(game, config.run, version_name)
+    evaluator = source.open(version_name)
+    positions = solved.read(evaluator.game, path)
     simulations = evaluator.affords(simulations)
     choose = choosers.network(evaluator, simulations, np.random.default_rng(seed), leaves=1)
     version, errors, count = (

@@ -81,6 +81,7 @@ def eval_(
 ) -> None:
     """Measure a version against a table of one opponent, from every seat; or on solved positions."""
     from playmesh.cli import evaluate
+    from playmesh.models.source import Source
 
     table = _match_options(match_options, players, cards, match)
     if (opponent is None) == (positions is None) or (
@@ -89,12 +90,12 @@ def eval_(
         raise InputError("give either --opponent NAME, or --positions FILE with no options for a match")
     if opponent is None:
         assert positions
-        evaluate.on_positions(run_config.existing(options), positions, version, simulations, seed, as_json)
+        evaluate.on_positions(Source.of_command(options), positions, version, simulations, seed, as_json)
         return
     request = evaluate.Request(
         opponent, opponent_run, version, games, simulations, opponent_simulations, table, seed, record
     )
-    evaluate.main(run_config.existing(options), request, as_json)
+    evaluate.main(Source.of_command(options), request, as_json)
 
 
 def analyse(
@@ -116,10 +117,10 @@ def analyse(
     """Answer positions, read as JSON lines from standard input."""
     from playmesh.cli import analyse
     from playmesh.evaluation import questions
-    from playmesh.models import exports
+    from playmesh.models.source import Source
 
     question = questions.checked(simulations, seconds, level, temperature, candidates=candidates)
-    analyse.main(exports.chosen_by(options, version), question, seed)
+    analyse.main(Source.of_command(options).open(version), question, seed)
 
 
 def play(
@@ -139,14 +140,14 @@ def play(
     """Play against the network in the terminal."""
     from playmesh.cli import play
     from playmesh.evaluation import questions
-    from playmesh.models import exports
+    from playmesh.models.source import Source
 
     table, question = (
         _match_options(match_options, players, cards, match),
         questions.checked(simulations, level=level),
     )
     play.main(
-        exports.chosen_by(options, version), play.Request(question, table, seat, seed, position, record)
+        Source.of_command(options).open(version), play.Request(question, table, seat, seed, position, record)
     )
 
 

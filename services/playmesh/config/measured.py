@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from playmesh.config import scaling
+from playmesh.config.scaling import Machine
 from playmesh.games.base import Game
 from playmesh.games.calibration import Calibration
 from playmesh.learning import window
@@ -13,15 +15,13 @@ REQUEST_MICROSECONDS = 20_000  # of work in a request, beside which its fixed co
 GAME_SECONDS = 60  # that a game may take in an old run; self-play keeps a young run to fewer games
 WINDOW_BYTES = 512e6
 MAGNET_PULL = 0.08  # as a share of the spread of the results
-# Width and depth: by the fewest cores, and with a GPU.
-CPU_SIZES, GPU_SIZE = {1: (32, 3), 6: (48, 4), 16: (64, 5)}, (96, 8)
 
 
 def _within(value: float, low: int, high: int) -> int:
     return min(max(round(value), low), high)
 
 
-def defaults(game: Game, measured: Calibration) -> dict[str, Any]:
+def defaults(game: Game, measured: Calibration, machine: Machine) -> dict[str, Any]:
     step, length = measured.step_microseconds, measured.length
     is_quick = step < QUICK_MICROSECONDS and not window.holds_rows(game)
     worlds = 4 if game.hidden else 1
@@ -31,11 +31,12 @@ def defaults(game: Game, measured: Calibration) -> dict[str, Any]:
     cost = worlds * (step + MESH_MICROSECONDS)
     worth_batching = 3 * max(REQUEST_MICROSECONDS / cost, 32)
     soon_ended = 1e6 * GAME_SECONDS / (length * simulations * cost)
-    fitting = WINDOW_BYTES / window.example_bytes(game, measured.branching)
-    positions = _within(fitting, 1000, 10**6 if is_quick else 200_000)
+    example_bytes = window.example_bytes(game, measured.branching)
+    positions = _within(WINDOW_BYTES / example_bytes, 1000, 10**6 if is_quick else 200_000)
     # With more in play than the window holds, games would be stale before they were trained on.
     declared = game.__declaration__.defaults.get("trainer.window")  # which is checked only later
-    in_window = (declared if isinstance(declared, int | float) else positions) / length
+    usual_window = declared if isinstance(declared, int | float) else positions
+    in_window = scaling.window(usual_window, machine, example_bytes) / length
     return {
         "search.worlds": worlds,
         "search.simulations": simulations,
@@ -66,13 +67,3 @@ def for_mixed_play(game: Game, measured: Calibration) -> dict[str, Any]:
         # A value that cannot see a hidden move cannot say what that move was worth.
         "trainer.td_lambda": 0.9 if has_critic else 1,
     }
-
-
-def network_size(measured: Calibration) -> dict[str, int]:
-    """For the board network. A small one plays more games, which is worth more until it stops learning."""
-    width, depth = (
-        GPU_SIZE
-        if measured.has_gpu
-        else max(size for cores, size in CPU_SIZES.items() if cores <= measured.cores)
-    )
-    return {"network.options.width": width, "network.options.depth": depth}

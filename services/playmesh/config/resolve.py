@@ -8,7 +8,8 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from playmesh import plugins, schema
-from playmesh.config import engines, released, sources
+from playmesh.config import engines, released, scaling, sources
+from playmesh.config.scaling import TWO_CORES, Machine
 from playmesh.config.settings import KEYS, NetworkSettings, Settings
 from playmesh.config.sources import Given, Layer, Options
 from playmesh.errors import InputError, unknown
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 class Resolved(NamedTuple):
     settings: Settings
-    defaults: Mapping[str, Any]  # the measured ones, the game's and the method's
+    defaults: Mapping[str, Any]  # the measured ones, the game's, the method's and the machine's
 
 
 @contextlib.contextmanager
@@ -67,10 +68,12 @@ def game_of(layer: Layer) -> tuple["Game", dict[str, Any]]:
             raise InputError(f"{listed}: {error}") from None
 
 
-def resolve(layer: Layer, measured: "Calibration | None" = None, has_begun: bool = False) -> Resolved:
+def resolve(
+    layer: Layer, measured: "Calibration | None" = None, has_begun: bool = False, machine: Machine = TWO_CORES
+) -> Resolved:
     """Imports the game."""
     from playmesh.config import measured as derived
-    from playmesh.learning import methods
+    from playmesh.learning import methods, window
 
     _check_keys(layer)
     game, options = game_of(layer)
@@ -93,12 +96,24 @@ def resolve(layer: Layer, measured: "Calibration | None" = None, has_begun: bool
     with blaming(asked := (defaults | layer).get("method.name", Given("auto", "the default"))):
         method = methods.choose(str(asked.value), game)
     if measured:
-        found = derived.defaults(game, measured)
+        found = derived.defaults(game, measured, machine)
         found |= derived.for_mixed_play(game, measured) if method.is_mixed else {}
         defaults = sources.from_values(found, f"the measurement of {name}") | defaults
     if measured and not has_begun and (defaults | layer).get("network.name", usual).value == networks.FITTED:
-        defaults = sources.from_values(derived.network_size(measured), "the machine's size") | defaults
+        defaults = sources.from_values(scaling.network_size(machine), "the machine's size") | defaults
     defaults |= sources.from_values(method.defaults, f"the method {method.name}")
+    if measured:
+        usual_trainer = validated(
+            {key: given for key, given in defaults.items() if key.startswith("trainer.")}
+        ).trainer
+        fitted = scaling.trainer_defaults(
+            usual_trainer.model_dump(),
+            machine,
+            window.example_bytes(game, measured.branching),
+            scales_batch="trainer.batch" not in layer,
+            scales_rate=not method.is_mixed,  # whose rate must keep its proportion to the magnet's
+        )
+        defaults |= sources.from_values(fitted, "the machine's size")
     checked = {games.OPTIONS + key: Given(value, name) for key, value in options.items()}
     settings = validated(defaults | layer | checked)
     if settings.selfplay.resign != "never" and (game.shape.seats != 2 or game.hidden):
@@ -166,7 +181,11 @@ def without_run(options: Options, import_game: bool = True) -> Settings:
     return resolve(layer).settings if import_game else validated(layer)
 
 
-def defaults(game: str, options: Mapping[str, Any] = {}, measured: "Calibration | None" = None) -> Settings:
-    return resolve(
-        sources.from_values({"game": {"name": game, "options": options}}, "game"), measured
-    ).settings
+def defaults(
+    game: str,
+    options: Mapping[str, Any] = {},
+    measured: "Calibration | None" = None,
+    machine: Machine = TWO_CORES,
+) -> Settings:
+    layer = sources.from_values({"game": {"name": game, "options": options}}, "game")
+    return resolve(layer, measured, machine=machine).settings

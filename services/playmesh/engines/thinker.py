@@ -15,8 +15,8 @@ from playmesh.evaluation.warm_up import compile_analysis
 from playmesh.games import notation
 from playmesh.games.extensions import Answer
 from playmesh.games.moves import turns_of
-from playmesh.models import exports
 from playmesh.models.local import LocalEvaluator
+from playmesh.models.source import Source
 from playmesh.search.plan import MAX_SIMULATIONS
 
 OVERHEAD = 0.05  # seconds that a move may cost outside the search
@@ -39,7 +39,7 @@ class Thinker:
         cls, options: Options, version: str, simulations: int | None, level: int | None, seed: int | None
     ) -> Self:
         limit = None if simulations is level is None else questions.checked(simulations, level=level)
-        return cls(exports.chosen_by(options, version), limit, seed)
+        return cls(Source.of_command(options).open(version), limit, seed)
 
     def warm_up(self) -> None:
         compile_analysis(self.game, self._evaluator.is_mixed)

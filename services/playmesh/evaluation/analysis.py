@@ -53,7 +53,7 @@ class Analyst:
 
     @classmethod
     def local(cls, evaluator: LocalEvaluator, rng: Generator) -> Self:
-        return cls(evaluator.game, evaluator, rng, is_mixed=evaluator.is_mixed)
+        return cls(evaluator.game, evaluator.on_all_cores(), rng, is_mixed=evaluator.is_mixed)
 
     def start_afresh(self) -> None:
         """Drops every tree, and whatever a failure may have left half done."""

@@ -28,9 +28,6 @@ from playmesh.store.standings import Match
 PART_SIMULATIONS, FEWEST_GAMES, USUAL_GAMES, PARTS, ENGINE_GAMES = 6400, 16, 64, 16, 8
 REPORT_SECONDS = 30  # between lines of progress, where there is no terminal
 
-# A side's evaluator in another process. If it gives None, the model is run here.
-Remote = Callable[[int, Array, Array], Prediction | None]
-
 
 class Side(NamedTuple):
     evaluator: LocalEvaluator
@@ -106,12 +103,15 @@ class Contest:
         self._parts = np.array_split(np.arange(count), parts)
 
     def _evaluator(self, number: int, ask: Ask | None) -> Evaluator:
+        """A forked worker cannot use the GPU, so it has its parent do that."""
         local = self.sides[number].evaluator
 
-        async def evaluate(rows: Array, moves: Array) -> Prediction:
-            return (ask and ask((number, rows, moves))) or await local(rows, moves)
+        async def in_parent(rows: Array, moves: Array) -> Prediction:
+            assert ask
+            prediction: Prediction = ask((number, rows, moves))
+            return prediction
 
-        return evaluate
+        return in_parent if ask and local.device != "cpu" else local
 
     def _play_part(self, number: int, ask: Ask | None, is_recorded: bool) -> tuple[Array, list[Played]]:
         *rngs, chance, other = np.random.default_rng([self._seed, number]).spawn(len(self.sides) + 2)
@@ -129,17 +129,17 @@ class Contest:
     def play(
         self,
         cores: int,
-        remote: contextlib.AbstractContextManager[Remote] | None = None,
         keep: Callable[[Played], object] | None = None,
     ) -> Result:
         """An interrupt is raised only if no part has finished."""
         done, parts = dict[int, Array](), len(self._parts)
 
-        def job(number: int, ask: Ask) -> tuple[Array, list[Played]]:
-            return self._play_part(number, ask if remote else None, bool(keep))
+        def job(number: int, ask: Ask | None) -> tuple[Array, list[Played]]:
+            return self._play_part(number, ask, bool(keep))
 
-        def answer(question: tuple[int, Array, Array]) -> Any:
-            return predict(*question) if predict else None
+        def answer(question: tuple[int, Array, Array]) -> Prediction:
+            side, rows, moves = question
+            return self.sides[side].evaluator.predict(rows, moves)
 
         try:
             with contextlib.ExitStack() as stack:
@@ -147,9 +147,8 @@ class Contest:
                     stack.callback(self._rival.close)
                 count = min(cores, parts)
                 workers = stack.enter_context(Workers(job, count)) if count > 1 else None
-                predict = stack.enter_context(remote) if remote else None
                 show = stack.enter_context(_progress(self.games))
-                alone = ((number, job(number, answer)) for number in range(parts))
+                alone = ((number, job(number, None)) for number in range(parts))
                 for number, (part, games) in workers.results(parts, answer) if workers else alone:
                     done[number] = part
                     for played in games:

@@ -14,38 +14,37 @@ from playmesh.evaluation.analysis import Analyst, Inquiry
 from playmesh.games.base import States
 from playmesh.games.extensions import Answer
 from playmesh.games.notation import read_position
-from playmesh.models import exports, versions
-from playmesh.models.local import LocalEvaluator
+from playmesh.models.source import Source
 from playmesh.options import check_argument, check_path
 from playmesh.search.plan import MAX_SIMULATIONS
-from playmesh.store import run_config
-from playmesh.store.run import RunDirectory
 
 
 class Player:
     """Answers positions in this process.
 
     `version` is "latest", "best" or a number. With a `seed`, the same calls give the same answers.
+    `device` is as the setting `inference.device`; by default the run's own, or "auto".
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], version: str | int = "latest", *, seed: int | None = None
+        self,
+        path: str | os.PathLike[str],
+        version: str | int = "latest",
+        *,
+        seed: int | None = None,
+        device: str | None = None,
     ) -> None:
         self._path = check_path("path", path)
-        self._evaluator = self._load(str(version))
+        self._source = Source.at(self._path, device)
+        self._evaluator = self._source.open(str(version))
         self.game: str = self._evaluator.game.name
         self.version: int = self._evaluator.version
+        self.device: str = self._evaluator.device
         self._rng = np.random.default_rng(None if seed is None else check_argument("seed", seed, int, ge=0))
         self._lock = threading.Lock()
 
     def __repr__(self) -> str:
         return f"Player({str(self._path)!r}, version={self.version})"
-
-    def _load(self, version: str) -> LocalEvaluator:
-        if not RunDirectory(self._path).settings_file.exists():
-            return exports.load(self._path, version)
-        config = run_config.as_stored(self._path, import_game=True)
-        return versions.load(config.game(), config.run, version)
 
     def move(
         self,

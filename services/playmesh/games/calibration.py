@@ -29,8 +29,6 @@ class Calibration(BaseModel):
     branching: float = 2  # legal actions at a choice
     step_microseconds: float = 1  # to make a move and encode the result
     value_spread: float = 1  # the standard deviation of a seat's final value, in the network's units
-    cores: int = 1  # of the machine
-    has_gpu: bool = False
 
 
 def random_games(game: Game, count: int, rng: Generator) -> tuple[States, States]:

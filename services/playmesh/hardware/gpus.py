@@ -126,9 +126,9 @@ def best(found: Survey) -> list[Gpu]:
 
 
 def narrow_to(gpu: Gpu | None) -> None:
-    """Make `gpu` this process's only device, number 0. CUDA can use just one MIG instance in a process."""
+    """Make `gpu` this process's only CUDA device. CUDA can use just one MIG instance in a process."""
     survey()
-    os.environ[VISIBLE] = gpu.selector if gpu else ""
+    os.environ[VISIBLE] = gpu.selector if gpu and gpu.provider == "cuda" else ""
 
 
 def exclusive_remedy(gpu: Gpu, fault: str) -> str | None:

@@ -12,6 +12,8 @@ from pathlib import Path
 import psutil
 
 from playmesh import __version__
+from playmesh.config.scaling import Machine
+from playmesh.config.sources import Layer
 from playmesh.hardware import gpus
 
 PACKAGES = ("torch", "onnxruntime-gpu", "onnxruntime", "onnxruntime-ep-webgpu", "numba", "numpy", "grpcio")
@@ -68,6 +70,16 @@ def memory_bytes() -> int:
     files = ("memory.max", "memory.limit_in_bytes")
     limits = (_read(group / file) for group in _control_groups("memory") for file in files)
     return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def for_defaults(layer: Layer) -> Machine:
+    """Its cards count if both training and inference can use them, as far as can be told without either."""
+    is_wanted = all(
+        layer[key].value != "cpu" for key in ("trainer.device", "inference.device") if key in layer
+    )
+    cards = [gpu.memory_bytes for gpu in gpus.survey().gpus if not gpu.fault] if is_wanted else []
+    is_cpu_build = cards and software().get("torch", "").endswith("+cpu")
+    return Machine(cores(), memory_bytes(), () if is_cpu_build else tuple(cards))
 
 
 def describe() -> dict[str, object]:

@@ -16,6 +16,7 @@ INFERENCE_SHARE, TRAINER_SHARE, SOLE_SHARE = 0.25, 0.5, 0.75
 COHORTS = 3  # groups of games in a self-play process, so that one searches while others wait
 TREES = 32_768  # in a self-play process. Each adds a row to a message, whose cost is mostly fixed.
 CPU_BATCH = 256  # rows; larger model calls fall out of the CPU's cache
+MOST_FEEDERS = 16
 ASSUMED_GPU_BYTES = 8 * 2**30  # for a card that reports no size
 
 
@@ -39,6 +40,7 @@ class Allocation(NamedTuple):
     gpu_bytes: int = 0
     no_gpu: str = ""  # why it has none, though it would take one
     broken: bool = False  # whether that is a fault
+    feeders: int = 1  # the trainer's threads or processes that replay games and pack batches
 
 
 class Placement(NamedTuple):
@@ -77,6 +79,8 @@ def plan(settings: Settings, hardware: Hardware) -> Placement:
     for gpu in learning_gpus:
         share = TRAINER_SHARE if _is_among(gpu, cards) else SOLE_SHARE
         trainer = Allocation(threads, gpu, _budget(settings.trainer.memory_gb, gpu, share))
+    feeders = min(max(threads, 2), pools[LEARNING].cores, MOST_FEEDERS)
+    trainer = trainer._replace(feeders=feeders)
 
     # Without a GPU, the model needs most of the cores. Every inference process gets as many callers.
     processes = _or(settings.selfplay.processes, count * max(1, cores // (2 if cards else 4) // count))

@@ -53,14 +53,14 @@ class Job:
         model: Runner,
         inputs: dict[str, NDArray[Any]],
         deadline: float,
-        columns: Mapping[int, NDArray[Any]] = {},
+        columns: Mapping[int, str] = {},
     ) -> None:
-        """`columns` are those to keep in each row, by the output's index."""
+        """`columns` has the inputs that name the columns to keep, by their output's index."""
         self.model, self.inputs, self.deadline, self.columns = model, inputs, deadline, columns
-        arrays = inputs.values()
         self.rows = rows_of(inputs)
-        self.bytes = JOB_OVERHEAD_BYTES + sum([array.nbytes for array in (*arrays, *columns.values())])
-        self.kind = (model, *[array.shape[1:] for array in arrays])  # equal kinds can share a call
+        self.bytes = JOB_OVERHEAD_BYTES + sum([array.nbytes for array in inputs.values()])
+        shapes = [(name, () if name in columns.values() else a.shape[1:]) for name, a in inputs.items()]
+        self.kind = (model, *shapes)  # equal kinds can share a call
         self.arrived = time.monotonic()
         self.queued = 0.0  # seconds until its first rows were taken
         self.answer: asyncio.Future[Tensors] = asyncio.get_running_loop().create_future()
@@ -239,8 +239,8 @@ class Batcher:
         for piece in batch:
             start, end = end, end + piece.stop - piece.start
             own = [output[start:end] for output in outputs]
-            for index, columns in piece.job.columns.items():
-                own[index] = _picked(own[index], columns[piece.start : piece.stop])
+            for index, name in piece.job.columns.items():
+                own[index] = own[index][:, : piece.job.inputs[name].shape[1]]
             results.append((piece, own))
         return results
 
@@ -257,10 +257,6 @@ class Batcher:
         self._metrics.batch_size.observe(rows)
         if is_batched and any(output.shape[:1] != (rows,) for output in outputs):
             raise ModelError("an output does not have one row for each input row")
-        for job, start, stop in batch:
-            for index, columns in job.columns.items():
-                if outputs[index].ndim != 2 or outputs[index].shape[1] <= columns[start:stop].max():
-                    raise ModelError("an output is narrower than the model declares")
         return outputs
 
     def _whole_answers(self, results: list[tuple[_Slice, Outcome]]) -> list[tuple[Job, Outcome]]:
@@ -312,11 +308,11 @@ def _assemble(job: Job) -> Outcome:
         return RequestError(StatusCode.INVALID_ARGUMENT, cause)
 
 
-def _picked(table: NDArray[Any], columns: NDArray[Any]) -> NDArray[Any]:
-    """As `take_along_axis`, but quicker."""
-    picked: NDArray[Any] = table.take(columns + np.arange(0, table.size, table.shape[1])[:, None])
-    return picked
-
-
 def _join(arrays: Tensors) -> NDArray[Any]:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+    """Only lists of columns differ in width. The shorter ones ask for column 0 as well."""
+    if len(arrays) == 1:
+        return arrays[0]
+    if all(array.shape[1:] == arrays[0].shape[1:] for array in arrays):
+        return np.concatenate(arrays)
+    width = max(array.shape[1] for array in arrays)
+    return np.concatenate([np.pad(array, ((0, 0), (0, width - array.shape[1]))) for array in arrays])

@@ -1,4 +1,4 @@
-"""The extension `compact_tensors`: flags that travel as bits, and outputs cut down to some columns."""
+"""Reads and checks a request that uses the extension `compact_tensors`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,19 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from playmesh.backends.model import VARIES, TensorSpec
-from playmesh.games.base import ONE
 from playmesh.inference.served import ALONE, Served, rows_of
 from playmesh.inference.tensors import invalid, read_tensor
 from playmesh_client._wire import BITS, COLUMNS, MAX_MESSAGE_BYTES, REST
 from playmesh_client.v1.inference_pb2 import ModelInferRequest
 
 Arrays = dict[str, NDArray[Any]]
-Columns = Mapping[int, NDArray[Any]]  # by the output's index
+Columns = Mapping[int, str]  # the inputs that name columns, by their output's index
 
 BYTE, INDEX = np.dtype(np.uint8), np.dtype(np.int16)
-_UNPACKED = (ONE * np.unpackbits(np.arange(256, dtype=BYTE)[:, None], 1, bitorder="little")).view(np.uint64)[
-    :, 0
-]
 
 
 def is_used(request: ModelInferRequest, served: Served) -> bool:
@@ -33,7 +29,7 @@ def is_used(request: ModelInferRequest, served: Served) -> bool:
 def read(
     request: ModelInferRequest, raw: Sequence[bytes | memoryview], served: Served
 ) -> tuple[Arrays, Columns]:
-    """The model's inputs, and the columns that are wanted."""
+    """The inputs stay compact: the model's own threads unpack them, or its device does."""
     if served.max_batch == ALONE:
         raise invalid(
             f"{served.name} takes each request as a call of its own, so it takes no compact tensors"
@@ -57,14 +53,15 @@ def read(
                 1
             ] > MAX_MESSAGE_BYTES:
                 raise invalid(f"input {spec.name}{BITS} unpacks to more than {spec}, or a message, can hold")
-            parts = [_UNPACKED.take(bits).view(BYTE)]
-            parts += [take(TensorSpec(spec.name + REST, BYTE, (len(bits), rest)))] if rest else []
-            inputs[spec.name] = np.hstack(parts) if rest else parts[0]
+            inputs[spec.name + BITS] = bits
+            if rest:
+                inputs[spec.name + REST] = take(TensorSpec(spec.name + REST, BYTE, (len(bits), rest)))
         else:
             inputs[spec.name] = take(spec)
     for index, spec in enumerate(served.model.outputs):
         if spec.name + COLUMNS in unread and _is_table(spec):
-            wanted = columns[index] = take(TensorSpec(spec.name + COLUMNS, INDEX, (rows_of(inputs), VARIES)))
+            name = columns[index] = spec.name + COLUMNS
+            wanted = inputs[name] = take(TensorSpec(name, INDEX, (rows_of(inputs), VARIES)))
             if not 0 <= wanted.min() <= wanted.max() < spec.shape[1] or wanted.shape[1] > spec.shape[1]:
                 raise invalid(
                     f"input {spec.name}{COLUMNS} must name up to {spec.shape[1]} columns, counted from 0"
@@ -80,9 +77,10 @@ def _is_table(spec: TensorSpec) -> bool:
     return len(spec.shape) == 2 and spec.shape[1] != VARIES
 
 
-def answer_row_bytes(served: Served, columns: Columns) -> int:
+def answer_row_bytes(served: Served, inputs: Arrays, columns: Columns) -> int:
     specs = served.model.outputs
     spared = (
-        (specs[at].shape[1] - wanted.shape[1]) * specs[at].dtype.itemsize for at, wanted in columns.items()
+        (specs[at].shape[1] - inputs[name].shape[1]) * specs[at].dtype.itemsize
+        for at, name in columns.items()
     )
     return served.output_row_bytes - int(sum(spared))

@@ -25,7 +25,8 @@ EXTENSIONS = (
 
 
 def _properties(served: Served) -> dict[str, str]:
-    return {key: value for key, value in served.model.metadata.items() if key != typical.KEY}
+    bulky = (typical.CALIBRATION, typical.POSITIONS)
+    return {key: value for key, value in served.model.metadata.items() if key not in bulky}
 
 
 class DescribeCalls:

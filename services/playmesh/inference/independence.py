@@ -4,7 +4,7 @@ import contextlib
 
 import numpy as np
 
-from playmesh.backends import checked
+from playmesh.backends import agreement
 from playmesh.backends.base import Inputs, Tensors
 from playmesh.backends.errors import ModelError
 from playmesh.backends.model import VARIES, Model
@@ -17,11 +17,11 @@ MIXES = "a row's answer depends on the other rows, or on chance"
 def obstacle(model: Model) -> str | None:
     """Why each request needs a call of its own, if it does. Raises ModelError if no call works."""
     try:
-        inputs, outputs = checked.sample(model, ROWS)
+        inputs, outputs, _ = agreement.sample(model, ROWS)
     except ModelError:
         if any(VARIES in spec.shape[1:] for spec in model.inputs):
             return "no trial input suits it, so there is no telling whether its rows affect each other"
-        checked.sample(model, 1)
+        agreement.sample(model, 1)
         return f"it takes 1 row, and fails on {ROWS}"
     for spec in model.inputs:
         if spec.shape[:1] != (VARIES,):

@@ -8,10 +8,11 @@ from typing import Any
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from playmesh.telemetry.metrics import SECONDS_BUCKETS, Metrics
+from playmesh.models.metrics import ModelMetrics
+from playmesh.telemetry.metrics import SECONDS_BUCKETS
 
 
-class InferenceMetrics(Metrics):
+class InferenceMetrics(ModelMetrics):
     def __init__(self) -> None:
         super().__init__("inference")
         registry = self.registry
@@ -36,7 +37,6 @@ class InferenceMetrics(Metrics):
             "playmesh_inference_busy_seconds", "In model calls, unfinished ones too.", registry=registry
         )
         self._lock, self._calls, self._counted_until = threading.Lock(), 0, 0.0
-        self.model_cpu = self.stage_seconds.labels("model")
         self.errors = self.errors_by_code()
         self.loads = Counter(
             "playmesh_model_loads", "Versions loaded or refused.", ["result"], registry=registry
@@ -46,15 +46,9 @@ class InferenceMetrics(Metrics):
         self.swap_seconds = Counter(
             "playmesh_model_swap_seconds", "Serving time that went to new versions.", registry=registry
         )
-        self.cpu_nodes = Gauge(
-            "playmesh_inference_cpu_nodes", "Nodes that a GPU has left to the CPU.", registry=registry
-        )
         self.version = Gauge("playmesh_model_version", "The version being served.", registry=registry)
         self.age = Gauge("playmesh_model_age_seconds", "Since that version was written.", registry=registry)
         self.workers = Gauge("playmesh_inference_threads", "Model calls side by side.", registry=registry)
-        self.options = Gauge(
-            "playmesh_inference_option", "Processes with each option on.", ["option"], registry=registry
-        )
 
     @contextlib.contextmanager
     def computing(self) -> Iterator[None]:

@@ -162,7 +162,7 @@ class InferCalls:
             else (tensors.read_inputs(request, raw, served), {})
         )
         job = Job(served, inputs, deadline, columns)
-        if (answer_bytes := job.rows * compact.answer_row_bytes(served, columns)) > MAX_ANSWER_BYTES:
+        if (answer_bytes := job.rows * compact.answer_row_bytes(served, inputs, columns)) > MAX_ANSWER_BYTES:
             message = f"the answer to {job.rows} rows would be over the limit of {MAX_ANSWER_BYTES >> 20} MiB"
             raise RequestError(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
         self._batcher.submit(job, tensors.read_parameter(request, "priority") >= LOW_PRIORITY)

@@ -1,6 +1,5 @@
 """One loaded version of a model, with its statistics."""
 
-import logging
 import math
 import threading
 import time
@@ -9,8 +8,7 @@ from typing import ClassVar
 
 from playmesh.backends.base import Inputs, Tensors
 from playmesh.backends.model import Model
-
-log = logging.getLogger(__name__)
+from playmesh.models.loader import warn_of_memory
 
 ALONE = 0  # as a `max_batch`, like Triton's: each request is a call of its own, whatever its size
 
@@ -18,15 +16,6 @@ ALONE = 0  # as a `max_batch`, like Triton's: each request is a call of its own,
 def rows_of(inputs: Inputs) -> int:
     first = next(iter(inputs.values()))
     return len(first) if first.ndim else 1
-
-
-def warn_of_memory(name: str, max_batch: int) -> None:
-    log.warning(
-        "the acting pool ran out of memory, so %s now runs in batches of up to %d; "
-        "raise inference.memory_gb, or lower inference.max_batch",
-        name,
-        max_batch,
-    )
 
 
 class Tally:

@@ -8,9 +8,10 @@ import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
-from playmesh.backends.errors import ModelError
-from playmesh.config.settings import PlacementSettings, Settings
+from playmesh.config.settings import Settings
 from playmesh.errors import InputError
+from playmesh.hardware import gpus
+from playmesh.hardware.placement import Allocation
 from playmesh.inference.batcher import Batcher, Limits
 from playmesh.inference.catalog import POLL_SECONDS, Catalog
 from playmesh.inference.describe import DescribeCalls
@@ -80,6 +81,11 @@ async def _serve(
         await follow(catalog, listening, batcher)
 
 
+def _loader(settings: Settings, allocation: Allocation, metrics: InferenceMetrics) -> Loader:
+    gpus.narrow_to(allocation.gpu)
+    return Loader(settings.inference, allocation, metrics)
+
+
 def _is_stuck() -> bool:
     """The event loop goes on turning while a model call hangs."""
     return time.monotonic() > min(Served.under_way.copy().values(), default=math.inf) + LONG_CALL_SECONDS
@@ -103,7 +109,7 @@ def main(config: Config) -> None:
             private = settings.inference.model_copy(update={"address": "127.0.0.1:0"})
             settings = settings.model_copy(update={"inference": private})
         allocation = plan.inference[number % len(plan.inference)]
-        loader = Loader(settings.inference, allocation, metrics, plan.rows_per_request(settings))
+        loader = _loader(settings, allocation, metrics)
         catalog = Catalog(
             run.models, loader, metrics, own_model=settings.game.short_name, newest_allowed=newest_allowed
         )
@@ -115,17 +121,7 @@ def stand_alone(settings: Settings, folder: Path) -> None:
     repository, metrics = ModelRepository(folder), InferenceMetrics()
     if not repository.names():
         raise InputError(f"there is no model in {folder}; each goes in {folder}/<name>/<version>/model.onnx")
-    alone = {
-        "inference": settings.inference.model_copy(update={"processes": 1}),
-        "trainer": settings.trainer.model_copy(update={"device": "cpu"}),
-        "placement": PlacementSettings(),
-    }
-    loader = Loader(
-        settings.inference, resources.plan(settings.model_copy(update=alone)).inference[0], metrics
-    )
-    newest = [repository.file(name, repository.versions(name)[-1]) for name in repository.names()]
-    with contextlib.suppress(ModelError, OSError):
-        loader.settle(max(newest, key=lambda file: file.stat().st_size), own_model=False)
+    loader = _loader(settings, resources.alone(settings.inference), metrics)
     catalog = Catalog(repository, loader, metrics)
     catalog.refresh()
     if not catalog.current:

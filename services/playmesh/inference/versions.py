@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from playmesh.backends import checked, typical
+from playmesh.backends import agreement, typical
 from playmesh.backends.errors import ModelError
 from playmesh.backends.model import Model
 from playmesh.inference import independence, triton_config
-from playmesh.inference.served import Served
+from playmesh.inference.served import ALONE, Served
 from playmesh.models.loader import Loader, Rules
 from playmesh.store import held_path
 
@@ -58,10 +58,9 @@ class Opener:
                 alone = "int8 takes one scale from all of a call's rows"
             else:
                 alone = independence.obstacle(model)
-            rules = Rules(
-                own_model, bool(alone), config.max_batch_size, own_model and typical.KEY in model.metadata
-            )
-            served = self._loader.load(name, version, file, model, rules)
+            calibrates = own_model and typical.CALIBRATION in model.metadata
+            rules = Rules(own_model, bool(alone), config.max_batch_size, calibrates, swapped=own_model)
+            loaded = self._loader.load(name, version, file, model, rules)
         unused = (*config.unused, *["max_batch_size"] * bool(alone and config.max_batch_size))
         if self._said.get(name) != (alone, unused):
             self._said[name] = (alone, unused)
@@ -71,7 +70,8 @@ class Opener:
                 log.warning(
                     "these fields of %s/%s are not used: %.300s", name, triton_config.NAME, ", ".join(unused)
                 )
-        return served
+        max_batch = ALONE if alone else loaded.mode.max_batch
+        return Served(name, version, model, loaded.run, max_batch, self._loader.metrics.out_of_memory.inc)
 
 
 @contextlib.contextmanager
@@ -100,7 +100,7 @@ def _check_same_tensors(new: Model, old: Model) -> None:
 
 def _check_for_selfplay(model: Model) -> None:
     for rows in (1, 3):
-        for spec, output in zip(model.outputs, checked.sample(model, rows)[1], strict=True):
+        for spec, output in zip(model.outputs, agreement.sample(model, rows).outputs, strict=True):
             if output.shape[:1] != (rows,):
                 raise ModelError(f"{spec.name} has shape {list(output.shape)} for {rows} rows")
             if not np.isfinite(output).all():

@@ -1,13 +1,14 @@
 """Examples as the network takes them, packed so that they reach a GPU in one copy."""
 
 import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from playmesh.games.base import Game
+from playmesh.games.base import Array, Game
 from playmesh.learning.examples import Examples
 
 ALIGNMENT = 256  # bytes; a GPU's quickest kernels need it
@@ -24,32 +25,41 @@ class Batch(NamedTuple):
     path: Tensor  # as in `Examples`
 
 
+def pack(game: Game, examples: Examples, count: int, pinned: bool) -> list["Packed"]:
+    """As `count` equal batches, which cost less together than one by one."""
+    players, weight = examples.players[:, None], examples.weight.astype(np.float32)[:, None]
+    by_seat = weight * (np.arange(game.shape.seats) < players) / players
+    arrays = (
+        game.encode(examples.states),
+        examples.moves,
+        examples.policy,
+        examples.value.astype(np.float32, copy=False),
+        weight,
+        by_seat.astype(np.float32, copy=False),
+        examples.extras,
+        examples.path,
+    )
+    size = len(weight) // count
+    return [
+        Packed([array[at : at + size] for array in arrays], pinned) for at in range(0, size * count, size)
+    ]
+
+
 class Packed:
     """A batch in one block of the host's memory."""
 
-    def __init__(self, game: Game, examples: Examples, pinned: bool) -> None:
+    def __init__(self, arrays: Sequence[Array], pinned: bool) -> None:
         """A copy from `pinned` memory need not wait for the GPU. torch reuses the block once it is done."""
-        players, weight = examples.players[:, None], examples.weight.astype(np.float32)[:, None]
-        by_seat = weight * (np.arange(game.shape.seats) < players) / players
-        arrays = (
-            game.encode(examples.states),
-            examples.moves,
-            examples.policy,
-            examples.value.astype(np.float32, copy=False),
-            weight,
-            by_seat.astype(np.float32, copy=False),
-            examples.extras,
-            examples.path,
-        )
         columns = [torch.from_numpy(array) for array in arrays]
         ends = list(itertools.accumulate(-(-c.nbytes // ALIGNMENT) * ALIGNMENT for c in columns))
         self._layout = [
             (slice(start, start + column.nbytes), column.dtype, column.shape)
             for start, column in zip([0, *ends], columns, strict=False)
         ]
-        self.size, self._block = len(weight), torch.empty(ends[-1], dtype=torch.uint8, pin_memory=pinned)
-        for view, array in zip(self._views(self._block), arrays, strict=True):
-            view.numpy()[:] = array
+        self.size, self._block = len(arrays[0]), torch.empty(ends[-1], dtype=torch.uint8, pin_memory=pinned)
+        block = self._block.numpy()
+        for (place, _, shape), array in zip(self._layout, arrays, strict=True):
+            block[place].view(array.dtype).reshape(shape)[:] = array
 
     @property
     def bytes(self) -> int:

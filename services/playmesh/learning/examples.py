@@ -32,32 +32,50 @@ class Examples(NamedTuple):
         return Examples(*(column.take(indexes, axis=0) for column in self))
 
 
-def from_records(
-    game: Game, records: Records, target: ValueTarget, td_lambda: float, critic: Callable[[States], Array]
-) -> tuple[Examples, Examples]:
-    """The examples to train on and those held out. Whole games are held out, always the same ones."""
-    owner, turn = np.nonzero(records.searched)
+class Replayed(NamedTuple):
+    """All that training needs from the rules, for the d searched decisions of n games."""
+
+    states: States  # [d]: the game's, or `Encoded`'s
+    turns: Turns  # [d]
+    policy: Array  # float16 [d, slots]: for the moves in `turns`
+    extras: Array  # [d], as in `Examples`
+    outcomes: Array  # float32 [n, seats]
+
+
+def replayed(game: Game, records: Records) -> Replayed:
+    """The costly part of making examples. It needs no network, so any process can do it."""
+    owner = np.nonzero(records.searched)[0]
     states, turns, ends, finished = _decisions(game, records)
     outcomes = drawn(game, ends)
     if finished.any():
         outcomes[finished] = game.values(ends.compress(finished))
     resigned = records.resigned >= 0
     outcomes[resigned] = np.where(np.arange(game.shape.seats) == records.resigned[resigned, None], -1, 1)
-    used = records.weight > 0
-    extras = _extras(game, states, ends, owner, used & finished[owner])
-    if states.dtype.hasobject:
-        states = Encoded(game).of(states)
+    extras = _extras(game, states, ends, owner, (records.weight > 0) & finished[owner])
+    policy = realigned(records.policy.astype(np.float32), records.moves, turns.moves).astype(np.float16)
+    return Replayed(
+        Encoded(game).of(states) if states.dtype.hasobject else states, turns, policy, extras, outcomes
+    )
 
-    shares, actions = records.policy.astype(np.float32), records.actions[owner, turn]
+
+def from_replayed(
+    records: Records,
+    found: Replayed,
+    target: ValueTarget,
+    td_lambda: float,
+    critic: Callable[[States], Array],
+) -> tuple[Examples, Examples]:
+    """The examples to train on and those held out. Whole games are held out, always the same ones."""
+    (owner, turn), (states, turns, policy, extras, outcomes) = np.nonzero(records.searched), found
+    actions, used = records.actions[owner, turn], records.weight > 0
     trajectories = Trajectories(
         owner,
-        played=likelihoods(shares, records.moves, actions),
+        played=likelihoods(records.policy.astype(np.float32), records.moves, actions),
         search_values=records.value.astype(np.float32),
         critic_values=lambda: rotate(critic(states), -turns.mover, turns.players),
         outcomes=outcomes,
     )
     value = rotate(target(trajectories, td_lambda), turns.mover, turns.players)
-    policy = realigned(shares, records.moves, turns.moves).astype(np.float16)
     path = np.stack(
         [
             (turns.moves == actions[:, None]).argmax(axis=1),
@@ -125,11 +143,10 @@ class Augmenter:
             self.sources.append(np.argsort(np.array(images, np.int64)))
 
     def __call__(self, examples: Examples) -> Examples:
-        if not self._moves:
-            return examples
-        states, moves, extras = examples.states.repeat(1), examples.moves.copy(), examples.extras.copy()
+        """In place."""
+        states, moves, extras = examples.states, examples.moves, examples.extras
         for symmetry, (images, sources) in enumerate(zip(self._moves, self.sources, strict=True)):
             part = np.arange(symmetry, len(states), len(self._moves) + 1)
             states.put(part, self._game.transform(states.take(part), symmetry))
             moves[part], extras[part] = images.take(moves[part]), extras[part].take(sources, axis=1)
-        return examples._replace(states=states, moves=moves, extras=extras)
+        return examples

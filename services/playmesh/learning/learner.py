@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_map_only
 from playmesh.errors import PlaymeshError
 from playmesh.games.base import Array, Game, States
 from playmesh.games.extensions import targets_of
-from playmesh.learning import losses, mirror, muon, window
+from playmesh.learning import batches, losses, mirror, muon, window
 from playmesh.learning.batches import Batch, Packed
 from playmesh.learning.encoded import Encoded
 from playmesh.learning.examples import Examples
@@ -69,7 +69,7 @@ def is_lack_of_memory(error: Exception) -> bool:
 
 
 class Learner:
-    """One thread calls `train`. Meanwhile one other may `pack` and `estimate`, and a third do the rest."""
+    """One thread calls `train`. Meanwhile others may `pack`, one may `estimate`, and one do the rest."""
 
     def __init__(
         self, game: Game, network: nn.Module, method: Method, settings: LearningSettings, device: torch.device
@@ -115,7 +115,10 @@ class Learner:
         return self._settings.learning_rate_at(self.steps)
 
     def pack(self, examples: Examples) -> Packed:
-        return Packed(self.game, examples, pinned=self.device.type == "cuda")
+        return self.pack_several(examples, 1)[0]
+
+    def pack_several(self, examples: Examples, count: int) -> list[Packed]:
+        return batches.pack(self.game, examples, count, pinned=self.device.type == "cuda")
 
     def train(self, batch: Packed) -> None:
         """One step. The device itself drops it if the gradient is not finite: see `read_losses`."""

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from playmesh.games.base import Array, Game
 from playmesh.games.extensions import targets_of
 from playmesh.games.turns import NO_ACTION
-from playmesh.jit import kernel
+from playmesh.jit import nogil_kernel
 from playmesh.learning.encoded import Encoded
 from playmesh.learning.examples import Examples
 
@@ -56,7 +56,8 @@ class ReplayWindow:
         if self._ring is None:
             self._ring = Examples(*(np.empty((self._capacity, *c.shape[1:]), c.dtype) for c in fixed))
         places, listed = np.arange(self._added, self._added + count) % self._capacity, examples.moves >= 0
-        for ring, column in zip(self._ring, fixed, strict=True):
+        self._ring.states.put(places, fixed.states)  # assignment would copy records field by field
+        for ring, column in zip(self._ring[1:], fixed[1:], strict=True):
             ring[places] = column
         counts, self._added = listed.sum(axis=1), self._added + count
         self._first[places], self._count[places] = self._pairs_added + counts.cumsum() - counts, counts
@@ -89,7 +90,7 @@ class ReplayWindow:
         return self._ring.take(places)._replace(moves=moves, policy=shares.view(np.float16))
 
 
-@kernel
+@nogil_kernel
 def _padded(pairs: Array, firsts: Array, counts: Array) -> tuple[Array, Array]:
     moves = np.full((len(firsts), counts.max()), NO_ACTION, np.int16)
     shares = np.zeros_like(moves)

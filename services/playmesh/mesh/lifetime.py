@@ -132,7 +132,7 @@ def announce_method(config: Config, game: "Game") -> None:
     if config.settings.network.name == FITTED and config.calibration and not config.run.has_begun():
         size = ", ".join(f"{key} {value}" for key, value in config.settings.network.options.items())
         fitted = not any(key.startswith(OPTIONS) for key in config.chosen)
-        where = "a GPU" if config.calibration.has_gpu else f"{config.calibration.cores} cores and no GPU"
+        where = machine.for_defaults(config.layer)
         log.info(
             "the network has %s%s; `playmesh grow` can enlarge it later", size, f", to suit {where}" * fitted
         )

@@ -4,21 +4,17 @@ import math
 
 import numpy as np
 
+from playmesh.backends.compact import WORTH_PACKING, WORTH_PICKING
 from playmesh.games.base import ONE, POLICY, ROWS, Array, Shape
 from playmesh.jit import kernel
 from playmesh_client._wire import BITS, COLUMNS, REST
 
-# Bytes that a row must be spared, below which the work is not repaid.
-WORTH_PACKING, WORTH_PICKING = 384, 256
 
-
-def inputs(shape: Shape, rows: Array, moves: Array, packs: bool = True) -> dict[str, Array]:
+def inputs(shape: Shape, rows: Array, moves: Array) -> dict[str, Array]:
     """With columns among them, the answer's policy is by slot."""
     tensors, width = {ROWS: rows}, math.prod(shape.board) // 8 if shape.board else 0
-    if (
-        packs
-        and 7 * width >= WORTH_PACKING
-        and _pack(np.ascontiguousarray(rows), bits := np.empty((len(rows), width), np.uint8))
+    if 7 * width >= WORTH_PACKING and _pack(
+        np.ascontiguousarray(rows), bits := np.empty((len(rows), width), np.uint8)
     ):
         tensors = {ROWS + BITS: bits} | (
             {ROWS + REST: rows[:, 8 * width :]} if 8 * width < shape.features else {}

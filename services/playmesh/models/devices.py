@@ -4,8 +4,6 @@ import logging
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from prometheus_client import Gauge
-
 from playmesh.errors import PlaymeshError
 from playmesh.hardware.placement import Allocation
 from playmesh.telemetry.metrics import Metrics
@@ -13,13 +11,11 @@ from playmesh.telemetry.metrics import Metrics
 log = logging.getLogger(__name__)
 
 CPU = "cpu"
-RACE_SECONDS, RACE_ROUNDS = 0.15, 3  # each device's turns, at most
-CLEARLY = 1.5  # times as quick as the GPU that the CPU must be; brief timings differ by less than that
 
 
 class Choice(NamedTuple):
     device: str  # cpu, cuda:N or webgpu:N
-    reason: Literal["asked", "no_gpu", "gpu_failed", "untimed", "quicker", "close"]
+    reason: Literal["asked", "no_gpu", "gpu_failed", "works"]
     why: str
 
     @property
@@ -28,7 +24,7 @@ class Choice(NamedTuple):
 
 
 def choose(key: str, setting: str, allocation: Allocation, find_fault: Callable[[], str | None]) -> Choice:
-    """`find_fault` tries the GPU out. If `auto` could use it, the choice is `untimed` until `race`."""
+    """`find_fault` tries the GPU out."""
     if setting == CPU:
         return Choice(CPU, "asked", f"{key} asks for it")
     if allocation.gpu is None:
@@ -39,27 +35,13 @@ def choose(key: str, setting: str, allocation: Allocation, find_fault: Callable[
     if fault:
         return Choice(CPU, "gpu_failed", f"{allocation.gpu.name} cannot work: {fault}")
     if setting == "auto":
-        return Choice(allocation.gpu.name, "untimed", "it works, and could not be timed against the CPU")
+        return Choice(allocation.gpu.name, "works", f"the {allocation.gpu.model} works")
     imitation = f", though {allocation.gpu.model} only imitates a GPU" * (allocation.gpu.kind == "software")
     return Choice(allocation.gpu.name, "asked", f"{key} asks for it{imitation}")
-
-
-def race(choice: Choice, what: str, on_gpu: Callable[[], float], on_cpu: Callable[[], float]) -> Choice:
-    """Each function takes a turn, and gives the rows per second that `what` would reach on its device."""
-    gpu_rate = cpu_rate = 0.0
-    for _ in range(RACE_ROUNDS):  # other work only ever slows a turn down, so the best counts
-        gpu_rate, cpu_rate = max(gpu_rate, on_gpu()), max(cpu_rate, on_cpu())
-        if gpu_rate >= cpu_rate:
-            break
-    why = f"{what} would do {gpu_rate:,.0f} rows/s on {choice.device}, and {cpu_rate:,.0f} on the CPU"
-    if cpu_rate > CLEARLY * gpu_rate:
-        return Choice(CPU, "quicker", why)
-    return Choice(choice.device, "quicker" if gpu_rate >= cpu_rate else "close", why)
 
 
 def announce(choice: Choice, metrics: Metrics) -> None:
     level = logging.WARNING if choice.reason == "gpu_failed" else logging.INFO
     log.log(level, "running on %s: %s", choice.device, choice.why)
-    labels = ["service", "device", "reason"]
-    gauge = Gauge("playmesh_device", "Processes on each device, and why.", labels, registry=metrics.registry)
-    gauge.labels(metrics.service, choice.device, choice.reason).set(1)
+    metrics.device.clear()
+    metrics.device.labels(metrics.service, choice.device, choice.reason).set(1)

@@ -6,13 +6,12 @@ from typing import TypeGuard
 from pydantic import BaseModel, Field
 
 from playmesh.config.settings import GameSettings
-from playmesh.config.sources import Options
 from playmesh.errors import InputError
 from playmesh.games.base import ONE, POLICY, ROWS, VALUE
 from playmesh.games.units import Units
 from playmesh.models import versions
 from playmesh.models.local import LocalEvaluator
-from playmesh.store import files, run_config
+from playmesh.store import files
 from playmesh.store.models import ModelRepository
 from playmesh.store.run import RunDirectory
 from playmesh.store.run_config import Config
@@ -76,14 +75,6 @@ def is_export(folder: Path | None) -> TypeGuard[Path]:
         return False
     models, names = _found_in(folder)
     return any(models.file(name, models.versions(name)[-1]).exists() for name in names)
-
-
-def chosen_by(options: Options, version_name: str) -> LocalEvaluator:
-    """For the commands that only play, whose run directory may be an export."""
-    if is_export(options.run_dir):
-        return load(options.run_dir, version_name)
-    config = run_config.existing(options)
-    return versions.load(config.game(), config.run, version_name)
 
 
 def load(folder: Path, version_name: str) -> LocalEvaluator:

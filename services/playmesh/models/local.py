@@ -1,19 +1,23 @@
 """The evaluator that computes in this process, and the checks on any model's answers."""
 
+import copy
 from collections.abc import Coroutine, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
 from playmesh import progress
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.games.base import ROWS, Array, Game
+from playmesh.games.base import POLICY, ROWS, Array, Game
 from playmesh.games.turns import by_slot
 from playmesh.hardware.placement import CPU_BATCH
+from playmesh.models import compact, cores
 from playmesh.search.evaluator import Prediction
 from playmesh.store.models import ModelRepository
+from playmesh_client._wire import COLUMNS
 
 if TYPE_CHECKING:
+    from playmesh.backends.checked import Loaded
     from playmesh.backends.model import Model
 
 MIXED = "playmesh.mixed"
@@ -63,7 +67,7 @@ def joined(parts: Sequence[Prediction]) -> Prediction:
 
 
 class LocalEvaluator:
-    """Computes on the caller's thread, on one CPU core."""
+    """Computes in this process: on the caller's thread, unless `on_gpu` or `on_all_cores` has made it."""
 
     def __init__(self, game: Game, model: "Model", version: int) -> None:
         for key, value in {**model_metadata(game), "units": model_metadata(game).get("units")}.items():
@@ -73,6 +77,9 @@ class LocalEvaluator:
                 )
         self.game, self.model, self.version = game, model, version
         self.is_mixed = MIXED in model.metadata
+        self.device = "cpu"
+        self._loaded: Loaded | None = None  # on a GPU
+        self._sharer: cores.Sharer | None = None
 
     @classmethod
     def load(cls, game: Game, models: ModelRepository, version: int) -> "LocalEvaluator":
@@ -89,13 +96,43 @@ class LocalEvaluator:
         """None for a mixed strategy, which a search would give away."""
         return 0 if self.is_mixed else simulations
 
-    async def __call__(self, rows: Array, moves: Array) -> Prediction:
-        parts = []
-        for at in range(0, len(rows), CPU_BATCH):
-            logits, values = self.model.run({ROWS: rows[at : at + CPU_BATCH]})
-            parts.append(checked(self.game, moves[at : at + CPU_BATCH], logits, values, self.version))
+    def for_game(self, game: Game) -> Self:
+        """For another instance of its game. Raises InputError if the model does not fit that."""
+        moved = type(self)(game, self.model, self.version)
+        return moved.on_gpu(self.device, self._loaded) if self._loaded else moved
+
+    def on_gpu(self, device: str, loaded: "Loaded") -> Self:
+        placed = copy.copy(self)
+        placed.device, placed._loaded = device, loaded
+        return placed
+
+    def on_all_cores(self) -> Self:
+        """For a lone search, whose batches are then shared out. On a GPU it changes nothing."""
+        placed = copy.copy(self)
+        placed._sharer = None if self._loaded else self._sharer or cores.Sharer()
+        return placed
+
+    def predict(self, rows: Array, moves: Array) -> Prediction:
+        """Any number of threads may call it at once."""
+
+        def compute(part: slice) -> Prediction:
+            return self._predict_batch(rows[part], moves[part])
+
+        most = self._loaded.mode.max_batch if self._loaded else CPU_BATCH
+        if self._sharer:
+            parts = self._sharer.map(compute, len(rows), most)
+        else:
+            parts = [compute(slice(at, at + most)) for at in range(0, len(rows), most)]
         progress.note()
         return joined(parts)
+
+    def _predict_batch(self, rows: Array, moves: Array) -> Prediction:
+        inputs = compact.inputs(self.game.shape, rows, moves) if self._loaded else {ROWS: rows}
+        logits, values = (self._loaded or self.model).run(inputs)
+        return checked(self.game, moves, logits, values, self.version, POLICY + COLUMNS in inputs)
+
+    async def __call__(self, rows: Array, moves: Array) -> Prediction:
+        return self.predict(rows, moves)
 
 
 def finish(work: Coroutine[Any, Any, Outcome]) -> Outcome:

@@ -4,24 +4,23 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 
 import grpc
 
+from playmesh import progress
 from playmesh.errors import PlaymeshError
 from playmesh.games.base import POLICY, ROWS, VALUE, Array, Game
 from playmesh.models import compact
 from playmesh.models.local import LocalEvaluator, NotFinite, checked, joined
 from playmesh.rpc import security
-from playmesh.search.evaluator import Prediction
+from playmesh.search.evaluator import Evaluator, Prediction
 from playmesh.store.files import DiskFull
 from playmesh.store.run_config import Config
 from playmesh_client import AsyncClient, RequestError
 from playmesh_client._wire import COLUMNS
 
 log = logging.getLogger(__name__)
-
-Tensors = Mapping[str, Array]
 
 MAX_REQUEST_BYTES, MAX_ANSWER_BYTES = 2**22, 2**27
 RETRY_SECONDS = 0.1
@@ -32,14 +31,10 @@ _NO_SUCH_VERSION = (grpc.StatusCode.NOT_FOUND, grpc.StatusCode.FAILED_PRECONDITI
 _ABSENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 
 
-def parts_of(game: Game, rows: int) -> list[slice]:
+def _parts_of(game: Game, rows: int) -> list[slice]:
     """For requests that keep within the service's limits."""
     most = max(1, min(MAX_REQUEST_BYTES // game.shape.features, MAX_ANSWER_BYTES // (4 * game.shape.actions)))
     return [slice(at, at + most) for at in range(0, rows, most)]
-
-
-def read_answer(game: Game, moves: Array, inputs: Tensors, outputs: Tensors, version: int) -> Prediction:
-    return checked(game, moves, outputs[POLICY], outputs[VALUE], version, POLICY + COLUMNS in inputs)
 
 
 class RemoteEvaluator:
@@ -87,15 +82,24 @@ class RemoteEvaluator:
 
     async def __call__(self, rows: Array, moves: Array, version: int | None = None) -> Prediction:
         """Raises RequestError if the service cannot give the `version` that is asked for."""
-        parts = parts_of(self._game, len(rows))
+        parts = _parts_of(self._game, len(rows))
         return joined([await self._infer(rows[part], moves[part], version) for part in parts])
+
+    def of_version(self, version: int) -> Evaluator:
+        async def evaluate(rows: Array, moves: Array) -> Prediction:
+            try:
+                prediction = await self(rows, moves, version)
+            except RequestError as error:
+                raise PlaymeshError(error.message) from None
+            progress.note()
+            return prediction
+
+        return evaluate
 
     async def _infer(self, rows: Array, moves: Array, pinned: int | None) -> Prediction:
         rows.flags.writeable = False  # this view, which the client then need not copy
         while True:
-            inputs, is_shared = {ROWS: rows}, bool(self._client and self._client._merger.shares_memory())
-            if self._is_compact:
-                inputs = compact.inputs(self._game.shape, rows, moves, packs=not is_shared)
+            inputs = compact.inputs(self._game.shape, rows, moves) if self._is_compact else {ROWS: rows}
             cause = "it has not started on this host"
             try:
                 if self._client:
@@ -106,7 +110,14 @@ class RemoteEvaluator:
                         priority=self._priority,
                         timeout=PATIENCE_SECONDS,
                     )
-                    prediction = read_answer(self._game, moves, inputs, outputs, version)
+                    prediction = checked(
+                        self._game,
+                        moves,
+                        outputs[POLICY],
+                        outputs[VALUE],
+                        version,
+                        POLICY + COLUMNS in inputs,
+                    )
                     self._last_heard = time.monotonic()
                     return prediction
             except NotFinite as error:

@@ -6,15 +6,21 @@ import os
 import psutil
 
 from playmesh.backends import providers
-from playmesh.config.settings import Settings
+from playmesh.config.settings import InferenceSettings, Settings, TrainerSettings
 from playmesh.errors import InputError
 from playmesh.hardware import gpus, machine, placement
-from playmesh.hardware.placement import POOLS, Hardware, Placement
+from playmesh.hardware.placement import POOLS, Allocation, Hardware, Placement
 
 
 def plan(settings: Settings) -> Placement:
     others = {name: provider.survey for name, provider in providers.besides_cuda().items()}
     return placement.plan(settings, Hardware(machine.cpus(), machine.cores(), gpus.survey(), others))
+
+
+def alone(inference: InferenceSettings) -> Allocation:
+    """For one process that runs models with no mesh around it."""
+    one = inference.model_copy(update={"processes": 1})
+    return plan(Settings(inference=one, trainer=TrainerSettings(device="cpu"))).inference[0]
 
 
 def enter(service: str, settings: Settings) -> Placement:

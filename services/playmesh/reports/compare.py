@@ -9,16 +9,17 @@ from typing import Any
 import rich.table
 from rich.console import Console
 
-from playmesh.config import released
+from playmesh.config import released, sources
+from playmesh.config.sources import Options
 from playmesh.errors import InputError
 from playmesh.evaluation import intervals
 from playmesh.evaluation.contest import Result, Side, budget
-from playmesh.mesh.evaluate import play_match
+from playmesh.evaluation.evaluate import play_match
 from playmesh.models import versions
+from playmesh.models.source import DEVICE, Source
 from playmesh.reports import charts, page
 from playmesh.reports.page import Section, Table
 from playmesh.reports.run_summary import RunSummary, shown
-from playmesh.store import run_config
 from playmesh.telemetry.activity import STAGE_NAMES
 
 MAX_RUNS = 8
@@ -28,14 +29,17 @@ def _head_to_head(
     first: RunSummary, other: RunSummary, games: int, seed: int, budgets: tuple[int, int]
 ) -> Result | str:
     """The other run's latest version, against a table of the first's; or why they cannot play."""
-    game = run_config.as_stored(first.config.run.path, import_game=True).game()
+    device = sources.asked(Options()).get(DEVICE)
+    source = Source.at(first.config.run.path, str(device.value) if device else None)
+    game = source.game
     if other.config.settings.game.short_name != game.name:
         return "they play different games"
     try:
         challenger, holder = (versions.load(game, run.config.run, "latest") for run in (other, first))
     except InputError as error:
         return str(error)
-    return play_match(first.config, Side(challenger, budgets[0]), holder, budgets[1], games, {}, seed)
+    ours = Side(source.place(challenger), budgets[0])
+    return play_match(first.config, ours, source.place(holder), budgets[1], games, {}, seed)
 
 
 def _verdict(first: str, other: str, match: Result | str) -> str:

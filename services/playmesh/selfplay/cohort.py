@@ -46,7 +46,8 @@ class Cohort:
         )
         self._game, self._rng, self._habits = game, rng, habits
         self._moves = self._ended = 0
-        self.most = size  # that play; it may only be raised
+        self.most = size  # that play; if it is lowered, the others first finish their games
+        self._in_play = np.zeros(size, bool)
         self.stalled = 0  # games that were ended at `longest`
         # Games join over this many moves. They then end at a steady rate, and the first ones end soon.
         self.ramp_moves = min(max(int(1.25 * (game.longest - 1)), 1), 30)
@@ -61,8 +62,12 @@ class Cohort:
         self._begin(np.arange(size))
 
     def playing(self, move: int = 0) -> int:
-        """The games that take part in that move, counted from 1; by default the last."""
+        """The games that are to take part in that move, counted from 1; by default the last."""
         return min(self.most, math.ceil(self.most * (move or self._moves) / self.ramp_moves))
+
+    @property
+    def in_play(self) -> int:
+        return int(np.count_nonzero(self._in_play))
 
     def moves_before(self, length: int) -> int:
         """Still to be made, in all games together, before the first have had `length`."""
@@ -71,7 +76,8 @@ class Cohort:
     async def move(self, plan: Plan) -> Records | None:
         """Search and make one move in every game. Returns the games that have ended."""
         self._moves += 1
-        games = np.arange(self.playing())
+        self._in_play[: self.playing()] = True
+        games = np.flatnonzero(self._in_play)
         live, decided = self._turns.mover[games] != OVER, self._resigned[games] != NOBODY
         if len(deciding := games[live & ~decided]):
             await self._decide(deciding, plan)
@@ -181,6 +187,7 @@ class Cohort:
             **self._history.take(games),
         )
         self._ended += len(games)
+        self._in_play[games[games >= self.most]] = False
         self._starts.put(games, starts := self._game.start(len(games), self._rng))
         self._set(games, starts)
         self._begin(games)

@@ -1,6 +1,7 @@
 """`playmesh selfplay`: one process, with several cohorts in flight so that one searches while others wait."""
 
 import asyncio
+import contextlib
 import gc
 import logging
 import os
@@ -39,7 +40,7 @@ from playmesh_client._wire import LOW_PRIORITY
 log = logging.getLogger(__name__)
 
 WRITE_EVERY_SECONDS = 2.0
-PACE_SECONDS = 0.25
+PACE_SECONDS, COUNT_SECONDS = 0.25, 2
 NICENESS = 3  # outside callers and the trainer go first, and the model's workers after
 RATE_SECONDS = 20  # the span of the games-per-minute gauge
 
@@ -50,6 +51,7 @@ class SelfplayMetrics(Metrics):
         registry = self.registry
         self.games = Counter("playmesh_selfplay_games", "Finished games.", registry=registry)
         self.rate = Gauge("playmesh_selfplay_games_per_minute", "Over the last 20 s.", registry=registry)
+        self.in_play = Gauge("playmesh_selfplay_games_in_play", "Begun and not ended.", registry=registry)
         self.moves = Counter("playmesh_selfplay_moves", "Moves searched and played.", registry=registry)
         self.stalled = Counter(
             "playmesh_selfplay_stalled_games", "Games ended as draws at `longest`.", registry=registry
@@ -92,6 +94,7 @@ class Selfplay:
             self._run.chunks.listing().games if self._settings.search.schedule or self._grows else 0
         )
         self._plan = self._plan_after(0)
+        self._processes = 1  # of self-play, in the whole mesh
         self._may_play = asyncio.Event()
         self._cache: Cache | None = None
         self._threads: Threads | None = None
@@ -131,8 +134,9 @@ class Selfplay:
                 await lifetime.together(
                     self._keep_pace(),
                     self._keep_saving(),
+                    self._keep_counting_processes(replica),
                     *(
-                        self._play_cohort(self._cache or evaluator, size, placed.selfplay_processes, games)
+                        self._play_cohort(self._cache or evaluator, size, placed.games, games)
                         for size in sizes
                     ),
                 )
@@ -149,22 +153,25 @@ class Selfplay:
             lost = sum(len(batch.ids) for batch in self._unsaved)
             raise PlaymeshError(f"{lost:,} finished games were not saved: {error}") from None
 
-    async def _play_cohort(self, evaluator: Evaluator, size: int, processes: int, affordable: int) -> None:
+    async def _play_cohort(self, evaluator: Evaluator, size: int, most: int, affordable: int) -> None:
         cohort = Cohort(self._game, evaluator, size, np.random.default_rng(), self._habits, self._threads)
         brisk = "selfplay.games" in self._game.__declaration__.defaults
         while True:
             await self._may_play.wait()
             began = time.monotonic()
             if self._grows:
-                wanted = sizing.cohort_after(self._games_in_run, self._measured, processes, affordable, brisk)
-                cohort.most = min(size, wanted)
+                games, window = self._games_in_run, self._settings.trainer.window
+                in_mesh = sizing.in_play(games, self._measured, window, most, brisk)
+                cohort.most = min(size, sizing.cohort_after(games, in_mesh, self._processes, affordable))
+            before = cohort.in_play
             if records := await cohort.move(self._plan):
                 self._unsaved.append(records)
                 self._finished += len(records.ids)
                 self._metrics.games.inc(len(records.ids))
             self._metrics.stalled.inc(cohort.stalled)
             cohort.stalled = 0
-            self._metrics.moves.inc(cohort.playing())
+            self._metrics.in_play.inc(cohort.in_play - before)
+            self._metrics.moves.inc(cohort.in_play)
             to_go = 0 if self._finished else cohort.moves_before(self._length)
             self._metrics.first_games.set(to_go * (time.monotonic() - began) / cohort.playing())
             cost, cohort.search.cost = cohort.search.cost, Cost()
@@ -194,6 +201,13 @@ class Selfplay:
             self._metrics.held.inc(PACE_SECONDS * pace.hold)
             since, finished = history[0]
             self._metrics.rate.set(60 * (self._finished - finished) / (time.monotonic() - since))
+
+    async def _keep_counting_processes(self, replica: int) -> None:
+        """A Procfile runner may start any number, and workers come and go."""
+        while self._grows:
+            with contextlib.suppress(OSError):
+                self._processes = self._run.replicas_everywhere("selfplay", own=replica)
+            await asyncio.sleep(COUNT_SECONDS)
 
     async def _keep_saving(self) -> None:
         def save() -> None:

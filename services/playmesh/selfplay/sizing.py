@@ -22,15 +22,21 @@ YOUNG_RUNS_MOST = 4096  # in a process
 OLD_RUNS_SHARE = 1 / 16  # of its games so far, that may be in play
 
 
-def cohort_after(games: int, measured: Calibration, processes: int, affordable: int, brisk: bool) -> int:
-    """A young run learns most from few games at once, since each of them is played by a newer network.
+def in_play(games: int, measured: Calibration, window: int, one_process: int, brisk: bool) -> float:
+    """The most games that the whole mesh may have in play, once it has finished `games`.
 
-    An old one changes slowly. It can go beyond what is `affordable` for a process, and so send larger blocks.
-    A `brisk` run starts small only so that its first games end soon.
+    A young run learns most from few, since a newer network then plays each. A `brisk` one starts small only
+    so that its first games end soon. The cap is as many as the `window` holds, since more would be stale
+    before they were trained on; or as many as the game asks for in `one_process`.
     """
     young = max(FIRST_GAMES + brisk * BRISK_GROWTH * games, games * measured.length / POSITIONS_FOR_A_GAME)
+    return min(young, max(window / measured.length, one_process))
+
+
+def cohort_after(games: int, in_mesh: float, processes: int, affordable: int) -> int:
+    """An old run changes slowly. It can go beyond what is `affordable`, and so send larger blocks."""
     most = max(min(affordable, YOUNG_RUNS_MOST), games * OLD_RUNS_SHARE / processes)
-    return math.ceil(min(young / processes, most) / COHORTS)
+    return max(min(int(in_mesh / processes / COHORTS), math.ceil(most / COHORTS)), 1)
 
 
 async def games_at_once(

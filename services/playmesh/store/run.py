@@ -132,16 +132,26 @@ class RunDirectory:
 
     def replicas(self, service: str) -> list[int]:
         """The numbers that other processes hold. Asking would free one that this process holds."""
-        numbers = []
-        for number in itertools.count():
-            try:
-                with self._on_this_host(f"{service}-{number}.lock").open("r+") as file:
+        return _held(self.path / "live" / node(), service)
+
+    def replicas_everywhere(self, service: str, own: int) -> int:
+        """How many such services the run has, on all hosts. This process is number `own` on its host."""
+        hosts = (self.path / "live").glob("*/")
+        return 1 + sum(len(_held(host, service, own if host.name == node() else None)) for host in hosts)
+
+
+def _held(host: Path, service: str, spared: int | None = None) -> list[int]:
+    numbers = []
+    for number in itertools.count():
+        if not (path := host / f"{service}-{number}.lock").exists():
+            break
+        try:
+            if number != spared:
+                with path.open("r+") as file:
                     os.lockf(file.fileno(), os.F_TEST, 0)
-            except FileNotFoundError:
-                break
-            except OSError:
-                numbers.append(number)
-        return numbers
+        except OSError:
+            numbers.append(number)
+    return numbers
 
 
 @contextlib.contextmanager

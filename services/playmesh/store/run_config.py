@@ -16,7 +16,7 @@ from playmesh.config.settings import Settings
 from playmesh.config.sources import Given, Layer, Options
 from playmesh.errors import InputError
 from playmesh.games import registry
-from playmesh.hardware import gpus, machine
+from playmesh.hardware import machine
 from playmesh.store import files, frozen
 from playmesh.store.run import FORMAT_VERSION, RunDirectory
 
@@ -32,7 +32,7 @@ class Config(NamedTuple):
     settings: Settings
     run: RunDirectory
     layer: Layer  # what some source set
-    defaults: Mapping[str, Any]  # the measured ones, the game's and the method's
+    defaults: Mapping[str, Any]  # the measured ones, the game's, the method's and the machine's
     calibration: "Calibration | None" = (
         None  # None in format 1, before the start, or if the game is not imported
     )
@@ -116,7 +116,7 @@ def load(options: Options, import_game: bool = True) -> Config:
 
 
 def _resolved(layer: Layer, run: RunDirectory, measured: "Calibration | None") -> Config:
-    settings, defaults = resolve.resolve(layer, measured, run.has_begun())
+    settings, defaults = resolve.resolve(layer, measured, run.has_begun(), machine.for_defaults(layer))
     return Config(settings, run, layer, defaults, measured)
 
 
@@ -144,18 +144,10 @@ def calibrated(config: Config, afresh: bool = False) -> Config:
     if config.calibration and config.calibration.subject == subject and not afresh:
         return config
     measured = calibration.measure(game, subject)
-    measured.cores, measured.has_gpu = machine.cores(), _uses_gpu(config.settings)
     if not has_begun and (source := config.settings.trainer.init_from):  # whose weights expect its units
         theirs = _calibration_of(RunDirectory(Path(source))) or calibration.Calibration()
         measured.units = theirs.units
     return _resolved(config.layer, run, measured)
-
-
-def _uses_gpu(settings: Settings) -> bool:
-    """For both training and inference, as far as can be told without loading either."""
-    is_cpu_build = machine.software().get("torch", "").endswith("+cpu")
-    is_wanted = "cpu" not in (settings.trainer.device, settings.inference.device)
-    return is_wanted and not is_cpu_build and any(not gpu.fault for gpu in gpus.survey().gpus)
 
 
 def full_name(game: str | None, run_dir: Path | None) -> str | None:

@@ -41,6 +41,10 @@ class Metrics:
         cores.labels(pool).set(machine.cores())
         halvings = Counter("playmesh_batch_halvings", "Batches halved for lack of memory.", **by_service)
         self.out_of_memory = halvings.labels(service, pool)
+        labels = ["service", "device", "reason"]
+        self.device = Gauge(
+            "playmesh_device", "Processes on each device, and why.", labels, registry=registry
+        )
         self._cpu_counted = 0.0
 
     def errors_by_code(self) -> Counter:

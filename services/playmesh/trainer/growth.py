@@ -1,5 +1,6 @@
 """`playmesh grow`: moves a run to another network, which first learns from the run's stored games."""
 
+import contextlib
 import logging
 import math
 import time
@@ -21,8 +22,9 @@ from playmesh.models.local import model_metadata, strategy_metadata
 from playmesh.networks import build, registry
 from playmesh.store import run_config
 from playmesh.store.run_config import Config
-from playmesh.telemetry.metrics import Metrics
 from playmesh.trainer import checkpoints, device, recovery
+from playmesh.trainer.feeders import Feeders
+from playmesh.trainer.metrics import TrainerMetrics
 from playmesh.trainer.publisher import Publisher
 from playmesh.trainer.replay import Replay
 
@@ -44,7 +46,8 @@ def configs(options: Options) -> tuple[Config, Config]:
     if "network.name" in wanted and wanted["network.name"].value != old.settings.network.name:
         kept = {key: given for key, given in kept.items() if not key.startswith(registry.OPTIONS)}
     layer = kept | {key: given for key, given in asked.items() if not key.startswith("game.")}
-    new = old._replace(layer=layer, settings=resolve.resolve(layer, old.calibration, has_begun=True).settings)
+    settings = resolve.resolve(layer, old.calibration, True, machine.for_defaults(layer)).settings
+    new = old._replace(layer=layer, settings=settings)
     before, after = (
         resolve.checked_options(resolve.network_options(c.settings), c.layer) for c in (old, new)
     )
@@ -79,23 +82,17 @@ def main(options: Options, seconds: float) -> None:
             raise InputError(f"{run.path} has no checkpoint that can be read; start it with `playmesh up`")
         torch.set_num_threads(machine.cores())
         torch.set_flush_denormal(True)
-        chosen, allocation = new.settings.network, resources.plan(new.settings).trainer
-        where = device.choose(
-            game,
-            lambda: build.create(chosen.name, game, chosen.options),
-            settings,
-            allocation,
-            Metrics("trainer"),
-        )
+        allocation, metrics = resources.plan(new.settings).trainer, TrainerMetrics()
+        where = device.choose(settings, allocation, metrics)
         teacher, pupil = _learner(old, game, where), _learner(new, game, where)
         teacher.restore({**state, "network": state["average"], "optimiser": None})
         publisher = Publisher(game, pupil.average, run.models)  # first, since it may refuse the network
-        replay = Replay(
-            game, run, settings.model_copy(update={"window_share": 1, "replay_ratio": 1}), teacher
-        )
-        replay.look()
-        while replay.unread:
-            replay.read_next()
+        whole = settings.model_copy(update={"window_share": 1, "replay_ratio": 1})
+        with contextlib.closing(Feeders(old, game, allocation.feeders, metrics)) as feeders:
+            replay = Replay(game, run, whole, teacher, feeders)
+            replay.look()
+            while replay.unread:
+                replay.read_next()
         log.info(
             "training %s in place of %s, on %s positions", _size(pupil), _size(teacher), f"{replay.size:,}"
         )

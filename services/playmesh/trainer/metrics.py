@@ -31,6 +31,9 @@ class TrainerMetrics(Metrics):
         self.behind = gauge("behind", "1 while self-play is held back for the trainer.")
         self.window = gauge("window_positions", "Positions that training draws from.")
         self.learning_rate = gauge("learning_rate", "The present learning rate.")
+        self.staleness = gauge(
+            "staleness_steps", "The age of the networks that played the newest games.", "stat"
+        )
         self._loss = gauge("loss", "Mean loss since the previous version.", "head", "split")
         self._entropy = gauge("policy_entropy", "Of the network's policy, in nats.", "split")
         self._lock, self._staged = threading.Lock(), 0.0
@@ -46,6 +49,10 @@ class TrainerMetrics(Metrics):
         began = time.thread_time()
         yield
         self._count(name, lambda: time.thread_time() - began)
+
+    def count_other_process(self, stage: str, seconds: float) -> None:
+        self.stage_seconds.labels(stage).inc(seconds)
+        self._cpu.inc(seconds)
 
     def begin_training(self) -> None:
         self._staged = time.process_time()

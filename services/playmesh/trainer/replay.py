@@ -3,7 +3,10 @@
 import contextlib
 import logging
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from typing import NamedTuple
 
 from numpy.random import Generator
 
@@ -14,22 +17,40 @@ from playmesh.games.extensions import targets_of
 from playmesh.games.records import Records, replay
 from playmesh.games.turns import NO_ACTION
 from playmesh.learning import examples
-from playmesh.learning.examples import HELD_OUT_ONE_IN, Examples
+from playmesh.learning.batches import Packed
+from playmesh.learning.examples import HELD_OUT_ONE_IN, Examples, Replayed
 from playmesh.learning.learner import Learner
 from playmesh.learning.window import ReplayWindow
 from playmesh.store import chunks, damage, merging
 from playmesh.store.chunks import Chunk
 from playmesh.store.files import Damaged
 from playmesh.store.run import RunDirectory
+from playmesh.trainer.feeders import Feeders
+from playmesh.trainer.staleness import Staleness
 
 log = logging.getLogger(__name__)
 
 MAX_FAILURES = 5
+LONG_READ_SECONDS = 5  # after which a file is waited for, so that a game that hangs stops the signs of life
+
+
+class _Reading(NamedTuple):
+    records: Records
+    holder: Chunk
+    replay: Future[tuple[Replayed, float]] | None  # None if it has no decisions
+    began: float
 
 
 class Replay:
-    def __init__(self, game: Game, run: RunDirectory, settings: TrainerSettings, learner: Learner) -> None:
+    """For one thread, which hands the costly parts to the `feeders`."""
+
+    def __init__(
+        self, game: Game, run: RunDirectory, settings: TrainerSettings, learner: Learner, feeders: Feeders
+    ) -> None:
         self._game, self._run, self._settings, self._learner = game, run, settings, learner
+        self._feeders, self.staleness = feeders, Staleness()
+        self._started: dict[Chunk, _Reading] = {}  # the oldest of `unread`
+        self.on_replayed: Callable[[], object] = lambda: None  # from any thread
         self._training, self._held_out = (
             ReplayWindow(settings.window // share, learner.method.is_mixed) for share in (1, HELD_OUT_ONE_IN)
         )
@@ -69,17 +90,39 @@ class Replay:
         self.unread = {
             part: self.unread[part] for part in chunks.newest(sorted(self.unread), self.window_size)
         }
+        self._started = {part: reading for part, reading in self._started.items() if part in self.unread}
         self._known = {chunk.name for chunk in listing.chunks}
         return fresh
 
-    def read_next(self) -> None:
-        part = next(iter(self.unread))
-        with self._setting_damage_aside():
-            records, holder = merging.read(self._run.chunks, part, self.unread.pop(part), self._game.shape)
+    def read_next(self, wait: bool = True) -> bool:
+        """Adds the oldest unread file to the window. Without `wait`, False if it is still being replayed."""
+        for part in list(self.unread)[: self._feeders.count]:
+            if part not in self._started:
+                self._start_reading(part)
+        if (oldest := next(iter(self.unread), None)) in self._started:
+            records, holder, replay, began = self._started[oldest]
+            if replay and not (wait or replay.done() or time.monotonic() > began + LONG_READ_SECONDS):
+                return False
+            del self._started[oldest], self.unread[oldest]
             try:
-                self._add(records)
+                self._add(records, self._feeders.finish_replay(replay) if replay else None)
             except InputError as error:
-                self._suspects.append(Damaged(self._run.chunks.folder / holder.name, error, part.name))
+                self._suspects.append(Damaged(self._run.chunks.folder / holder.name, error, oldest.name))
+        self._deal_with_suspects()
+        return True
+
+    def _start_reading(self, part: Chunk) -> None:
+        try:
+            with self._setting_damage_aside():
+                records, holder = merging.read(self._run.chunks, part, self.unread[part], self._game.shape)
+                if replay := self._feeders.start_replay(records) if len(records.weight) else None:
+                    replay.add_done_callback(lambda _: self.on_replayed())
+                self._started[part] = _Reading(records, holder, replay, time.monotonic())
+        finally:
+            if part not in self._started:
+                del self.unread[part]
+
+    def _deal_with_suspects(self) -> None:
         # Until one file has been good, the fault may be in the game's code, and no file is moved.
         if self.size:
             while self._suspects:
@@ -87,19 +130,17 @@ class Replay:
         elif len(self._suspects) >= MAX_FAILURES and not self.unread:
             raise InputError(f"no stored game can be replayed; run playmesh check-game ({self._suspects[0]})")
 
-    def _add(self, records: Records) -> None:
+    def _add(self, records: Records, replayed: Replayed | None) -> None:
         if not self._has_warned:
             self._warn_of_stalls(records)
-        if len(records.weight):
-            training, held_out = examples.from_records(
-                self._game,
-                records,
-                self._learner.method.value_target,
-                self._settings.td_lambda,
-                self._learner.estimate,
+        if replayed:
+            learner = self._learner
+            training, held_out = examples.from_replayed(
+                records, replayed, learner.method.value_target, self._settings.td_lambda, learner.estimate
             )
             self._training.add(training)
             self._held_out.add(held_out)
+            self.staleness.note_moves(records.version, learner.steps)
 
     def _warn_of_stalls(self, records: Records) -> None:
         """Here, since a run has one trainer, and it sees the games of every self-play process."""
@@ -131,8 +172,15 @@ class Replay:
             damage.set_aside(self._run, damaged)
 
     def draw(self, rng: Generator) -> Examples:
-        self.training_debt -= self._settings.batch
-        return self._augmented(self._training.draw(self._settings.batch, self.window_size, rng))
+        return self._augmented(self._drawn(1, rng))
+
+    def start_packing(self, batches: int, rng: Generator) -> Future[list[Packed]]:
+        drawn = self._drawn(batches, rng)
+        return self._feeders.start(lambda: self._learner.pack_several(self._augmented(drawn), batches))
+
+    def _drawn(self, batches: int, rng: Generator) -> Examples:
+        self.training_debt -= batches * self._settings.batch
+        return self._training.draw(batches * self._settings.batch, self.window_size, rng)
 
     def draw_held_out(self, count: int, rng: Generator) -> Examples | None:
         return (

@@ -1,11 +1,13 @@
-"""`playmesh trainer`. One thread takes the steps, one feeds it, and one does the chores."""
+"""`playmesh trainer`. One thread takes the steps, one directs its feeders, and one does the chores."""
 
+import contextlib
 import json
 import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from queue import Empty, Queue
 
 import numpy as np
@@ -29,6 +31,7 @@ from playmesh.store import files
 from playmesh.store.run import PACE_LIFETIME_SECONDS, Pace
 from playmesh.store.run_config import Config, record_changes
 from playmesh.trainer import checkpoints, device, recovery, retention
+from playmesh.trainer.feeders import Feeders
 from playmesh.trainer.metrics import TrainerMetrics
 from playmesh.trainer.publisher import Publisher
 from playmesh.trainer.replay import Replay
@@ -44,9 +47,11 @@ MERGE_SECONDS = 1
 MAX_BACKLOG_SECONDS = 4.0
 MAX_SKIPPED_STEPS = 50  # in a row
 VALIDATION_BATCH = 1024
-MAX_UNREAD = 16  # files; with more, as at a start, the window is too incomplete to draw from
+# With more files unread, as at a start, and that share of its size in them, the window is too incomplete.
+MAX_UNREAD, UNREAD_SHARE = 16, 0.25
 # Of batches prepared ahead: enough to go on stepping while a file is read. More would only be staler.
-AHEAD_SECONDS, AHEAD_BATCHES, AHEAD_BYTES = 0.1, 32, 256e6
+AHEAD_SECONDS, AHEAD_BATCHES, AHEAD_BYTES = 0.1, 64, 256e6
+PACKED_TOGETHER = 2048  # rows; Python's part of the work, which holds the GIL, is the same for any number
 
 
 class Trainer:
@@ -55,7 +60,7 @@ class Trainer:
         self._settings = settings = config.settings.trainer
         self._game = game = config.game()
         name, options = config.settings.network.name, config.settings.network.options
-        where = device.choose(game, lambda: build.create(name, game, options), settings, allocation, metrics)
+        where = device.choose(settings, allocation, metrics)
         network = build.create(name, game, options, settings.seed)
         if not self._run.has_begun() and game.hidden and build.policy_sees_hidden(network, game.shape):
             raise InputError(
@@ -65,7 +70,8 @@ class Trainer:
             log.warning("%s has no heads for the targets of %s, so they are not learned", name, game.name)
         self.learner = Learner(game, network, config.settings.method_for(game), settings, where)
         self.learner.on_out_of_memory = metrics.out_of_memory.inc
-        self.replay = Replay(game, self._run, settings, self.learner)
+        self._feeders = Feeders(config, game, allocation.feeders, metrics)
+        self.replay = Replay(game, self._run, settings, self.learner, self._feeders)
         # First, since a network that cannot be exported must not begin a run, which would freeze its name.
         self._publisher = Publisher(game, self.learner.average, self._run.models)
         self._outage = disk.Outage("training")
@@ -74,8 +80,10 @@ class Trainer:
         self._built_for, self._version = start.built_for, start.version
         self._rng = np.random.default_rng([settings.seed, self.learner.steps])
         # Not SimpleQueue: in Python 3.11, a signal near the end of its timed wait makes it wait for ever.
-        self._ahead: Queue[Packed] = Queue()
+        self._ahead: Queue[tuple[Future[list[Packed]], int]] = Queue()  # each batch's place in its group
         self._room, self._most_ahead, self._batch_bytes = threading.Event(), 2, 1
+        self.replay.on_replayed = self._room.set
+        self.replay.staleness.note_version(self._version, self.learner.steps)
         self._held_out: Packed | None = None  # for the next version
         self._last_batch: Packed | None = None
         self._unpublished: deque[Losses] = deque(maxlen=1000)
@@ -98,12 +106,16 @@ class Trainer:
             files.write(self._run.fingerprint_file, json.dumps(fingerprint.take(self._game)).encode())
 
     def _publish_version(self) -> None:
-        metadata = {recovery.STEPS: str(self.learner.steps), recovery.CHECKPOINT: str(self._saved_steps)}
+        steps = self.learner.steps
+        metadata = {recovery.STEPS: str(steps), recovery.CHECKPOINT: str(self._saved_steps)}
         metadata |= strategy_metadata(self.learner.method.is_mixed)
-        if (batch := self._last_batch) and isinstance(self.learner.network, Board):
-            metadata |= typical.as_metadata(batch.to(torch.device("cpu")).rows.numpy())
+        if self._last_batch:
+            rows, moves, *_ = (column[: 2 * typical.COUNT] for column in self._last_batch.to(device.CPU))
+            positions = typical.Positions.of(rows.numpy(), moves.numpy(), self._game.shape.actions)
+            metadata |= typical.as_metadata(positions, calibrates=isinstance(self.learner.network, Board))
         self._version = self._publisher.publish(self.learner.average_weights(), self._version, metadata)
         recovery.note_version(self._run, self._version)
+        self.replay.staleness.note_version(self._version, steps)
 
     def run(self, stopped: Callable[[], bool]) -> None:
         looking = PeriodicTask(LOOK_SECONDS, self.look, longest=PACE_LIFETIME_SECONDS / 2)
@@ -120,7 +132,7 @@ class Trainer:
         def feed() -> None:
             self._room.clear()
             looking.do_if_due()
-            if not self.prepare():
+            if not self.prepare(wait=False):
                 self._room.wait(IDLE_SECONDS)
 
         def do_chores() -> None:
@@ -131,9 +143,8 @@ class Trainer:
             time.sleep(IDLE_SECONDS)
 
         self._metrics.begin_training()
-        with BackgroundThreads(
-            {"feed": (feed, disk.Outage("reading")), "chores": (do_chores, self._outage)}
-        ) as helpers:
+        turns = {"feed": (feed, disk.Outage("reading")), "chores": (do_chores, self._outage)}
+        with contextlib.closing(self._feeders), BackgroundThreads(turns) as helpers:
             self._step_until(stopped, helpers)
         self._merger.abandon()
         self.checkpoint()
@@ -167,13 +178,14 @@ class Trainer:
     def step(self, patience: float = 0) -> float:
         """Returns the seconds that the step took, or 0 if no batch came in time."""
         try:
-            batch = self._ahead.get(timeout=patience)
+            group, place = self._ahead.get(timeout=patience)
         except Empty:
             return 0
+        batch = group.result()[place]
         if self._ahead.qsize() <= self._most_ahead // 2:  # waking the feed for each would cost more
             self._room.set()
         began = time.monotonic()
-        self._last_batch = batch
+        self._last_batch, self._batch_bytes = batch, batch.bytes
         self.learner.train(batch)
         seconds = time.monotonic() - began
         self._step_seconds.append(seconds)
@@ -190,22 +202,32 @@ class Trainer:
                 self._debt_rose_at = time.monotonic()
         self._metrics.fresh.inc(fresh)
 
-    def prepare(self) -> bool:
-        """Top up the batches, and read a file while they are trained on. False if there is nothing to do."""
-        count = self._most_ahead - self._ahead.qsize() if self.replay.ready else 0
-        if not (count > 0 or self.replay.unread):
+    def prepare(self, wait: bool = True) -> bool:
+        """Top up the batches, and read a file while they are trained on. False if nothing could be done."""
+        replay = self.replay
+        if not (replay.unread or (replay.ready and self._ahead.qsize() < self._most_ahead)):
             return False
         with self._metrics.stage("replay"):
-            for _ in range(count if len(self.replay.unread) <= MAX_UNREAD else 0):
-                if self.replay.ready:
-                    batch = self.learner.pack(self.replay.draw(self._rng))
-                    self._batch_bytes = batch.bytes
-                    self._ahead.put(batch)
-            if self.replay.unread:
-                self.replay.read_next()
-            if not self._held_out and (examples := self.replay.draw_held_out(VALIDATION_BATCH, self._rng)):
+            is_incomplete = len(replay.unread) > MAX_UNREAD and (
+                sum(part.positions for part in replay.unread) > UNREAD_SHARE * replay.size
+            )
+            has_packed = not is_incomplete and self._top_up()
+            has_read = bool(replay.unread) and replay.read_next(wait)
+            if not self._held_out and (examples := replay.draw_held_out(VALIDATION_BATCH, self._rng)):
                 self._held_out = self.learner.pack(examples)
-        return True
+        return has_packed or has_read
+
+    def _top_up(self) -> bool:
+        batch, room = self._settings.batch, self._most_ahead - self._ahead.qsize()
+        together = max(min(PACKED_TOGETHER // batch, self._most_ahead // (2 * self._feeders.count)), 1)
+        left = (
+            min(room - room % together, int(self.replay.training_debt // batch)) if self.replay.ready else 0
+        )
+        for done in range(0, left, together):
+            group = self.replay.start_packing(count := min(together, left - done), self._rng)
+            for place in range(count):
+                self._ahead.put((group, place))
+        return left > 0
 
     # The chores
 
@@ -246,6 +268,8 @@ class Trainer:
         self._metrics.behind.set(behind)
         self._metrics.window.set(self.replay.size)
         self._metrics.learning_rate.set(self.learner.learning_rate)
+        for stat, steps_old in self.replay.staleness.figures().items():
+            self._metrics.staleness.labels(stat).set(steps_old)
         self._metrics.count_training()
 
     def publish(self) -> None:

@@ -50,7 +50,7 @@ _gpu: gpus.Gpu | None = None  # this process's, if it is one of those
 def _begin(gpu: gpus.Gpu | None) -> None:
     global _gpu
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    gpus.narrow_to(gpu if gpu and gpu.provider == "cuda" else None)
+    gpus.narrow_to(gpu)
     _gpu = gpu
 
 

@@ -51,9 +51,11 @@ class Tuning:
         assert workload.measured
         self._game, chosen = workload.measured.game(), workload.measured.settings.game
         measured = workload.measured.calibration  # a blank one, for a run of format 1
-        usual = resolve.defaults(
-            chosen.name, chosen.options, measured if measured and measured.subject else None
-        ).flat()
+        measured, here = (
+            measured if measured and measured.subject else None,
+            machine.for_defaults(workload.measured.layer),
+        )
+        usual = resolve.defaults(chosen.name, chosen.options, measured, here).flat()
         self.defaults = {key: usual[key] for key in TUNED}
         self._settings = resolve.without_run(workload.changed(self.defaults).options())
         self._plan = resources.plan(self._settings)

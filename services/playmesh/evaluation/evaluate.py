@@ -3,20 +3,16 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from playmesh.config.settings import Settings
 from playmesh.errors import InputError
 from playmesh.evaluation.contest import Contest, Result, Side
 from playmesh.evaluation.player import Player
 from playmesh.evaluation.questions import check_simulations
 from playmesh.games.extensions import Played
 from playmesh.hardware import machine
-from playmesh.mesh import match_device
 from playmesh.models import versions
 from playmesh.models.local import LocalEvaluator
 from playmesh.options import check_argument
 from playmesh.search.plan import MAX_SIMULATIONS
-from playmesh.store import run_config
-from playmesh.store.run import RunDirectory
 from playmesh.store.run_config import Config
 
 MAX_GAMES = 2_000_000
@@ -51,17 +47,14 @@ def evaluate(
     if isinstance(opponent, Player):
         if opponent.game != player.game:
             raise InputError(f"the player's game is {player.game}, and the opponent's is {opponent.game}")
-        theirs = LocalEvaluator(ours.game, opponent._evaluator.model, opponent.version)
+        theirs = opponent._evaluator.for_game(ours.game)
     else:
-        theirs = player._load(name) if versions.is_version(name := str(opponent)) else name
+        theirs = player._source.open(name) if versions.is_version(name := str(opponent)) else name
     games = check_argument("games", games, int, ge=1, le=MAX_GAMES)
     seed = check_argument("seed", seed, int, ge=0)
     budget = check_argument("opponent_simulations", opponent_simulations, int, ge=0, le=MAX_SIMULATIONS)
-    run = RunDirectory(player._path)
-    config = run_config.as_stored(run.path) if run.settings_file.exists() else Config(Settings(), run, {}, {})
-    return play_match(
-        config, Side(ours, check_simulations(simulations)), theirs, budget, games, options or {}, seed
-    )
+    side = Side(ours, check_simulations(simulations))
+    return play_match(player._source.config, side, theirs, budget, games, options or {}, seed)
 
 
 def play_match(
@@ -74,12 +67,9 @@ def play_match(
     seed: int,
     keep: Callable[[Played], object] | None = None,
 ) -> Result:
-    """`keep` gets each game. `config` is the player's run, whose settings say which device to use."""
+    """`keep` gets each game."""
     if isinstance(theirs, str) and their_simulations:
         raise InputError(f"the opponent's simulations are for a version, and {theirs} is not one")
     rival = theirs if isinstance(theirs, str) else Side(theirs, their_simulations)
-    contest, cores = (
-        Contest(ours, rival, games, options, seed, config.settings.engine.hang_seconds),
-        machine.cores(),
-    )
-    return contest.play(cores, match_device.choose(config, contest, cores), keep)
+    contest = Contest(ours, rival, games, options, seed, config.settings.engine.hang_seconds)
+    return contest.play(machine.cores(), keep)
