@@ -1,6 +1,8 @@
 """Games/min of `playmesh up` with the defaults, from this source and from an earlier commit's, in turns.
 
-python benchmarks/against_commit.py COMMIT GAME
+python benchmarks/against_commit.py COMMIT GAME [--quick]
+
+`--quick` takes only the first minute.
 """
 
 import os
@@ -55,7 +57,8 @@ def rates(source, game, folder):
 
 
 if __name__ == "__main__":
-    commit, game = sys.argv[1:]
+    commit, game, *quick = sys.argv[1:]
+    SPANS = SPANS[:1] if quick == ["--quick"] else SPANS
     with tempfile.TemporaryDirectory(prefix="playmesh-") as old:
         archive = subprocess.run(["git", "-C", ROOT, "archive", commit], stdout=subprocess.PIPE, check=True)
         subprocess.run(["tar", "-x", "-C", old], input=archive.stdout, check=True)

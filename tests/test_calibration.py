@@ -1,5 +1,6 @@
 """A game in any units, of any size and cost, and one that stalls."""
 
+import copy
 import json
 import shutil
 
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from playmesh.api import OVER, InputError, PlainGame, Player, Shape, evaluate
 from playmesh.cli import stored_games
 from playmesh.config import measured
+from playmesh.config.scaling import TWO_CORES
 from playmesh.config.sources import Options
 from playmesh.games import calibration, notation, registry
 from playmesh.games.calibration import Calibration
@@ -166,7 +168,7 @@ def test_a_feature_that_outgrows_its_byte_is_clipped_and_warned_of_once(caplog):
 def test_the_defaults_follow_the_games_length_width_and_cost():
     def defaults(name, **facts):
         return measured.defaults(
-            registry.create(name), Calibration(**{"length": 20, "branching": 5, **facts})
+            registry.create(name), Calibration(**{"length": 20, "branching": 5, **facts}), TWO_CORES
         )
 
     usual, long, wide = (
@@ -211,7 +213,7 @@ def test_the_window_of_a_plain_game_holds_its_rows_and_turns_them_as_the_game_wo
         [np.zeros((len(states), width), np.int16) for width in (1, 1, 1, 1, 1, 0, 3)],
         Encoded(game),
     )
-    whole = examples.Augmenter(game, {})(examples.Examples(states, *rest))
+    whole = examples.Augmenter(game, {})(examples.Examples(states.copy(), *copy.deepcopy(rest)))
     kept = examples.Augmenter(encoded, {})(examples.Examples(encoded.of(states), *rest))
     assert np.array_equal(game.encode(whole.states), encoded.encode(kept.states))
 

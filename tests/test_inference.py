@@ -201,7 +201,7 @@ async def test_a_cuda_error_ends_the_service_and_blames_no_caller(repository, mo
 
 async def test_a_cuda_error_that_leaves_the_card_usable_fails_only_its_own_request(repository, monkeypatch):
     def odd_shape(_options, rows):
-        if rows == 16:
+        if rows == 4:
             raise Exception("CUDNN failure 3000: CUDNN_STATUS_NOT_SUPPORTED")
 
     cuda, allocation = StandInCuda(monkeypatch), Allocation(2, hardware(1).survey.gpus[0], 2**30)
@@ -211,7 +211,7 @@ async def test_a_cuda_error_that_leaves_the_card_usable_fails_only_its_own_reque
     ):
         cuda.fault = odd_shape
         with pytest.raises(RequestError, match=r"INVALID_ARGUMENT.*NOT_SUPPORTED"):
-            await client.infer("m", X)
+            await client.infer("m", {"x": np.ones((3, 2), np.float32)})
         assert (await client.infer("m", {"x": np.ones((17, 2), np.float32)})).outputs["y"].sum() == 34
         assert not server.follower.done()
 

@@ -195,7 +195,7 @@ def test_the_trainer_reads_each_game_once_and_on_resuming_only_its_window(batche
             trainer.replay.read_next()
 
     run, read = run_config.join(Options(tmp_path)), []
-    monkeypatch.setattr(replay.Replay, "_add", lambda _feed, records: read.append(records))
+    monkeypatch.setattr(replay.Replay, "_add", lambda _feed, records, _replayed: read.append(records))
     trainer, store = training.new_trainer(run), run.run.chunks
     add(store, batches[:3])
     trainer.look()

@@ -72,12 +72,14 @@ def bench(device, small, game):
     def read(result):
         busy, share = result["gpu_utilization"], result["share_of_ceiling"]
         text = f"{result['evaluations_per_second']:,.0f} evaluations/s, {share:.0%} of the model alone"
-        met = game != "othello" or (share >= SHARE_OF_MODEL_ALONE and (busy is None or busy >= GPU_BUSY))
+        met = game == "blob" or busy is None or busy >= GPU_BUSY
+        met &= game != "othello" or share >= SHARE_OF_MODEL_ALONE
         return text + ("" if busy is None else f", GPU {busy:.0%} busy"), met
 
-    chosen = _settings(f"inference.device={device}", f"game.name={game}", f"network.name={WORKLOADS[game]}")
+    network = WORKLOADS.get(game, "board")
+    chosen = _settings(f"inference.device={device}", f"game.name={game}", f"network.name={network}")
     command = ["-m", "playmesh", "bench", "--quick", "--json", "--seconds=2", *chosen]
-    return Part(f"bench, {WORKLOADS[game]}, {device}", command + _settings(*SMALL * small), 90, read)
+    return Part(f"bench, {game}, {network}, {device}", command + _settings(*SMALL * small), 90, read)
 
 
 def steps(trainer_device, small, game):

@@ -118,7 +118,7 @@ def prove(proof, small):
     # Compiling needs no card, and goes on beside the parts that are not timed.
     with ThreadPoolExecutor(1) as pool:
         compilation = parts.Part(
-            "compiling", ["-c", COMPILATION, *parts.WORKLOADS], 120, lambda _: ("", True)
+            "compiling", ["-c", COMPILATION, *parts.WORKLOADS, "go"], 120, lambda _: ("", True)
         )
         compiled = pool.submit(proof.run, compilation)
         devices = [device for device in PROVIDERS if works(f"inference on {device}", INFERENCE_TRIAL, device)]
@@ -132,6 +132,7 @@ def prove(proof, small):
     first, *others = devices
     for part in (
         parts.bench(first, small, "othello"),
+        parts.bench(first, small, "go"),
         parts.learning(first, trainer_device, small),
         parts.swaps(first, small),
         *(parts.steps(trainer_device, small, game) for game in parts.WORKLOADS),

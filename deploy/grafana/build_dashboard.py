@@ -166,6 +166,12 @@ ROWS = {
             {"ratio": f"{rate('trainer_positions_total')} / {rate('trainer_fresh_positions_total')}"},
         ),
         lines(
+            "Staleness",
+            "suffix: steps",
+            "Good: level. It is how far the networks that played the newest games lag behind training.",
+            {"{{stat}}": level("trainer_staleness_steps", "stat")},
+        ),
+        lines(
             "Model age",
             "s",
             "Good: within a few times trainer.publish_seconds. A ramp means that no new version is served.",

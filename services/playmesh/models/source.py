@@ -1,6 +1,7 @@
 """The one way to open a version, of a run or of an export, on the device that `inference.device` names."""
 
 import functools
+import importlib.util
 import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -107,6 +108,10 @@ def _loader(settings: InferenceSettings) -> "Loader | None":
     """Shared by a process's players. None where there is no GPU to try."""
     if not (allocation := resources.alone(settings)).gpu and not allocation.broken:
         return None
+    if not importlib.util.find_spec("onnx"):  # which an installation for playing alone may lack
+        if settings.device == "auto":
+            return None
+        raise PlaymeshError(f"{DEVICE}={settings.device} cannot work without the package onnx: install it")
     from playmesh.models.loader import Loader
     from playmesh.models.metrics import ModelMetrics
 
