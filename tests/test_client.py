@@ -16,12 +16,13 @@ from playmesh.store.models import ModelRepository
 from playmesh_client import AsyncClient, Client, RequestError, _raw
 from playmesh_client.v1.inference_pb2 import ModelInferRequest
 from support.meshes import ROOT
-from support.models import LOOKUP, serve
+from support.models import LOOKUP, allow_batching, serve
 
 
 @pytest.fixture
 async def server(tmp_path):
     ModelRepository(tmp_path).publish("lookup", 1, LOOKUP)
+    allow_batching(tmp_path, "lookup")
     async with serve(tmp_path) as server:
         yield server
 
@@ -49,7 +50,7 @@ async def test_a_bad_or_cancelled_call_leaves_its_block_mates_alone(server):
         )
     assert [result.outputs["y"].tolist() for result in (first, second, last)] == [[10], [20, 30], [30]]
     assert isinstance(cancelled, asyncio.CancelledError)
-    for error, cause in ((fails, "the model failed"), (mistyped, "INT64"), (empty, "zero rows")):
+    for error, cause in ((fails, "the model failed"), (mistyped, "INT64"), (empty, "input x")):
         assert error.code == StatusCode.INVALID_ARGUMENT and cause in error.message
 
 

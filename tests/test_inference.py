@@ -25,7 +25,7 @@ from playmesh_client import AsyncClient, RequestError
 from playmesh_client._wire import CHANNEL_OPTIONS
 from playmesh_client.v1.inference_pb2 import DESCRIPTOR
 from support.cards import StandInCuda, hardware
-from support.models import model, serve, times, until
+from support.models import allow_batching, model, serve, times, until
 
 X = {"x": np.array([[1, 2]], np.float32)}
 
@@ -34,6 +34,7 @@ X = {"x": np.array([[1, 2]], np.float32)}
 def repository(tmp_path):
     repository = ModelRepository(tmp_path)
     repository.publish("m", 1, times(1))
+    allow_batching(tmp_path, "m")
     return repository
 
 

@@ -19,7 +19,7 @@ from playmesh_client import AsyncClient
 from playmesh_client._wire import CHANNEL_OPTIONS, DTYPES, INFERENCE_SERVICE, MAX_MESSAGE_BYTES
 from playmesh_client.v1 import inference_pb2 as ours
 from support import meshes
-from support.models import LOOKUP, model, serve, times, until
+from support.models import LOOKUP, allow_batching, model, serve, times, until
 
 ONNX_TYPES = {"FP16": "float16", "FP32": "float", "FP64": "double"}
 PAIR = model(
@@ -41,6 +41,7 @@ async def server(tmp_path):
         ("pair", 1, PAIR),
     ]:
         repository.publish(name, version, data)
+        allow_batching(tmp_path, name)
     for datatype in DTYPES:
         kind = ONNX_TYPES.get(datatype, datatype.lower())
         repository.publish(datatype, 1, model(f"({kind}[n, 2] x) => ({kind}[n, 2] y)", "y = Identity(x)"))
@@ -307,6 +308,7 @@ async def test_streams_are_limited_and_a_caller_that_leaves_frees_its_place(serv
 
 async def test_a_requests_own_timeout_drops_it_before_the_model(tmp_path):
     ModelRepository(tmp_path).publish("m", 1, times(1))
+    allow_batching(tmp_path, "m")
     async with (
         serve(tmp_path, max_wait_ms=50) as server,
         triton_aio.InferenceServerClient(server.address) as client,

@@ -49,6 +49,17 @@ def test_an_export_that_differs_from_torch_is_not_published(tmp_path):
     assert not models.names()
 
 
+def test_a_network_that_mixes_its_rows_is_not_published(tmp_path):
+    class Centred(torch.nn.Linear):
+        def forward(self, rows):
+            outputs = super().forward(rows.float() - rows.float().mean(0))
+            return outputs[:, :6], outputs[:, 6:]
+
+    network = Centred(Blob().shape.features, 10)
+    with pytest.raises(PlaymeshError, match="depends on the other rows"):
+        Publisher(Blob(), network, ModelRepository(tmp_path)).publish(network.state_dict())
+
+
 @pytest.mark.parametrize(("name", "size"), [("blobnet-small", 361_000), ("blobnet", 4_917_000)])
 def test_the_reference_networks_have_their_stated_size(name, size):
     assert sum(p.numel() for p in build.create(name, Blob()).parameters()) == pytest.approx(size, rel=0.1)

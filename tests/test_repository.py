@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from playmesh.backends.errors import ModelError
 from playmesh.backends.model import Model
 from playmesh.hardware.placement import Allocation
-from playmesh.inference import independence, triton_config
+from playmesh.inference import triton_config
 from playmesh.store.models import ModelRepository
 from playmesh_client import AsyncClient, RequestError
 from playmesh_client.v1 import inference_pb2 as pb
 from support.cards import GB
-from support.models import LOOKUP, model, serve, times, until, weighted
+from support.models import LOOKUP, allow_batching, model, serve, times, until, weighted
 
 X = {"x": np.ones((1, 2), np.float32)}
 SAME_SHAPE = (
@@ -32,6 +32,9 @@ MIXING = {
     "faintly": model(SAME_SHAPE, "m = ReduceMean(x, first) f = Mul(m, tiny) y = Add(x, f)"),
     "only from large values": model(
         SAME_SHAPE, "a = Abs(x) m = ReduceMax(a, first) f = Floor(m) y = Add(x, f)"
+    ),
+    "only from huge values": model(
+        SAME_SHAPE, "m = ReduceMax(x, first) s = Mul(m, tiny) f = Floor(s) y = Add(x, f)"
     ),
     "by the batch's size": model(SAME_SHAPE, "s = Size(x) f = Cast<to = 1>(s) y = Div(x, f)"),
     "of any width": model("(float[n, w] x) => (float[n, w] y)", "y = Softmax<axis = 0>(x)"),
@@ -57,7 +60,7 @@ async def answer(client, **options):
 async def check_each_gets_its_own(server, data, sizes):
     inputs = [{"x": np.random.default_rng(n).random((n, 2), np.float32) * 5} for n in sizes]
     async with AsyncClient(server.address) as one, AsyncClient(server.address) as other:
-        for _ in range(2):  # the second time, the clients know not to merge
+        for _ in range(2):
             results = await asyncio.gather(*(client.infer("m", x) for client in (one, other) for x in inputs))
             for x, result in zip(2 * inputs, results, strict=True):
                 np.testing.assert_allclose(result.outputs["y"], Model(data).run(x)[0], 1e-6, strict=True)
@@ -71,6 +74,7 @@ async def test_rows_that_affect_each_other_are_never_joined_split_or_padded(tmp_
         await check_each_gets_its_own(server, data, (1, 2, 3, 20))
         assert not server.metric("playmesh_inference_errors_total", {"code": "INVALID_ARGUMENT"})
     assert caplog.text.count("m gets one request a call, never split or padded, since") == 1
+    assert "write `max_batch_size: 256` in m/config.pbtxt" in caplog.text or "for 4 rows" in caplog.text
 
 
 async def test_nor_are_they_on_a_gpu(tmp_path, adapter):
@@ -99,8 +103,82 @@ async def test_a_fixed_batch_size_is_served_and_described_as_triton_would(tmp_pa
 @pytest.mark.parametrize(
     "data", [times(2), times(2, "n, w"), LOOKUP, model(SAME_SHAPE, "y = Softmax<axis = 1>(x)")]
 )
-def test_independent_rows_are_batched(data):
-    assert independence.obstacle(Model(data)) is None
+async def test_a_model_is_batched_once_its_config_says_so(tmp_path, data):
+    ModelRepository(tmp_path).publish("m", 1, data)
+    allow_batching(tmp_path, "m")
+    x = {"x": np.ones(1, np.int64)} if data == LOOKUP else X
+    async with serve(tmp_path) as server, AsyncClient(server.address) as client:
+        await asyncio.gather(*(client.infer("m", x) for _ in range(8)))
+        assert server.catalog.current["m"].success.count == 1
+
+
+async def test_the_client_merges_nothing_even_for_a_server_that_would_not_refuse_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("playmesh.inference.rpc.MERGED", "unknown to Triton")
+    ModelRepository(tmp_path).publish("m", 1, MIXING["only from huge values"])
+    async with serve(tmp_path) as server, AsyncClient(server.address) as client:
+        small, _ = await asyncio.gather(answer(client), client.infer("m", {"x": 5e6 * X["x"]}))
+    assert small == 1
+
+
+async def test_calls_merged_for_a_model_that_has_stopped_being_batched_are_sent_again_alone(tmp_path):
+    ModelRepository(tmp_path).publish("m", 1, MIXING["only from huge values"])
+    allow_batching(tmp_path, "m")
+    async with serve(tmp_path) as server, AsyncClient(server.address) as client:
+        await asyncio.gather(answer(client), answer(client))
+        (tmp_path / "m" / "config.pbtxt").unlink()
+        await server.catalog.poll()
+        small, _ = await asyncio.gather(answer(client), client.infer("m", {"x": 5e6 * X["x"]}))
+    assert small == 1
+
+
+@pytest.mark.parametrize("is_batched", [False, True])
+async def test_a_dimension_other_than_the_rows_may_be_empty(tmp_path, is_batched):
+    data = model("(float[n, w] x) => (float[n, 1] y) <int64[1] last = {1}>", "y = ReduceSum(x, last)")
+    ModelRepository(tmp_path).publish("m", 1, data)
+    allow_batching(tmp_path, *["m"] * is_batched)
+    async with serve(tmp_path) as server, AsyncClient(server.address) as client:
+        results = await asyncio.gather(*(client.infer("m", {"x": np.ones((n, 0), "f4")}) for n in (1, 2)))
+        assert [result.outputs["y"].tolist() for result in results] == [[[0]], [[0], [0]]]
+        with pytest.raises(RequestError, match="zero rows"):
+            await client.infer("m", {"x": np.ones((0, 1), "f4")})
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+async def test_an_input_with_a_default_may_be_given_and_changes_no_other_answer(tmp_path, rows):
+    data = model("(float[n, 2] x, float[2] w) => (float[n, 2] y) <float[2] w = {3, 3}>", "y = Mul(x, w)")
+    ModelRepository(tmp_path).publish("m", 1, data)
+    allow_batching(tmp_path, "m")
+    x = {"x": np.ones((rows, 2), "f4")}
+    async with serve(tmp_path) as server, AsyncClient(server.address) as client:
+        calls = [x, x | {"w": np.full(2, 5, "f4")}, x | {"w": np.full(2, 7, "f4")}, x]
+        results = await asyncio.gather(*(client.infer("m", inputs) for inputs in calls))
+    assert [result.outputs["y"].tolist() for result in results] == [[[k, k]] * rows for k in (3, 5, 7, 3)]
+
+
+async def test_the_version_policy_says_which_versions_are_served(repository):
+    async def under(policy):
+        (repository.root / "m" / "config.pbtxt").write_text(f"version_policy: {policy}")
+        await server.catalog.poll()
+        answers = [await answer(client, version=version) for version in (None, 1, 2, 3)]
+        return [None if "version_policy" in str(found) else found for found in answers]
+
+    for version in (2, 3):
+        repository.publish("m", version, times(version))
+    async with serve(repository.root) as server, AsyncClient(server.address) as client:
+        assert await under("{ all {} }") == [3, 1, 2, 3]
+        assert await under("{ specific: { versions: [1, 2] } }") == [2, 1, 2, None]
+        assert await under("{ specific { versions: 1 versions: 3 } }") == [3, 1, None, 3]
+        assert await under("{ latest { num_versions: 2 } }") == [3, None, 2, 3]
+        assert [bool(why) for *_, why in server.catalog.index()] == [True, False, False]
+        assert await under("{ specific { versions: [9] } }") == [None] * 4
+
+
+async def test_the_server_is_ready_only_while_every_model_is(repository):
+    async with serve(repository.root) as server, AsyncClient(server.address) as client:
+        for version, data, is_ready in ((1, b"damaged", False), (2, times(2), True)):
+            repository.publish("other", version, data)
+            await server.catalog.poll()
+            assert await client.is_ready() == is_ready and await answer(client) == 1
 
 
 async def test_a_batch_size_that_is_fixed_only_inside_the_graph_is_served(tmp_path):
@@ -113,6 +191,7 @@ async def test_a_batch_size_that_is_fixed_only_inside_the_graph_is_served(tmp_pa
 async def test_with_int8_a_callers_large_numbers_do_not_coarsen_anothers_answer(tmp_path):
     data = model("(float[n, 2] x) => (float[n, 2] y) <float[2, 2] w = {1, 0, 0, 1}>", "y = MatMul(x, w)")
     ModelRepository(tmp_path).publish("m", 1, data)
+    allow_batching(tmp_path, "m")
     async with serve(tmp_path, precision="int8") as server, AsyncClient(server.address) as client:
         small, _ = await asyncio.gather(answer(client), client.infer("m", {"x": 1e4 * X["x"]}))
         assert small == pytest.approx(1, abs=0.01) and server.metric(
@@ -154,7 +233,12 @@ def test_config_pbtxt_is_read_as_editors_save_it(tmp_path, encoding):
 
 
 @given(
-    st.lists(st.sampled_from([*'{}[]<>:#"\n ', "max_batch_size", "-1", "8", "a", "1e9", "\xff"]), max_size=12)
+    st.lists(
+        st.sampled_from(
+            [*'{}[]<>:#"\n ', "max_batch_size", "version_policy", "specific", "-1", "8", "a", "1e9", "\xff"]
+        ),
+        max_size=12,
+    )
 )
 def test_any_config_pbtxt_is_read_or_refused(tmp_path_factory, words):
     (folder := tmp_path_factory.getbasetemp() / "config").mkdir(exist_ok=True)

@@ -15,12 +15,13 @@ from playmesh_client import AsyncClient, _tensors
 from playmesh_client._shared import LEAST_BYTES, Region
 from playmesh_client._wire import INFERENCE_SERVICE, SHARED_BYTES, SHARED_MEMORY, SHARED_OFFSET, SHARED_REGION
 from playmesh_client.v1.inference_pb2 import ModelInferRequest, ModelStreamInferResponse
-from support.models import serve, times, until
+from support.models import allow_batching, serve, times, until
 
 
 @pytest.fixture
 def repository(tmp_path):
     ModelRepository(tmp_path).publish("double", 1, times(2))
+    allow_batching(tmp_path, "double")
     return tmp_path
 
 

@@ -11,8 +11,10 @@ from playmesh_client import _tensors
 from playmesh_client._connection import CLOSED, RETRY_SECONDS, AsyncConnection, Connection
 from playmesh_client._stream import Stream
 from playmesh_client._tensors import Content, Inputs, Layout, Result
-from playmesh_client._wire import INFERENCE_SERVICE, MERGED, NOT_MERGEABLE, RequestError
+from playmesh_client._wire import INFERENCE_SERVICE, MERGED, RequestError
 from playmesh_client.v1.inference_pb2 import (
+    ModelConfigRequest,
+    ModelConfigResponse,
     ModelInferRequest,
     ModelInferResponse,
     ServerReadyRequest,
@@ -21,6 +23,8 @@ from playmesh_client.v1.inference_pb2 import (
 
 ADDRESS = "127.0.0.1:8001"
 INFER, READY = f"/{INFERENCE_SERVICE}/ModelInfer", f"/{INFERENCE_SERVICE}/ServerReady"
+CONFIG = f"/{INFERENCE_SERVICE}/ModelConfig"
+CONFIG_SECONDS, MAX_CONFIGS = 10, 1024  # for which a model's is trusted; how many are kept
 # Large enough to spread a message's cost thin, small enough that several are in flight at once.
 BLOCK_ROWS = 128
 BLOCK_BYTES = 2**20
@@ -47,7 +51,7 @@ class Client(Connection):
         return _tensors.unpack(self._call(INFER, request, ModelInferResponse, timeout))
 
     def is_ready(self, *, timeout: float | None = None) -> bool:
-        """Whether the server has a model to serve."""
+        """Whether the server is serving all of its models."""
         return self._call(READY, ServerReadyRequest(), ServerReadyResponse, timeout).ready
 
 
@@ -108,14 +112,14 @@ class _Merger:
         self._streams: dict[tuple[str, int], Stream] = {}
         self._sending: set[asyncio.Task[None]] = set()
         self._calls = 0
-        self._unmerged: set[str] = set()  # models whose rows affect each other, as the server has said
+        # By model and version: until when the answer holds, and whether the server batches it.
+        self._batched: dict[tuple[str, int | None], tuple[float, asyncio.Task[bool]]] = {}
 
     def add(self, kind: _Kind, rows: int, contents: list[Content]) -> "asyncio.Future[Result]":
         if self._calls >= MAX_CALLS:
             raise RequestError(grpc.StatusCode.RESOURCE_EXHAUSTED, f"over {MAX_CALLS} calls are in flight")
         block, size = self._filling.get(kind), sum(map(len, contents))
-        most_rows = 0 if kind[0] in self._unmerged else BLOCK_ROWS
-        if block is None or block.rows + rows > most_rows or block.bytes + size > BLOCK_BYTES:
+        if block is None or not rows or block.rows + rows > BLOCK_ROWS or block.bytes + size > BLOCK_BYTES:
             block = self._filling[kind] = _Block(self._client._deadline(kind[3]))
             # The task starts after every caller that is ready now has had its turn.
             task = self._loop.create_task(self._send_block(kind, block))
@@ -145,6 +149,9 @@ class _Merger:
         model, version, priority, _, layout = kind
         if not (calls := [call for call in calls if not call.answer.done()]):
             return
+        if len(calls) > 1 and not await self._is_batched(model, version):
+            await asyncio.gather(*(self._send(kind, [call], deadline) for call in calls))
+            return
         contents = calls[0].contents
         if len(calls) > 1:
             contents = [b"".join(parts) for parts in zip(*[call.contents for call in calls], strict=True)]
@@ -154,8 +161,6 @@ class _Merger:
         try:
             outputs, answered_by = _tensors.unpack(await self._ask(request, contents, priority, deadline))
         except RequestError as error:
-            if NOT_MERGEABLE in error.message:
-                self._unmerged.add(model)
             if error.code != grpc.StatusCode.INVALID_ARGUMENT or len(calls) == 1:
                 _fail(calls, error)
             else:  # halve the block until the call at fault stands alone
@@ -170,6 +175,28 @@ class _Merger:
             if not answer.done():
                 own = outputs if len(calls) == 1 else {name: array[start:end] for name, array in arrays}
                 answer.set_result(Result(own, answered_by))
+
+    async def _is_batched(self, model: str, version: int | None) -> bool:
+        """A model that the server does not batch may mix its rows, and so the calls that share a request."""
+
+        async def ask() -> bool:
+            try:
+                request = ModelConfigRequest(name=model, version="" if version is None else str(version))
+                answer = await self._client._call(CONFIG, request, ModelConfigResponse, CONFIG_SECONDS)
+            except (RequestError, TypeError, ValueError):  # the calls themselves will meet the cause
+                self._batched.pop((model, version), None)
+                return False
+            return answer.config.max_batch_size > 0
+
+        known = self._batched.get((model, version))
+        if not known or known[0] < time.monotonic():
+            if len(self._batched) >= MAX_CONFIGS:
+                self._batched.clear()
+            known = self._batched[model, version] = (
+                time.monotonic() + CONFIG_SECONDS,
+                asyncio.create_task(ask()),
+            )
+        return await asyncio.shield(known[1])
 
     async def _ask(
         self, request: ModelInferRequest, contents: list[Content], priority: int, deadline: float

@@ -30,23 +30,24 @@ def _invalid(message: str) -> RequestError:
 
 
 def pack(inputs: Inputs) -> tuple[Layout, int, list[Content]]:
-    """The layout, the number of rows, and each input's bytes: a copy, unless the array is read-only."""
-    layout, contents, rows = [], [], 0
+    """The layout, the number of rows, and each input's bytes: a copy, unless the array is read-only.
+
+    Inputs that do not agree in their rows count as having none, and their layout has whole shapes.
+    """
+    layout, contents, rows = [], [], -1
     for name, array in inputs.items():
-        if not isinstance(array, np.ndarray) or array.dtype not in DATATYPES or not array.ndim:
-            raise _invalid(f"input {name} must be a NumPy array of numbers or booleans, with rows first")
-        if not array.size:
-            raise _invalid(f"input {name} has the shape {array.shape}: zero rows, or a zero dimension")
-        if rows and len(array) != rows:
-            raise _invalid("the inputs differ in their number of rows")
-        rows = len(array)
-        layout.append((name, array.dtype, array.shape[1:]))
+        if not isinstance(array, np.ndarray) or array.dtype not in DATATYPES:
+            raise _invalid(f"input {name} must be a NumPy array of numbers or booleans")
+        own = len(array) if array.ndim else 0
+        rows = own if rows in (-1, own) else 0
+    for name, array in inputs.items():
+        layout.append((name, array.dtype, array.shape[1:] if rows else array.shape))
         is_kept = array.nbytes > LARGE_BYTES and array.flags.c_contiguous and not array.flags.writeable
         contents.append(array.data.cast("B") if is_kept else array.tobytes())
     if sum(map(len, contents)) > MAX_MESSAGE_BYTES - HEADER_BYTES:
         message = f"the inputs are over the limit of {MAX_MESSAGE_BYTES >> 20} MiB; send fewer rows at a time"
         raise RequestError(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
-    return tuple(layout), rows, contents
+    return tuple(layout), max(rows, 0), contents
 
 
 def request(
@@ -57,7 +58,7 @@ def request(
         if priority:
             message.parameters["priority"].uint64_param = priority
         for name, dtype, shape in layout:
-            message.inputs.add(name=name, datatype=DATATYPES[dtype], shape=(rows, *shape))
+            message.inputs.add(name=name, datatype=DATATYPES[dtype], shape=(rows, *shape) if rows else shape)
     except (TypeError, ValueError) as error:
         raise _invalid(f"names must be text, and the priority 0 or more: {error}") from None
     message.raw_input_contents.extend(map(bytes, contents))

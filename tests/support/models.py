@@ -34,6 +34,12 @@ def weighted(factor, operator="Mul"):
     return model(f"(float[n, 2] x) => (float[n, 2] y) {weights}", f"y = {operator}(x, w)")
 
 
+def allow_batching(folder, *names):
+    for name in names:
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        (folder / name / "config.pbtxt").write_text("max_batch_size: 4096")
+
+
 TWO_CORES = Allocation(threads=2)
 # Raises for an index past 2.
 LOOKUP = model(

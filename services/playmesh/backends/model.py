@@ -45,6 +45,11 @@ class Model:
         self.source = source
         self.inputs = [TensorSpec.of(tensor) for tensor in self._session.get_inputs()]
         self.outputs = [TensorSpec.of(tensor) for tensor in self._session.get_outputs()]
+        self.optional_inputs = [  # which have a default
+            TensorSpec.of(tensor)
+            for tensor in self._session.get_overridable_initializers()
+            if _NUMERIC.fullmatch(tensor.type)
+        ]
         self.metadata: dict[str, str] = dict(self._session.get_modelmeta().custom_metadata_map)
         self._output_names = [spec.name for spec in self.outputs]
 

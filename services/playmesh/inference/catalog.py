@@ -13,6 +13,7 @@ from grpc import StatusCode
 from playmesh.backends.errors import ModelError
 from playmesh.backends.model import Model
 from playmesh.errors import PlaymeshError
+from playmesh.inference import triton_config
 from playmesh.inference.metrics import InferenceMetrics
 from playmesh.inference.served import Served
 from playmesh.inference.versions import Opener, stamp
@@ -27,6 +28,7 @@ POLL_SECONDS = 0.2
 LOG_SECONDS = 60  # between messages about routine swaps
 REPUBLISH_SECONDS = 30  # for a trainer that is starting to replace withdrawn versions
 WITHDRAWN = "has been withdrawn for returning NaN or infinity"
+LEFT_OUT = "is left out by its version_policy"
 # A run's next version waits until the last swap has taken no more than this share of the serving time.
 SWAP_SHARE, LONGEST_SWAP_WAIT = 0.0075, 300
 MAX_PINNED = 8  # versions loaded because a caller named them; the least recently used goes first
@@ -50,10 +52,12 @@ class Catalog:
         self.repository, self.loader, self._metrics = repository, loader, metrics
         self._own_model, self._newest_allowed = own_model, newest_allowed
         self.current: dict[str, Served] = {}
+        self.is_ready = False  # every model in the repository is being served
         self._references: dict[str, Model] = {}  # whose tensors a new version must have
         self._pinned: dict[tuple[str, int], Served] = {}
         self._pinning, self._opener = asyncio.Lock(), Opener(loader)
         self._strays: set[str] = set()  # that have been warned of
+        self._unwanted: set[str] = set()  # models that have none of the versions which their policy names
         # One thread, since on many cores threads use different heaps, and each keeps a loading's memory.
         self._swapping = ThreadPoolExecutor(1, "swaps")
         self._refusals: dict[tuple[str, int], tuple[object, str]] = {}  # the files' stamp, and why
@@ -74,6 +78,8 @@ class Catalog:
                 raise RequestError(StatusCode.UNAVAILABLE, "; ".join([waiting, *refusals[-1:]]))
             if refusals:
                 raise RequestError(StatusCode.FAILED_PRECONDITION, f"{name} {refusals[-1]}")
+            if name in self._unwanted:
+                raise RequestError(StatusCode.FAILED_PRECONDITION, f"every version of {name} {LEFT_OUT}")
             known = ", ".join(sorted(self.current)) or "none"
             raise RequestError(StatusCode.NOT_FOUND, f"unknown model {name!r:.80}; serving: {known}")
         if not version or version == str(served.version):
@@ -97,6 +103,8 @@ class Catalog:
             if version not in (versions := self.repository.versions(name)):
                 message = f"unknown version {version} of {name}; the newest are {versions[-5:]}"
                 raise RequestError(StatusCode.NOT_FOUND, message)
+            if version not in self._offered(name):
+                raise RequestError(StatusCode.NOT_FOUND, f"{name} version {version} {LEFT_OUT}")
             try:
                 served = await asyncio.to_thread(
                     self._load, name, version, like_reference=name == self._own_model
@@ -116,18 +124,42 @@ class Catalog:
         """Each name and version in the repository, and why it was refused, if it was."""
 
         def why(name: str, version: int) -> str:
-            return self._refusals.get((name, version), (None, ""))[1]
+            if self.repository.is_withdrawn(name, version):
+                return WITHDRAWN
+            return self._refusals.get((name, version), (None, "" if version in offered[name] else LEFT_OUT))[
+                1
+            ]
 
+        offered = {name: set(self._offered(name)) for name in self.repository.names()}
         return [
-            (name, version, WITHDRAWN if self.repository.is_withdrawn(name, version) else why(name, version))
-            for name in self.repository.names()
+            (name, version, why(name, version))
+            for name in offered
             for version in self.repository.versions(name)
         ]
+
+    def _policy(self, name: str) -> triton_config.VersionPolicy:
+        """Self-play must get the trainer's newest version, whatever a file says."""
+        is_own = name == self._own_model
+        return triton_config.VersionPolicy() if is_own else triton_config.policy(self.repository.root / name)
+
+    def _candidates(self, name: str) -> list[int]:
+        """The highest good one is served to callers that name none."""
+        specific = self._policy(name).specific
+        return [version for version in self.repository.versions(name) if not specific or version in specific]
+
+    def _offered(self, name: str) -> list[int]:
+        """To callers that name a version."""
+        served = [self.current[name].version] if name in self.current else []
+        return self._candidates(name)[-self._policy(name).latest :] + served
 
     async def poll(self) -> None:
         def refresh(pinned: list[Served]) -> list[Served]:
             self.refresh()
-            return [served for served in pinned if self._has_changed(served)]
+            return [
+                served
+                for served in pinned
+                if self._has_changed(served) or served.version not in self._offered(served.name)
+            ]
 
         loop = asyncio.get_running_loop()
         for served in await loop.run_in_executor(self._swapping, refresh, list(self._pinned.values())):
@@ -135,7 +167,12 @@ class Catalog:
 
     def refresh(self) -> None:
         """Serve the newest good version of each model. Requests under way keep the one they began with."""
-        listed = {name: self.repository.versions(name) for name in {*self.repository.names(), *self.current}}
+        names = self.repository.names()
+        listed = {name: self._candidates(name) for name in {*names, *self.current}}
+        unwanted = {name for name in names if not listed[name] and name != self._own_model}
+        for name in sorted(unwanted - self._unwanted):
+            log.warning("every version of %s %s", name, LEFT_OUT)
+        self._unwanted = unwanted
         for name, version in self._refusals.copy():
             if version not in listed.get(name, ()):
                 self._refusals.pop((name, version), None)
@@ -156,6 +193,8 @@ class Catalog:
                 for version in versions:
                     self._refusals.pop((name, version), None)
         self._warn_of_strays()
+        wanted = {*names, self._own_model} if self._own_model else {*names}
+        self.is_ready = bool(self.current) and wanted <= self.current.keys()
 
     def _refresh_own(self, name: str) -> None:
         """If its files are deleted, it is served from memory until the trainer publishes again."""

@@ -62,7 +62,9 @@ def read(
         if spec.name + COLUMNS in unread and _is_table(spec):
             name = columns[index] = spec.name + COLUMNS
             wanted = inputs[name] = take(TensorSpec(name, INDEX, (rows_of(inputs), VARIES)))
-            if not 0 <= wanted.min() <= wanted.max() < spec.shape[1] or wanted.shape[1] > spec.shape[1]:
+            if not (
+                0 < wanted.shape[1] <= spec.shape[1] and 0 <= wanted.min() <= wanted.max() < spec.shape[1]
+            ):
                 raise invalid(
                     f"input {spec.name}{COLUMNS} must name up to {spec.shape[1]} columns, counted from 0"
                 )

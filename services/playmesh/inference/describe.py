@@ -37,7 +37,7 @@ class DescribeCalls:
         return pb.ServerLiveResponse(live=True)
 
     async def ServerReady(self, *_: object) -> pb.ServerReadyResponse:
-        return pb.ServerReadyResponse(ready=bool(self._catalog.current))
+        return pb.ServerReadyResponse(ready=self._catalog.is_ready)
 
     async def ServerMetadata(self, *_: object) -> pb.ServerMetadataResponse:
         return pb.ServerMetadataResponse(name="playmesh", version=__version__, extensions=EXTENSIONS)

@@ -14,7 +14,7 @@ from playmesh.inference import compact, shared, tensors
 from playmesh.inference.batcher import JOB_OVERHEAD_BYTES, Batcher, Job
 from playmesh.inference.catalog import Catalog
 from playmesh.inference.metrics import InferenceMetrics
-from playmesh.inference.served import ALONE, Served
+from playmesh.inference.served import ALONE, Overridden, Served
 from playmesh.mesh import lifetime
 from playmesh.rpc import server
 from playmesh_client import RequestError, _raw
@@ -149,7 +149,9 @@ class InferCalls:
             deadline, time.monotonic() + (tensors.read_parameter(request, "timeout") / 1e6 or math.inf)
         )
         served = await self._catalog.find(request.model_name, request.model_version)
-        if served.max_batch == ALONE and MERGED in request.parameters:
+        optional = served.model.optional_inputs
+        overrides = any(tensor.name == spec.name for spec in optional for tensor in request.inputs)
+        if (served.max_batch == ALONE or overrides) and MERGED in request.parameters:
             raise tensors.invalid(NOT_MERGEABLE)
         wanted = tensors.wanted_outputs(request, served)
         raw = contents or request.raw_input_contents
@@ -161,7 +163,7 @@ class InferCalls:
             if is_compact
             else (tensors.read_inputs(request, raw, served), {})
         )
-        job = Job(served, inputs, deadline, columns)
+        job = Job(Overridden(served) if overrides else served, inputs, deadline, columns)
         if (answer_bytes := job.rows * compact.answer_row_bytes(served, inputs, columns)) > MAX_ANSWER_BYTES:
             message = f"the answer to {job.rows} rows would be over the limit of {MAX_ANSWER_BYTES >> 20} MiB"
             raise RequestError(grpc.StatusCode.RESOURCE_EXHAUSTED, message)

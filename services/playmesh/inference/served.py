@@ -61,10 +61,10 @@ class Served:
             self._on_shrink()
             warn_of_memory(self.name, self.max_batch)
 
-    def run(self, inputs: Inputs) -> Tensors:
+    def run(self, inputs: Inputs, run: Callable[[Inputs], Tensors] | None = None) -> Tensors:
         self.under_way[threading.get_ident()] = time.monotonic()
         try:
-            outputs = self._run(inputs)
+            outputs = (run or self._run)(inputs)
         finally:
             del self.under_way[threading.get_ident()]
         with self._lock:
@@ -72,3 +72,18 @@ class Served:
             self.calls += 1
             self.last_call = time.time()
         return outputs
+
+
+class Overridden:
+    """Runs a request that replaces a default, which has no rows, and which a device may have folded in."""
+
+    max_batch = ALONE
+
+    def __init__(self, served: Served) -> None:
+        self._served = served
+
+    def run(self, inputs: Inputs) -> Tensors:
+        return self._served.run(inputs, self._served.model.run)
+
+    def shrink(self, failed_rows: int) -> None:
+        """It is never split."""

@@ -55,17 +55,17 @@ async def follow(catalog: Catalog, listening: server.Listening, batcher: Batcher
     while not catalog.current:
         await catalog.poll()
         await asyncio.sleep(0 if catalog.current else POLL_SECONDS / 4)
-    await listening.set_ready(True)
+    await listening.set_ready(catalog.is_ready)
     working = batcher.work(catalog.loader.workers, shares_out=not catalog.loader.choice.on_gpu)
     await lifetime.together(working, _keep_polling(catalog, listening))
 
 
 async def _keep_polling(catalog: Catalog, listening: server.Listening) -> None:
-    was_ready = True
+    was_ready = catalog.is_ready
     while True:
         await asyncio.sleep(POLL_SECONDS)
         await catalog.poll()
-        if bool(catalog.current) != was_ready:
+        if catalog.is_ready != was_ready:
             await listening.set_ready(was_ready := not was_ready)
 
 

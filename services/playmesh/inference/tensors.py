@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from playmesh.backends.model import VARIES, TensorSpec
 from playmesh.inference.served import ALONE, Served
 from playmesh_client import RequestError
-from playmesh_client._wire import DATATYPES
+from playmesh_client._wire import DATATYPES, MAX_MESSAGE_BYTES
 from playmesh_client.v1.inference_pb2 import ModelInferRequest, ModelInferResponse
 
 MAX_ROWS = 2**20
@@ -30,25 +30,29 @@ def invalid(message: str) -> RequestError:
 def read_inputs(
     request: ModelInferRequest, raw: Sequence[bytes | memoryview], served: Served
 ) -> dict[str, NDArray[Any]]:
-    """In the order of the model's inputs."""
-    specs = served.model.inputs
-    given = {tensor.name: index for index, tensor in enumerate(request.inputs)}
+    """In the order of the model's inputs, and then those that have a default."""
+    needed, given = served.model.inputs, {tensor.name: index for index, tensor in enumerate(request.inputs)}
+    specs = needed + [spec for spec in served.model.optional_inputs if spec.name in given]
     if len(request.inputs) != len(specs) or any(spec.name not in given for spec in specs):
         names = [tensor.name for tensor in request.inputs]
-        raise invalid(f"{served.name} takes the inputs {[spec.name for spec in specs]}, not {names!r:.200}")
+        raise invalid(f"{served.name} takes the inputs {[spec.name for spec in needed]}, not {names!r:.200}")
     if raw and len(raw) != len(specs):
         raise invalid(f"{len(raw)} raw_input_contents were given for {len(specs)} inputs")
-    inputs = {}
+    inputs: dict[str, NDArray[Any]] = {}
     for spec in specs:
         index = given[spec.name]
-        inputs[spec.name] = read_tensor(request.inputs[index], raw[index] if raw else None, spec)
-    if served.max_batch != ALONE and len(specs) > 1 and len({len(array) for array in inputs.values()}) > 1:
+        inputs[spec.name] = read_tensor(request.inputs[index], raw[index] if raw else None, spec, not inputs)
+    is_batched = served.max_batch != ALONE and len(specs) == len(needed)
+    if is_batched and len(specs) > 1 and len({len(array) for array in inputs.values()}) > 1:
         raise invalid("the inputs differ in their number of rows")
     return inputs
 
 
 def read_tensor(
-    tensor: ModelInferRequest.InferInputTensor, raw: bytes | memoryview | None, spec: TensorSpec
+    tensor: ModelInferRequest.InferInputTensor,
+    raw: bytes | memoryview | None,
+    spec: TensorSpec,
+    needs_rows: bool = True,
 ) -> NDArray[Any]:
     datatype, shape = DATATYPES[spec.dtype], tensor.shape[:]
     if tensor.datatype != datatype:
@@ -57,11 +61,13 @@ def read_tensor(
         want not in (VARIES, size) for size, want in zip(shape, spec.shape, strict=True)
     ):
         raise invalid(f"input {spec.name} must have the shape {list(spec.shape)}, not {shape!r:.200}")
-    if min(shape, default=1) < 1:
-        raise invalid(f"input {spec.name} has the shape {shape}: zero rows, or a zero or negative dimension")
+    if min(shape, default=0) < 0 or (needs_rows and shape[:1] == [0]):
+        raise invalid(f"input {spec.name} has the shape {shape}: zero rows, or a negative dimension")
     if shape and shape[0] > MAX_ROWS:
         raise invalid(f"input {spec.name} has the shape {shape}: a request may have {MAX_ROWS} rows")
-    elements = math.prod(shape)
+    # No bytes bound an empty tensor's other dimensions, and a model may allocate by them.
+    if not (elements := math.prod(shape)) and math.prod(filter(None, shape)) > MAX_MESSAGE_BYTES:
+        raise invalid(f"input {spec.name} has the shape {shape}: it is empty, and otherwise too large")
     if raw is not None:
         if tensor.HasField("contents"):
             raise invalid(f"input {spec.name} has both raw and typed contents")

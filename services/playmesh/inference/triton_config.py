@@ -1,5 +1,7 @@
 """A model's config.pbtxt, as written for Triton."""
 
+import functools
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,9 +15,15 @@ MAX_BYTES = 2**20
 OPENING, CLOSING = ("{", "[", "<"), ("}", "]", ">")
 
 
+class VersionPolicy(NamedTuple):
+    specific: frozenset[int] | None = None  # the only versions to serve
+    latest: int = 0  # how many of the highest a caller may name; 0 is all
+
+
 class TritonConfig(NamedTuple):
     max_batch_size: int | None = None  # 0 is one request a call
     unused: tuple[str, ...] = ()  # its other fields
+    policy: VersionPolicy = VersionPolicy()
 
 
 def read(folder: Path) -> TritonConfig:
@@ -24,16 +32,25 @@ def read(folder: Path) -> TritonConfig:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise ValueError("it is over the limit of 1 MiB")
-        return _fields(text_format.Tokenizer(data.decode(encoding_of(data)).splitlines()))
+        return _fields(data)
     except FileNotFoundError:
         return TritonConfig()
     except (OSError, ValueError, text_format.ParseError) as error:
         raise ModelError(f"its {NAME} cannot be read: {error!s:.200}") from None
 
 
-def _fields(tokens: text_format.Tokenizer) -> TritonConfig:
+def policy(folder: Path) -> VersionPolicy:
+    try:
+        return read(folder).policy
+    except ModelError:  # which refuses every version
+        return VersionPolicy()
+
+
+@functools.lru_cache(maxsize=32)
+def _fields(data: bytes) -> TritonConfig:
     """protobuf skips the fields that it does not know without naming them."""
-    size, unused, depth = None, dict[str, None](), 0
+    tokens = text_format.Tokenizer(data.decode(encoding_of(data)).splitlines())
+    size, depth, field, fields = None, 0, list[str](), dict[str, list[str]]()
     while not tokens.AtEnd() and depth >= 0:
         token = tokens.token
         tokens.NextToken()
@@ -42,7 +59,22 @@ def _fields(tokens: text_format.Tokenizer) -> TritonConfig:
             if not tokens.TryConsume(":") or (size := tokens.ConsumeInteger()) < 0:
                 raise ValueError("write max_batch_size: N, with a whole number, 0 or more")
         elif not depth and token.isidentifier() and tokens.token in (":", *OPENING):
-            unused[token] = None
+            field = fields[token] = []
+        elif depth and token not in (":", ",", ";", *OPENING, *CLOSING):
+            field.append(token)
     if depth:
         raise ValueError("its brackets do not match")
-    return TritonConfig(size, tuple(unused))
+    chosen = _policy(" ".join(fields.pop("version_policy", [])))
+    return TritonConfig(size, tuple(fields), chosen)
+
+
+def _policy(words: str) -> VersionPolicy:
+    if words in ("", "all"):
+        return VersionPolicy()
+    if found := re.fullmatch("latest num_versions ([1-9][0-9]{0,17})", words):
+        return VersionPolicy(latest=int(found[1]))
+    if re.fullmatch("specific( versions( [0-9]{1,18})+)+", words):
+        return VersionPolicy(specific=frozenset(map(int, re.findall("[0-9]+", words))))
+    raise ValueError(
+        "write version_policy { specific { versions: [1, 3] } }, { latest { num_versions: 2 } } or { all {} }"
+    )

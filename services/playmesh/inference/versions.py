@@ -13,7 +13,7 @@ import numpy as np
 from playmesh.backends import agreement, typical
 from playmesh.backends.errors import ModelError
 from playmesh.backends.model import Model
-from playmesh.inference import independence, triton_config
+from playmesh.inference import batching, triton_config
 from playmesh.inference.served import ALONE, Served
 from playmesh.models.loader import Loader, Rules
 from playmesh.store import held_path
@@ -52,16 +52,14 @@ class Opener:
                 raise ModelError("it has no inputs")
             if own_model:
                 _check_for_selfplay(model)
-            if config.max_batch_size == 0:
-                alone: str | None = f"its {triton_config.NAME} has max_batch_size 0"
-            elif self._loader.precision == "int8" and not own_model:
+            alone = batching.obstacle(name, model, config)
+            if not alone and self._loader.precision == "int8" and not own_model:
                 alone = "int8 takes one scale from all of a call's rows"
-            else:
-                alone = independence.obstacle(model)
             calibrates = own_model and typical.CALIBRATION in model.metadata
             rules = Rules(own_model, bool(alone), config.max_batch_size, calibrates, swapped=own_model)
             loaded = self._loader.load(name, version, file, model, rules)
         unused = (*config.unused, *["max_batch_size"] * bool(alone and config.max_batch_size))
+        unused += ("version_policy",) * (own_model and config.policy != triton_config.VersionPolicy())
         if self._said.get(name) != (alone, unused):
             self._said[name] = (alone, unused)
             if alone:

@@ -65,6 +65,7 @@ class Publisher:
         return None if fault else copy.deepcopy(self._on_cpu.state_dict())
 
     def _difference(self, model: Model) -> str | None:
+        firsts = []
         for size in (1, len(self._rows)):
             with torch.no_grad():
                 expected = [output.numpy() for output in self._on_cpu(torch.from_numpy(self._rows[:size]))]
@@ -76,4 +77,8 @@ class Publisher:
                 limit = TOLERANCE * max(1, np.abs(want).max())
                 if want.shape != got.shape or not np.abs(want - got).max() <= limit:
                     return f"the ONNX export's {spec.name} differs from torch's"
+            firsts.append(np.concatenate([output[0] for output in expected]))
+        # The inference service batches every model that playmesh exports.
+        if np.abs(firsts[0] - firsts[1]).max() > TOLERANCE * max(1, np.abs(firsts[0]).max()):
+            return "the network's answer for a row depends on the other rows of its batch"
         return None
