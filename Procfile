@@ -1,6 +1,6 @@
 inference: exec playmesh inference
 selfplay: exec playmesh selfplay
 trainer: exec playmesh trainer
-arena: exec playmesh arena
-agent: exec playmesh agent
-exporter: exec playmesh exporter
+arena: exec playmesh arena --restart
+agent: exec playmesh agent --restart
+exporter: exec playmesh exporter --restart

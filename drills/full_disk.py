@@ -35,6 +35,7 @@ def drill(game: Subject, disk: Path, log: Path, verdict: Verdict) -> None:
         "up",
         f"--run-dir={run.path}",
         "--duration=900",
+        "--set=store.min_free_gb=0.002",
         f"--game={game.name}",
         f"--set=selfplay.games={game.at_once}",
         *FREE_PORTS,

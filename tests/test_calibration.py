@@ -9,15 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from playmesh.api import OVER, InputError, PlainGame, Player, Shape, evaluate
+from playmesh.api import OVER, InputError, PlainGame, Player, evaluate
 from playmesh.cli import stored_games
 from playmesh.config import measured
 from playmesh.config.scaling import TWO_CORES
 from playmesh.config.sources import Options
 from playmesh.games import calibration, notation, registry
 from playmesh.games.calibration import Calibration
-from playmesh.games.quantising import Quantiser, quantise_all
-from playmesh.games.units import FeatureUnits, ValueUnits
+from playmesh.games.units import ValueUnits
 from playmesh.hardware import placement
 from playmesh.learning import examples
 from playmesh.learning.encoded import Encoded
@@ -94,8 +93,8 @@ def calibrated(**options):
     ids=str,
 )
 def test_the_network_gets_the_same_numbers_in_any_units(options):
-    (usual, measurement), (other, _) = calibrated(), calibrated(**options)
-    assert measurement.units.features is None and other.shape == usual.shape
+    (usual, _), (other, _) = calibrated(), calibrated(**options)
+    assert usual.shape == usual.own_shape and other.shape == usual.shape
     for game_of_ours, theirs, method in zip(
         *(calibration.random_games(g, 20, np.random.default_rng(1)) for g in (usual, other)),
         ("encode", "values"),
@@ -104,27 +103,6 @@ def test_the_network_gets_the_same_numbers_in_any_units(options):
         np.testing.assert_allclose(
             getattr(other, method)(theirs), getattr(usual, method)(game_of_ours), atol=1e-6
         )
-
-
-@given(st.integers(0, 2**32), st.floats(-6, 6), st.booleans())
-def test_no_feature_is_lost_or_clipped_whatever_its_scale(seed, power, centred):
-    rng = np.random.default_rng(seed)
-    samples = ((rng.random((200, 3)) - 0.5 * centred) * 10.0 ** (power * np.array([1, 0, -1]))).astype(
-        np.float32
-    )
-    units = FeatureUnits.fitting(samples, shape := Shape(3, 2, 1, 1))
-    rows = np.empty((200, (units.applied_to(shape) if units else shape).features), np.uint8)
-    assert quantise_all(samples, rows, *Quantiser.of(units))
-    sources = np.array(units.sources if units else range(3))
-    assert all(len(np.unique(rows[:, sources == feature], axis=0)) >= 4 for feature in range(3))
-    assert not units or set(sources[units.view :]) == {2}  # the hidden one stays out of the view
-
-
-def test_a_rescaled_feature_has_room_to_grow_and_one_that_never_showed_is_not_lost():
-    samples = np.array([[0.03, 0, 0], [0.05, 1000, 0], [0.04, 500, 0]], np.float32)
-    later, rows = np.array([[0.5, 0, 0], [15, 0, 1]], np.float32), np.empty((2, 3), np.uint8)
-    assert quantise_all(later, rows, *Quantiser.of(FeatureUnits.fitting(samples, Shape(3, 3, 1, 1))))
-    assert (rows[1] > rows[0]).tolist() == [True, False, True]
 
 
 @given(st.floats(-4, 6), st.floats(1.1, 50))
@@ -157,12 +135,38 @@ def test_a_run_of_the_first_release_keeps_its_units_and_defaults(tmp_path, monke
     )
 
 
-def test_a_feature_that_outgrows_its_byte_is_clipped_and_warned_of_once(caplog):
+def test_a_board_of_flags_that_turns_out_otherwise_is_refused_and_not_rounded():
     game, _ = calibrated()
     (state,) = states = notation.parse(game, None, ["4", "0"])
     state.units = (99, *state.units[1:])
-    assert game.encode(states).max() == game.encode(states).max() == 255
-    assert caplog.text.count("is clipped") == 1
+    with pytest.raises(InputError, match="Add any feature after the board"):
+        game.encode(states)
+
+
+def test_a_value_beyond_the_runs_range_is_refused_and_not_clipped():
+    game, _ = calibrated()
+    (state,) = states = notation.parse(game, None, list("03142"))
+    state.units = (*state.units[:3], 5.0, -5.0)
+    with pytest.raises(InputError, match="outside -1 to 1"):
+        game.values(states)
+
+
+@pytest.mark.parametrize("best", [0, 1])
+def test_a_lone_players_points_may_grow_far_beyond_those_of_random_play(best):
+    units = ValueUnits.fitting(np.array([[0.0], [best]]), np.ones((2, 1), bool))
+    scaled = units.to_network(np.array([0, 1, 2, 50]))
+    assert (np.diff(scaled) > 0).all() and scaled.max() < 1
+
+
+def test_no_stopwatch_has_a_say_in_the_defaults(monkeypatch):
+    found = []
+    for microseconds in (0.1, 1e5):
+        monkeypatch.setattr(calibration, "_step_microseconds", lambda *_, taken=microseconds: taken)
+        for name in ("tic_tac_toe", "support.plain_games:Stroll"):
+            found.append(
+                measured.defaults(game := registry.create(name), calibration.measure(game), TWO_CORES)
+            )
+    assert found[:2] == found[2:] and found[0]["trainer.batch"] != found[1]["trainer.batch"]
 
 
 def test_the_defaults_follow_the_games_length_width_and_cost():
@@ -176,11 +180,11 @@ def test_the_defaults_follow_the_games_length_width_and_cost():
         defaults("othello", length=300),
         defaults("othello", branching=99),
     )
-    slow = defaults("support.plain_games:Stroll", step_microseconds=500)
+    slow = defaults("support.plain_games:Stroll")
     assert long["trainer.td_lambda"] > 0.95 > usual["trainer.td_lambda"]
     assert long["trainer.window_start"] > usual["trainer.window_start"]
     assert wide["search.simulations"] > usual["search.simulations"]
-    assert slow["selfplay.games"] < long["selfplay.games"] < usual["selfplay.games"]
+    assert max(slow["selfplay.games"], long["selfplay.games"]) < usual["selfplay.games"]
 
 
 def test_every_core_plays_a_plain_game(tmp_path):

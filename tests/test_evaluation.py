@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import psutil
@@ -16,7 +17,9 @@ from playmesh.arena.metrics import ArenaMetrics
 from playmesh.arena.service import Arena
 from playmesh.config.sources import Options
 from playmesh.evaluation import opponents
+from playmesh.evaluation.contest import Contest
 from playmesh.evaluation.engines import History, Move
+from playmesh.evaluation.workers import Workers
 from playmesh.games import registry
 from playmesh.games.moves import random_actions
 from playmesh.games.notation import read_position
@@ -64,23 +67,49 @@ def test_both_sides_search_and_the_result_says_when_budgets_differ(othello):
 
 
 def test_the_result_is_the_same_on_any_number_of_cores(othello, monkeypatch):
-    results = []
-    for cores in (1, 3):
-        monkeypatch.setattr(machine, "cores", lambda cores=cores: cores)
-        results.append(evaluate(Player(othello), "random", 300, 2, seed=5))
-    assert results[0] == results[1] and results[0].games == 300 and results[0].openings == 150
+    def once_others_have_played(contest, *arguments):
+        meshes.eventually(lambda: len(answered) >= 2)
+        return play_part(contest, *arguments)
+
+    monkeypatch.setattr(machine, "cores", lambda: 1)
+    alone = evaluate(Player(othello), "random", 300, 2, seed=5)
+    play_part, answered, start = Contest._play_part, [], Workers._start
+    monkeypatch.setattr(machine, "cores", lambda: 3)
+    monkeypatch.setattr(Contest, "_play_part", once_others_have_played)
+    monkeypatch.setattr(
+        Workers, "_start", lambda self: (line := start(self)) and (answered.append(1) or line)
+    )
+    assert evaluate(Player(othello), "random", 300, 2, seed=5) == alone
+    assert (alone.games, alone.openings) == (300, 150)
 
 
-def fatal(_state, _rng):
-    os.kill(os.getpid(), signal.SIGKILL)
+def fatal(state, _rng):
+    """To a worker. In the caller it is slow, so that one begins."""
+    if sys.argv[0].endswith("workers.py"):
+        os.kill(os.getpid(), signal.SIGKILL)
+    time.sleep(0.001)
+    return next(iter(state.legal()))
 
 
 def test_a_workers_death_or_error_is_the_matchs_error(othello, monkeypatch):
     monkeypatch.setattr(machine, "cores", lambda: 2)
     with pytest.raises(PlaymeshError, match="a process of the match died"):
-        evaluate(Player(othello), f"{__name__}:fatal", 300)
+        evaluate(Player(othello), f"{__name__}:fatal", 4000)
     with pytest.raises(InputError, match="crasher failed: KeyError"):
         evaluate(Player(othello), "support.awkward:crasher", 300)
+
+
+def test_an_opponent_that_only_the_caller_has_is_played_there(othello, monkeypatch):
+    def once_a_worker_has_tried(contest, *arguments):
+        meshes.eventually(lambda: lines)
+        return play_part(contest, *arguments)
+
+    play_part, lines, start = Contest._play_part, [], Workers._start
+    monkeypatch.setattr(machine, "cores", lambda: 2)
+    monkeypatch.setattr(Contest, "_play_part", once_a_worker_has_tried)
+    monkeypatch.setattr(Workers, "_start", lambda self: lines.append(start(self)))
+    monkeypatch.setattr(sys.modules["__main__"], "first", lambda state, _: min(state.legal()), raising=False)
+    assert evaluate(Player(othello), "__main__:first", 130).games == 130 and lines == [None]
 
 
 def test_a_long_match_shows_progress_and_gives_its_result_so_far_on_ctrl_c(othello):
@@ -90,13 +119,14 @@ def test_a_long_match_shows_progress_and_gives_its_result_so_far_on_ctrl_c(othel
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "process_group": 0}
     with subprocess.Popen([sys.executable, "-c", script, *arguments, "--json"], **pipes) as process:
         assert " of 20,000 games, winning " in process.stderr.readline()
-        family = psutil.Process(process.pid).children()
+        children = psutil.Process(process.pid).children  # a worker and its guard, for each other core
+        meshes.eventually(lambda: len(children()) == 2 * (machine.cores() - 1))
+        family = children()
         os.killpg(process.pid, signal.SIGINT)
         output, errors = process.communicate()
     result = json.loads(output)
     assert process.returncode == 130 and "Traceback" not in errors and not meshes.alive(family)
     assert result["interrupted"] and 0 < result["games"] < 20_000
-    assert len(family) == (machine.cores() if machine.cores() > 1 else 0)
 
 
 def test_grhino_plays_whole_games_and_beats_a_fresh_network(othello, rhino):

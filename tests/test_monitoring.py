@@ -50,6 +50,23 @@ def test_every_alert_has_a_unit_test_and_they_pass():
     assert fired == {rule["alert"] for rule in RULES if "alert" in rule}
 
 
+def test_the_dashboard_lists_the_live_run_first_and_then_the_latest(tmp_path):
+    query = runpy.run_path(DEPLOY / "grafana" / "build_dashboard.py")["NEWEST_FIRST"].replace(
+        "$__range", "1h"
+    )
+    lives = {"a": "1x10 stale", "b": "_x20 1x10 stale", "c": "_x58 1x2", "d": "_x41 1 stale"}
+    series = [{"series": f'playmesh_processes{{run="{run}"}}', "values": life} for run, life in lives.items()]
+    last_seen = {"c": 3600, "b": 1800, "a": 600, "d": 1}
+    samples = [{"labels": f'{{run="{run}"}}', "value": value} for run, value in last_seen.items()]
+    case = {
+        "input_series": series,
+        "promql_expr_test": [{"expr": query, "eval_time": "60m", "exp_samples": samples}],
+    }
+    (tmp_path / "test.yml").write_text(yaml.safe_dump({"tests": [{"interval": "1m", **case}]}))
+    promtool("test", "rules", "test.yml", cwd=tmp_path)
+    assert query.startswith("sort_desc(")
+
+
 def test_the_compose_file_is_valid_and_mounts_what_exists():
     command = [program("docker-compose"), "--file", DEPLOY / "compose.yaml", "config", "--format", "json"]
     services = json.loads(subprocess.check_output(command))["services"]

@@ -33,7 +33,10 @@ from support.plain_blob import replays
 from support.toys import dense
 
 FIXTURES = ROOT / "tests" / "fixtures"
-ANSWERS, ANSWERS_2 = (json.loads((FIXTURES / f"release-{n}" / "answers.json").read_text()) for n in (1, 2))
+ANSWERS, ANSWERS_2, ANSWERS_3 = (
+    json.loads((FIXTURES / folder / "answers.json").read_text())
+    for folder in ("release-1", "release-2", "of-format-3")
+)
 
 
 @pytest.fixture(autouse=True)
@@ -100,8 +103,8 @@ def test_an_old_run_opens_whole_and_trains_on(old_run, capsys, caplog):
     assert run_config.as_stored(old_run).settings == run.settings
     assert not [record for record in caplog.records if record.levelname != "INFO"]
 
-    # It is now of format 2, and its old files of games merge with its new ones.
-    assert "format_version = 2\nbegan_in_format = 1" in run.run.settings_file.read_text()
+    # It is now of format 3, and its old files of games merge with its new ones.
+    assert "format_version = 3\nbegan_in_format = 1" in run.run.settings_file.read_text()
     assert not run.run.calibration_file.exists() and run_config.existing(Options(old_run)).calibration is None
     small = [chunk for chunk in run.run.chunks.listing().chunks if chunk.writer != MERGED]
     list(merging.merge(run.run.chunks, small))
@@ -110,10 +113,10 @@ def test_an_old_run_opens_whole_and_trains_on(old_run, capsys, caplog):
     assert merged[: len(stored)] == stored and len(merged) == run.run.chunks.listing().games > len(stored)
 
 
-@pytest.mark.parametrize("name", ANSWERS_2)
-def test_a_run_of_format_2_opens_whole_answers_as_it_did_and_trains_on(name, tmp_path, capsys, caplog):
-    then, folder = ANSWERS_2[name], shutil.copytree(FIXTURES / name, tmp_path / name)
-    for player in (Player(folder), Player(FIXTURES / "release-2" / f"export-of-{name}")):
+@pytest.mark.parametrize("name", ANSWERS_2 | ANSWERS_3)
+def test_a_later_run_opens_whole_answers_as_it_did_and_trains_on(name, tmp_path, capsys, caplog):
+    then, folder = (ANSWERS_2 | ANSWERS_3)[name], shutil.copytree(FIXTURES / name, tmp_path / name)
+    for player in (Player(folder), Player(*FIXTURES.glob(f"*/export-of-{name}"))):
         for now, old in zip(player.moves(then["positions"], 0), then["answers"], strict=True):
             assert now.policy == pytest.approx(old["policy"], abs=1e-4)
             assert now.value == pytest.approx(old["value"], abs=1e-4)

@@ -180,3 +180,7 @@ def test_compare_shows_what_differs_and_plays_those_that_can(finished_run, tmp_p
     assert HOSTILE[:30] in Page(tmp_path / "compare.html").charts["Games a minute"]
     compare.main(runs, tmp_path / "compare.html", 40, 0, as_json=False)
     assert f"{HOSTILE} and première run cannot be told apart" in capsys.readouterr().out
+    version = result["runs"][0]["rating_version"]
+    assert re.search(
+        rf"±\d+ Elo above random play, at version {version} of \d+", (tmp_path / "compare.html").read_text()
+    )

@@ -31,6 +31,12 @@ P99 = f"histogram_quantile(0.99, {rate('inference_request_seconds_bucket', 'le')
 GPU_BUSY = level("gpu_utilization_ratio", "device")
 MODEL_BUSY = f"{rate('inference_busy_seconds_total')} / {level('inference_threads')}"
 SERVING = 'playmesh_device{run="$run", service="inference"}'
+# Grafana opens on the first. The last part is for a run that began and ended between two of the steps.
+NEWEST_FIRST = (
+    "sort_desc(max by (run) (timestamp(playmesh_processes))"
+    " or max by (run) (max_over_time(timestamp(playmesh_processes)[$__range:5m]))"
+    " or group by (run) (last_over_time(playmesh_processes[$__range])))"
+)
 SELFPLAY_PROCESSES = 'sum(playmesh_processes{run="$run", service="selfplay"} > 0)'
 RATING, INTERVAL = level("arena_rating"), level("arena_rating_ci95")
 
@@ -220,7 +226,8 @@ ROWS = {
 
 def build() -> str:
     runs = dashboard.QueryVariable("run").label("Run").datasource(SOURCE)
-    runs.query("label_values(playmesh_processes, run)").refresh(models.VariableRefresh.ON_TIME_RANGE_CHANGED)
+    runs.query(f"query_result({NEWEST_FIRST})").regex('/run="(.*)"/').sort(models.VariableSort.DISABLED)
+    runs.refresh(models.VariableRefresh.ON_TIME_RANGE_CHANGED)
     board = dashboard.Dashboard("playmesh").uid("playmesh").time("now-1h", "now").refresh("30s")
     board.tooltip(models.DashboardCursorSync.CROSSHAIR)
     board.with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))

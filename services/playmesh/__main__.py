@@ -29,12 +29,13 @@ def main() -> None:
         app(prog_name="playmesh")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
-    except (PlaymeshError, OSError) as error:
+    except (PlaymeshError, OSError, MemoryError) as error:
+        cause = f"out of memory: {plugins.describe(error)}" if isinstance(error, MemoryError) else str(error)
         if logs.are_set_up():
-            log.error("%s", error)
+            log.error("%s", cause)
         else:
-            print(f"playmesh: {error}", file=sys.stderr)
-        heartbeat.report_failure(str(error))
+            print(f"playmesh: {cause}", file=sys.stderr)
+        heartbeat.report_failure(cause)
         sys.exit(getattr(error, "exit_code", 1))
     except Exception as error:
         if not logs.are_set_up():

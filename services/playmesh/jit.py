@@ -14,25 +14,25 @@ import llvmlite.binding
 import numba
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.caching import NullCache
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, overload
+
+from playmesh import digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_COMPILED_INTO_ALL = (
-    Path(__file__),
-    *(Path(__file__).with_name("games") / name for name in ("base.py", "turns.py")),
-)
 MOST_FOLDERS = 64  # in the cache; each edit of a game makes one
 
 
 def cache_folder(content: bytes) -> str:
-    """For kernels that `content` describes in full. Empty if it cannot be written."""
+    """For kernels made from `content`. Empty if it cannot be written."""
     # Hosts that share a home folder may differ in their CPUs, and Numba does not lock its files.
-    digest = hashlib.sha256(llvmlite.binding.get_host_cpu_name().encode() + content)
-    for source in _COMPILED_INTO_ALL:
-        digest.update(source.read_bytes())
+    key = hashlib.sha256(
+        llvmlite.binding.get_host_cpu_name().encode() + Path(__file__).read_bytes() + content
+    )
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = Path(numba.config.CACHE_DIR or home, "playmesh", digest.hexdigest()[:16])
+    folder = Path(numba.config.CACHE_DIR or home, "playmesh", key.hexdigest()[:16])
     try:
         is_new = not folder.exists()
         folder.mkdir(parents=True, exist_ok=True)
@@ -50,20 +50,36 @@ def cache_folder(content: bytes) -> str:
 
 @functools.cache
 def _folder_for(package: Path) -> str:
-    # Numba watches only a kernel's own file, and so misses edits to the kernels that it calls.
+    """A new one after each edit, so that old kernels are deleted with their folder."""
     return cache_folder(b"".join(source.read_bytes() for source in sorted(package.glob("*.py"))))
 
 
-def cached_in(folder: str, function: Function, **options: Any) -> Function:
-    """With no folder, every process compiles for itself."""
-    default, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
-    try:
-        compiled: Any = numba.njit(cache=bool(folder), **options)(function)
-    finally:
-        numba.config.CACHE_DIR = default
-    if folder and hasattr(compiled, "_cache"):
-        compiled._cache.save_overload = functools.partial(_save_if_whole, compiled._cache.save_overload)
+def cached_in(folder: Callable[[], str], function: Function, **options: Any) -> Function:
+    """With no folder, every process compiles for itself. It is asked for once all globals are defined."""
+    compiled: Any = numba.njit(**options)(function)
+    if compiled is function:  # NUMBA_DISABLE_JIT is set
+        return function
+    compile_ = compiled.compile
+
+    def compile_with_cache(signature: Any) -> Any:
+        with global_compiler_lock:
+            if signature not in compiled.overloads:
+                _cache_in(folder(), compiled)
+            return compile_(signature)
+
+    compiled.compile = compile_with_cache
     return cast(Function, compiled)
+
+
+def _cache_in(folder: str, compiled: Any) -> None:
+    compiled._cache = NullCache()
+    if folder:
+        default, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
+        try:
+            compiled.enable_caching()
+        finally:
+            numba.config.CACHE_DIR = default
+        compiled._cache.save_overload = functools.partial(_save_if_whole, compiled._cache.save_overload)
 
 
 def _save_if_whole(save: Callable[[Any, Any], None], signature: Any, result: Any) -> None:
@@ -83,8 +99,12 @@ def nogil_kernel(function: Function) -> Function:
 
 
 def _kernel(function: Function, nogil: bool) -> Function:
-    source = Path(function.__code__.co_filename)
-    folder = _folder_for(source.parent) if source.is_file() else ""
+    def folder() -> str:
+        # Numba watches only a kernel's own file, and so misses a change to anything that it uses.
+        source = Path(function.__code__.co_filename)
+        parts = (source.is_file() and _folder_for(source.parent)), digest.of(function)
+        return f"{parts[0]}/{parts[1]}" if all(parts) else ""
+
     return cached_in(folder, function, error_model="numpy", forceinline=True, nogil=nogil)
 
 

@@ -9,11 +9,13 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
+from playmesh import __version__
 from playmesh.cli import playing
 from playmesh.cli.flags import (
     InitFrom,
     Json,
     Page,
+    Restart,
     Seed,
     Simulations,
 )
@@ -32,6 +34,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"playmesh {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    _version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def _options(
@@ -74,11 +91,18 @@ def _with_init(options: Options, init_from: Path | None) -> Options:
     return options._replace(assignments=[*options.assignments, f"trainer.init_from={init_from}"])
 
 
+def _keep_running(service: str, options: Options) -> None:
+    from playmesh.mesh import supervisor
+
+    logs.to_stderr(service)
+    supervisor.keep_running(service, options)
+
+
 @command
 def up(
     options: Options,
     duration: Annotated[
-        float | None, Option(min=0.1, metavar="SECONDS", help="Stop after this long.")
+        float | None, Option(min=0.1, metavar="SECONDS", help="Stop this long after self-play has begun.")
     ] = None,
     until_games: Annotated[
         int | None, Option(min=1, metavar="N", help="Stop once the run has N games.")
@@ -132,8 +156,10 @@ def trainer(options: Options, init_from: InitFrom = None) -> None:
 
 
 @command
-def arena(options: Options) -> None:
+def arena(options: Options, restart: Restart = False) -> None:
     """Service: measure the strength of new versions."""
+    if restart:
+        return _keep_running("arena", options)
     with lifetime.service("arena"):
         from playmesh.arena import service
 
@@ -141,8 +167,10 @@ def arena(options: Options) -> None:
 
 
 @command
-def agent(options: Options) -> None:
+def agent(options: Options, restart: Restart = False) -> None:
     """Service: moves for positions, over gRPC. --run-dir may be an export."""
+    if restart:
+        return _keep_running("agent", options)
     with lifetime.service("agent"):
         from playmesh.agent import service
         from playmesh.models import exports
@@ -157,8 +185,10 @@ def agent(options: Options) -> None:
 
 
 @command
-def exporter(options: Options) -> None:
+def exporter(options: Options, restart: Restart = False) -> None:
     """Service: the whole mesh's metrics, for Prometheus."""
+    if restart:
+        return _keep_running("exporter", options)
     with lifetime.service("exporter"):
         from playmesh.exporter import service
 
@@ -262,7 +292,7 @@ def report(
 
 @command
 def compare(
-    _options: Options,
+    options: Options,
     runs: Annotated[list[Path], typer.Argument(metavar="RUN RUN...", help="Run directories.")],
     out: Page = Path("compare.html"),
     games: Annotated[int, Option(min=1, max=2_000_000, help="In each match against the first run.")] = 4000,
@@ -277,7 +307,7 @@ def compare(
     from playmesh.reports import compare
 
     budgets = simulations, simulations if opponent_simulations is None else opponent_simulations
-    compare.main(runs, out, games, seed, as_json, budgets)
+    compare.main(runs, out, games, seed, as_json, budgets, options)
 
 
 @command
@@ -296,6 +326,10 @@ def check_game(
 ) -> None:
     """Check that a game and its network keep the rules that playmesh relies on."""
     from playmesh.conformance import command
+    from playmesh.mesh import watchdog
 
+    if not uncompiled:  # which is for a debugger
+        watchdog.start(is_check=True)
     settings = run_config.load(options).settings if options.run_dir else resolve.without_run(options)
+    watchdog.follow(settings.up.hang_seconds)
     command.main(settings, games, seed, quick, uncompiled)

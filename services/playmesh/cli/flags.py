@@ -34,4 +34,5 @@ MatchOptions = Annotated[
     Option("--match-option", metavar="KEY=VALUE", help="One that the game declares for a match."),
 ]
 Page = Annotated[Path, Option(metavar="FILE", help="The HTML file to write.")]
+Restart = Annotated[bool, Option("--restart", help="Start it again whenever it dies, as `up` does.")]
 InitFrom = Annotated[Path | None, Option(metavar="RUN", help="Start a new run from this run's weights.")]

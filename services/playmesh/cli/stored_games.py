@@ -60,6 +60,7 @@ def main(config: Config, wanted: str = "jsonl") -> None:
             print(f"skipping games: {where}{error}", file=sys.stderr)
             damaged.add(chunk.name)
 
+    store.warn_of_strays()
     for chunk in store.listing().chunks:
         with skipped_if_bad(chunk):
             for part in merging.parts(store, chunk):

@@ -8,8 +8,9 @@ from playmesh.games.base import Game
 from playmesh.games.calibration import Calibration
 from playmesh.learning import window
 
-QUICK_MICROSECONDS = 4  # a step that takes longer outweighs a small network and the search
-SLOW_MICROSECONDS = 1000
+QUICK_FEATURES = 512  # a step that gives more outweighs a small network and the search
+# Typical of each kind of game. A measured time would make the settings differ from start to start.
+QUICK_MICROSECONDS, LARGE_MICROSECONDS, PLAIN_MICROSECONDS = 1, 10, 50
 MESH_MICROSECONDS = 3  # for a simulation, outside the game
 REQUEST_MICROSECONDS = 20_000  # of work in a request, beside which its fixed cost is small
 GAME_SECONDS = 60  # that a game may take in an old run; self-play keeps a young run to fewer games
@@ -22,10 +23,10 @@ def _within(value: float, low: int, high: int) -> int:
 
 
 def defaults(game: Game, measured: Calibration, machine: Machine) -> dict[str, Any]:
-    step, length = measured.step_microseconds, measured.length
-    is_quick = step < QUICK_MICROSECONDS and not window.holds_rows(game)
-    worlds = 4 if game.hidden else 1
-    simulations = 8 if step > SLOW_MICROSECONDS else 16
+    is_plain, length = window.holds_rows(game), measured.length
+    is_quick = not is_plain and game.shape.features <= QUICK_FEATURES
+    step = PLAIN_MICROSECONDS if is_plain else QUICK_MICROSECONDS if is_quick else LARGE_MICROSECONDS
+    worlds, simulations = 4 if game.hidden else 1, 16
     if is_quick and not game.hidden:
         simulations = _within(measured.branching, 16, 32)
     cost = worlds * (step + MESH_MICROSECONDS)

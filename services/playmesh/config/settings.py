@@ -68,6 +68,7 @@ class GameSettings(Section):
         from playmesh.games import calibration
 
         game = registry.create(self.name, self.options)
+        vars(game)["__settings__"] = GameSettings(name=self.name, options=self.options)
         if units:
             calibration.apply(game, units)
         return game
@@ -161,6 +162,7 @@ class PlacementSettings(Section):
 
 class StoreSettings(Section):
     max_gb: Number = Field(default=0.0, ge=0)
+    min_free_gb: Number = Field(default=2.0, ge=0)
     keep_versions: list[Integer] = Field(default=[], max_length=10_000)
 
 

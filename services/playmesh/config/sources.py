@@ -1,7 +1,9 @@
 """Settings as they were given, each with where it came from: a file, the environment or the command line."""
 
 import errno
+import functools
 import json
+import logging
 import os
 import re
 import tomllib
@@ -13,6 +15,8 @@ import tomli_w
 
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.text import encoding_of
+
+log = logging.getLogger(__name__)
 
 MAX_FILE_BYTES = 2**20
 PATH_KEYS = ("trainer.init_from", "security.tls_cert", "security.tls_key", "security.token_file")
@@ -48,13 +52,38 @@ class Options(NamedTuple):
 
 
 def asked(options: Options) -> Layer:
-    file = options.config or (CONFIG_FILE if CONFIG_FILE.exists() else None)
+    file = options.config or _usual_file(options.run_dir)
     return merged(
         from_file(file) if file else {},
         from_environment(os.environ),
         {} if options.game is None else {"game.name": Given(options.game, "--game")},
         from_assignments(options.assignments),
         from_values(options.values, "settings"),
+    )
+
+
+def _usual_file(run_dir: Path | None) -> Path | None:
+    """Not one in a run or an export, which may come from anyone: settings can name commands."""
+    if not CONFIG_FILE.exists():
+        return None
+    here, opened = Path.cwd(), run_dir and run_dir.resolve()
+    carriers = [folder for folder in (here, *here.parents) if os.path.exists(folder / "run.toml")]
+    if opened:  # an export, or one game's folder in it
+        carriers += [opened] * any(opened.glob("*/*/model.onnx")) * here.is_relative_to(opened)
+        carriers += (
+            [opened]
+            * any(opened.glob("*/model.onnx"))
+            * (here == opened.parent or here.is_relative_to(opened))
+        )
+    if carriers:
+        _say_unread(carriers[0])
+    return None if carriers else CONFIG_FILE
+
+
+@functools.cache
+def _say_unread(folder: Path) -> None:
+    log.warning(
+        "%s is not read, since it came with %s; if you trust it, name it with --config", CONFIG_FILE, folder
     )
 
 

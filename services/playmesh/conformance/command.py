@@ -8,9 +8,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from numba.core import event
 from numpy.random import Generator
 
-from playmesh import plugins
+from playmesh import plugins, progress
 from playmesh.config.settings import Settings
 from playmesh.conformance import cost, features
 from playmesh.conformance.rules import Broken, Walk, rows_of
@@ -24,7 +25,31 @@ from playmesh.games.calibration import random_games
 
 MAX_SECONDS = 60  # then no further game is begun
 QUICK_SECONDS = 1.5
+QUICK_LIMIT_SECONDS = 7  # for all of a quick check, but for compiling
 SECRET_SECONDS = 10
+
+
+class _OutOfTime(BaseException):
+    """Not an Exception, which would be blamed on the game."""
+
+
+@contextlib.contextmanager
+def _within(seconds: float) -> Iterator[None]:
+    """Leaves the block at the first sign of life after that time."""
+
+    def look() -> None:
+        if time.monotonic() - began - (compiling.duration if compiling.done else 0) > seconds:
+            raise _OutOfTime
+
+    began, compiling = time.monotonic(), event.TimingListener()
+    progress.listeners.append(look)
+    try:
+        with event.install_listener("numba:compiler_lock", compiling):
+            yield
+    except _OutOfTime:
+        print("note  the game is slow, so the quick check was cut short; `playmesh check-game` does it all")
+    finally:
+        progress.listeners.remove(look)
 
 
 def _failure(error: Exception, where: str = "") -> PlaymeshError:
@@ -96,8 +121,8 @@ def check_rules(game: Game, games: int, seed: int, quick: bool = False) -> tuple
 def check_features(game: Game, seed: int, quick: bool) -> Iterator[str]:
     """Calibrates `game`. Before a run, a poor encoding is only warned of, since the rules are sound."""
     measured = calibration.measure(game)
-    if (units := measured.units).features:
-        yield f"ok    its features are rescaled for the network, as {game.shape.features} bytes"
+    if (layout := (units := measured.units).layout) and layout.features != game.shape.features:
+        yield f"ok    its {layout.features} features reach the network as {game.shape.features} bytes"
     if units.values.scale != 1 or units.values.centre:
         yield "ok    its values are rescaled for the network"
     count = int(np.clip(1e6 / (measured.length * (measured.step_microseconds + 20)), 2, 200))
@@ -127,10 +152,11 @@ def main(settings: Settings, games: int, seed: int, quick: bool = False, uncompi
         return registry.create(settings.game.name, settings.game.options, "uncompiled" if uncompiled else how)
 
     game = created("checked")
-    positions, lines = check_rules(game, games, seed, quick)
-    print(*lines, sep="\n", flush=True)
-    for line in check_features(game, seed, quick):
-        print(line, flush=True)
+    with _within(QUICK_LIMIT_SECONDS if quick else math.inf):
+        positions, lines = check_rules(game, games, seed, quick)
+        print(*lines, sep="\n", flush=True)
+        for line in check_features(game, seed, quick):
+            print(line, flush=True)
     if quick:
         return
     for name in settings.arena.opponents if settings.arena.opponents != "auto" else ():

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from playmesh.conformance.rules import contents
+from playmesh.games.adapter import Adapter
 from playmesh.games.base import Game, States
 
 COMMON = 0.05  # of the positions; a rare rule, such as one against repetition, may well be left out
@@ -40,5 +41,7 @@ def findings(game: Game, choices: States) -> Iterator[Finding]:
             "so they leave out something that matters",
             bool(share >= COMMON),
         )
+    if isinstance(game, Adapter):  # whose rows have spare bytes
+        rows = game.features(choices)[:, : game.own_shape.view]
     if (constant := (rows == rows[0]).all(axis=0)).mean() > 0.5:
         yield Finding(f"{constant.sum()} of the {len(constant)} features were constant in random play", False)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from playmesh import progress
 from playmesh.evaluation import openings, opponents
 from playmesh.games.adapter import Adapter, has_worlds
 from playmesh.games.base import CHANCE, OVER, Array, Game, States
@@ -88,6 +89,7 @@ class Walk:
             """A quick walk lets a state keep notes, such as of its legal moves."""
             return (self._is_thorough and contents(states)) or self._look(states)
 
+        progress.note()
         before = mark()
         result = getattr(self._game, method)(states, *arguments)
         hint = "; does copy() share a list or an array?" * states.dtype.hasobject

@@ -1,6 +1,7 @@
 """A long match, in parts: on every core, with its progress shown, and a result even if it is interrupted."""
 
 import contextlib
+import functools
 import math
 import sys
 import time
@@ -12,11 +13,15 @@ import numpy as np
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from playmesh import plugins
+from playmesh.backends.model import Model
 from playmesh.config import engines
-from playmesh.errors import InputError, unknown
+from playmesh.config.settings import GameSettings
+from playmesh.errors import InputError, PlaymeshError, unknown
 from playmesh.evaluation import choosers, goals, intervals, matches, openings, opponents, tallies
 from playmesh.evaluation.engines import Engine
-from playmesh.evaluation.workers import Ask, Workers
+from playmesh.evaluation.workers import Ask, Job, Workers
+from playmesh.games import fingerprint, registry
 from playmesh.games.base import Array
 from playmesh.games.extensions import Played
 from playmesh.models.local import LocalEvaluator, finish
@@ -72,12 +77,14 @@ class Contest:
         seed: int,
         hang_seconds: float,
     ) -> None:
+        self._terms = games, dict(options), seed, hang_seconds
         self.game = game = ours.evaluator.game
         self.sides = [
             side._replace(simulations=side.evaluator.affords(side.simulations))
             for side in (ours, theirs)
             if isinstance(side, Side)
         ]
+        self._on_gpu = [at for at, side in enumerate(self.sides) if side.evaluator.device != "cpu"]
         self._name, self._seed = theirs if isinstance(theirs, str) else "", seed
         rng, self._opponent_rng = np.random.default_rng(seed).spawn(2)
         self._rival: matches.Opponent | None = None
@@ -102,8 +109,11 @@ class Contest:
         parts = min(2 ** max(math.ceil(math.log2(self.games / size)), 0), count)
         self._parts = np.array_split(np.arange(count), parts)
 
+    def _outline(self) -> object:
+        return self._shared, self.games, np.asarray(self._openings.keys).tolist()
+
     def _evaluator(self, number: int, ask: Ask | None) -> Evaluator:
-        """A forked worker cannot use the GPU, so it has its parent do that."""
+        """A worker has its parent use the GPU, so that the card holds the model once."""
         local = self.sides[number].evaluator
 
         async def in_parent(rows: Array, moves: Array) -> Prediction:
@@ -111,7 +121,7 @@ class Contest:
             prediction: Prediction = ask((number, rows, moves))
             return prediction
 
-        return in_parent if ask and local.device != "cpu" else local
+        return in_parent if ask and number in self._on_gpu else local
 
     def _play_part(self, number: int, ask: Ask | None, is_recorded: bool) -> tuple[Array, list[Played]]:
         *rngs, chance, other = np.random.default_rng([self._seed, number]).spawn(len(self.sides) + 2)
@@ -145,11 +155,11 @@ class Contest:
             with contextlib.ExitStack() as stack:
                 if isinstance(self._rival, Engine):
                     stack.callback(self._rival.close)
-                count = min(cores, parts)
-                workers = stack.enter_context(Workers(job, count)) if count > 1 else None
+                # A module that plays a match as it is imported would have each worker start more.
+                count = 0 if plugins.importing.get() else min(cores, parts) - 1
+                workers = stack.enter_context(Workers(count, _Copy(self, bool(keep), count > 0), answer))
                 show = stack.enter_context(_progress(self.games))
-                alone = ((number, job(number, None)) for number in range(parts))
-                for number, (part, games) in workers.results(parts, answer) if workers else alone:
+                for number, (part, games) in workers.results(parts, job):
                     done[number] = part
                     for played in games:
                         assert keep
@@ -175,6 +185,31 @@ class Contest:
             shared=self._shared,
             interrupted=interrupted,
         )
+
+
+class _Copy:
+    """What a worker needs to set up the same contest. It fails there if anything comes out otherwise."""
+
+    def __init__(self, contest: Contest, is_recorded: bool, is_needed: bool) -> None:
+        game, self._is_recorded = contest.game, is_recorded
+        self._game: GameSettings = vars(game)["__settings__"]
+        self._units = vars(game)["__units__"]
+        # A user's file may have been edited since this process imported it.
+        self._rules = (
+            fingerprint.take(game) if is_needed and self._game.name not in registry.SHIPPED else None
+        )
+        self._models = [(s.evaluator.model.source, s.evaluator.version, s.simulations) for s in contest.sides]
+        self._name, self._terms, self._on_gpu = contest._name, contest._terms, contest._on_gpu
+        self._outline = contest._outline()
+
+    def __call__(self) -> Job:
+        game = self._game.create(self._units)
+        sides = [Side(LocalEvaluator(game, Model(file), version), n) for file, version, n in self._models]
+        contest = Contest(sides[0], self._name or sides[1], *self._terms)
+        if contest._outline() != self._outline or (self._rules and fingerprint.change(game, self._rules)):
+            raise PlaymeshError("this process would play another match")
+        contest._on_gpu = self._on_gpu
+        return functools.partial(contest._play_part, is_recorded=self._is_recorded)
 
 
 @contextlib.contextmanager

@@ -6,7 +6,6 @@ import os
 import select
 import shlex
 import shutil
-import signal
 import subprocess
 import time
 from abc import ABC, abstractmethod
@@ -17,6 +16,7 @@ import numpy as np
 
 from playmesh import progress
 from playmesh.errors import InputError, PlaymeshError
+from playmesh.evaluation.tether import Tethered
 from playmesh.games.base import Array, Game, States
 from playmesh.games.notation import action_named
 
@@ -65,7 +65,7 @@ class Engine(ABC):
         self.command[0] = os.path.expanduser(self.command[0])
         if not shutil.which(self.command[0]):
             raise InputError(f"the opponent {name!r}: there is no program {self.command[0]} on the path")
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: Tethered | None = None
         self._unread = self._last_words = b""
         self._asked, self._waited = "", 0.0
         self.seconds = 0.0  # spent waiting for it
@@ -103,10 +103,7 @@ class Engine(ABC):
     def _start(self) -> None:
         pipe = subprocess.PIPE
         try:
-            # In a session of its own, so that Ctrl-C is not taken for its crash.
-            self._process = subprocess.Popen(
-                self.command, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
-            )
+            self._process = Tethered(self.command, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe)
         except OSError as error:
             raise EngineFailed(f"could not start: {error.strerror}") from None
         assert self._process.stdin
@@ -163,5 +160,4 @@ class Engine(ABC):
     def close(self) -> None:
         if process := self._process:
             self._process = None
-            with process, contextlib.suppress(ProcessLookupError):  # which closes its streams, and waits
-                os.killpg(process.pid, signal.SIGKILL)
+            process.end()

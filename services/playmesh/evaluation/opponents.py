@@ -68,7 +68,7 @@ def _guarded(game: Game, name: str, function: Callable[..., Any]) -> Strategy:
             actions = np.asarray(
                 choose(game.sample_worlds(states, 1, rng) if has_worlds(game) else states.copy(), rng)
             )
-        except Misplayed:
+        except (Misplayed, MemoryError):
             raise
         except Exception as error:
             raise Misplayed(f"the opponent {name} failed: {plugins.describe(error)}") from None

@@ -1,6 +1,5 @@
 """What it takes to make a `Game` of rules for one state, whether they are compiled or not."""
 
-import logging
 import random
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,12 +12,11 @@ from playmesh import progress
 from playmesh.errors import InputError
 from playmesh.games.base import CHANCE, OVER, Array, Game, Shape, States, Status, Strategy
 from playmesh.games.extensions import Target, WithTargets
+from playmesh.games.layout import Layout
 from playmesh.games.plain import PlainGame, WithPlainTargets, WithSetup
 from playmesh.games.quantising import Quantiser
 from playmesh.games.turns import Turns, WithTurns
-from playmesh.games.units import FeatureUnits
-
-log = logging.getLogger(__name__)
+from playmesh.games.units import Units
 
 OPENING_STEPS = 10_000  # of chance, in the search for a state in which a seat moves
 UNEVEN = "features() and hidden_features() must always give as many numbers"
@@ -46,12 +44,15 @@ class Adapter(Game, WithTurns, WithTargets):
                 )
         self.longest, self.hidden, self.encoding = first.longest, first.hidden, first.encoding
         self.symmetries, self.__declaration__ = first.symmetries, first.__declaration__
-        state = _first_choice(first)
-        view = np.size(state.features())
+        self._measure_features()
+        self._quantiser = Quantiser()
+        self.layout: Layout | None = None
+
+    def _measure_features(self) -> None:
+        first, view = self.first, np.size((state := _first_choice(self.first)).features())
         features = view + np.size(state.hidden_features())
         # As the game gives them. The network's may be wider.
         self.shape = self.own_shape = Shape(features, view, first.actions, first.players, first.board_shape)
-        self._quantiser, self._has_warned = Quantiser.of(None), False
 
     @abstractmethod
     def state_of(self, state: PlainGame) -> States:
@@ -90,26 +91,22 @@ class Adapter(Game, WithTurns, WithTargets):
     def defines(self, method: str) -> bool:
         return getattr(type(self.first), method) is not getattr(PlainGame, method)
 
-    def use_units(self, units: FeatureUnits) -> None:
-        if set(units.sources) != set(range(self.own_shape.features)) or not (
-            len(units.sources) == len(units.offsets) == len(units.scales) == len(units.soft)
-        ):
-            raise InputError(
-                f"it had {max(units.sources) + 1} features, and now has {self.own_shape.features}"
-            )
-        self.shape, self._quantiser = units.applied_to(self.own_shape), Quantiser.of(units)
+    def use_units(self, units: Units) -> None:
+        if units.layout:
+            self.shape, segments = units.layout.arranged(self.own_shape)
+            self.layout, self._quantiser = units.layout, Quantiser(segments)
+        elif units.features:
+            self.shape = units.features.applied_to(self.own_shape)
+            self._quantiser = Quantiser.of_format_2(units.features)
 
-    def _report_misfit(self, states: States) -> None:
-        """Some feature of these states was beyond its byte."""
-        if not np.isfinite(self.features(states)).all():
-            raise InputError(f"{self.name}: features() gave numbers that are not finite: NaN or infinity")
-        if not self._has_warned:
-            self._has_warned = True
-            log.warning(
-                "%s has a feature beyond the range that the run began with, so it is clipped. For a new "
-                "run, keep every feature within 0 to 15",
-                self.name,
-            )
+    def _misfit(self, states: States) -> InputError:
+        """Some feature of these states could not be written."""
+        if not (self.layout and np.isfinite(self.features(states)).all()):
+            return InputError(f"{self.name}: features() gave numbers that are not finite: NaN or infinity")
+        return InputError(
+            f"{self.name}: random play showed only a board of flags, so this run has no room for the other "
+            "numbers that features() now gives. Add any feature after the board, and start a new run"
+        )
 
     def action_names(self, states: States) -> list[list[str]]:
         names = [[""] * self.shape.actions for _ in states]

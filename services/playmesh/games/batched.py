@@ -114,7 +114,7 @@ class Batched(Adapter):
     def encode(self, states: States) -> Array:
         rows = np.empty((len(states), self.shape.features), np.uint8)
         if not quantise_all(self.features(states), rows, *self._quantiser):
-            self._report_misfit(states)
+            raise self._misfit(states)
         return rows
 
     def scores(self, states: States) -> Array:

@@ -13,11 +13,11 @@ from playmesh.errors import InputError
 from playmesh.games import moves, units
 from playmesh.games.adapter import Adapter
 from playmesh.games.base import OVER, Array, Game, States
-from playmesh.games.open_spiel import OpenSpiel
-from playmesh.games.units import FeatureUnits, Units, ValueUnits
+from playmesh.games.layout import Layout
+from playmesh.games.units import Units, ValueUnits
 
-ROUNDS = (4, 28, 96, 384)  # of games; a slow or long game gets fewer
-ENOUGH_CHOICES, ENOUGH_SECONDS = 20_000, 2.0
+ROUNDS = (4, 28, 96, 384)  # of games; a long game gets fewer rounds, however quick the machine is
+MOST_CHOICES, MOST_PLAIN_CHOICES = 20_000, 6000  # in a round
 MOST_TURNS = 2000
 MOST_NUMBERS = 2**23  # of features, in the sample
 
@@ -27,7 +27,7 @@ class Calibration(BaseModel):
     units: Units = Units()
     length: float = 1  # choices in a game
     branching: float = 2  # legal actions at a choice
-    step_microseconds: float = 1  # to make a move and encode the result
+    step_microseconds: float = 1  # to make a move and encode the result; it may size a batch, and no more
     value_spread: float = 1  # the standard deviation of a seat's final value, in the network's units
 
 
@@ -56,58 +56,43 @@ def measure(game: Game, subject: str = "") -> Calibration:
         f"{game.name} failed in a random game, of which `playmesh check-game` can say more"
     ):
         rng, rounds = np.random.default_rng(0), list[tuple[States, States]]()
+        most, games, seen = MOST_PLAIN_CHOICES if is_plain(game) else MOST_CHOICES, 0, 0
         for count in ROUNDS:
-            began = time.thread_time()
-            rounds.append(random_games(game, count, rng))
-            is_slow = len(rounds) > 1 and 4 * (time.thread_time() - began) > ENOUGH_SECONDS
-            if (
-                is_slow
-                or 4 * len(rounds[-1][0]) > ENOUGH_CHOICES
-                or (len(rounds) == 1 and _is_very_slow(game, rounds[0][0], rng))
-            ):
+            if games and count * seen / games > most:
                 break
+            rounds.append(random_games(game, count, rng))
+            games, seen = games + count, seen + len(rounds[-1][0])
         choices, ends = map(np.concatenate, zip(*rounds, strict=True))
         if not len(choices):
             raise InputError(f"in {game.name}, no seat ever has a choice")
         sample = rng.permutation(choices)[: max(MOST_NUMBERS // game.shape.features, 16)]
-        found = Units(
-            features=_feature_units(game, sample), values=_value_units(game, ends), other_views=True
-        )
+        values = game.values(ends) if len(ends) else np.zeros((0, game.shape.seats))
+        seated = np.arange(game.shape.seats) < game.status(ends if len(ends) else sample[:1]).players[:, None]
+        fitted = ValueUnits.fitting(values, seated)
+        found = Units(layout=_layout(game, sample), lossless=True, values=fitted, other_views=True)
         apply(game, found)
         return Calibration(
             subject=subject,
             units=found,
-            length=len(choices) / sum(ROUNDS[: len(rounds)]),
+            length=len(choices) / games,
             branching=float(moves.turns_of(game, sample[:1000]).legal.sum(axis=1).mean()),
             step_microseconds=_step_microseconds(game, sample, rng),
-            value_spread=float(game.values(ends)[:, 0].std() or 1) if len(ends) else 1,
+            value_spread=float(fitted.to_network(values[:, 0]).std() or 1) if len(ends) else 1,
         )
 
 
-def _is_very_slow(game: Game, choices: States, rng: Generator) -> bool:
-    """The first round's own time may be mostly compilation."""
-    some = choices[:16]
-    seconds = timeit.timeit(
-        lambda: moves.advance(game, some, moves.random_actions(game, some, rng)), number=1
-    )
-    return bool(len(some)) and 7 * len(choices) * seconds / len(some) > 2 * ENOUGH_SECONDS
+def is_plain(game: Game) -> bool:
+    """Whether its states are Python objects, which makes a step tens of times slower."""
+    return bool(game.start(1, np.random.default_rng(0)).dtype.hasobject)
 
 
-def _feature_units(game: Game, sample: States) -> FeatureUnits | None:
+def _layout(game: Game, sample: States) -> Layout | None:
     if not isinstance(game, Adapter):
         return None  # it makes its own bytes
     features: Array = game.features(sample)
     if not np.isfinite(features).all():
         raise InputError(f"{game.name}: features() gave numbers that are not finite: NaN or infinity")
-    return FeatureUnits.fitting(features, game.own_shape)
-
-
-def _value_units(game: Game, ends: States) -> ValueUnits:
-    if not len(ends):
-        return ValueUnits()
-    return ValueUnits.fitting(
-        game.values(ends), np.arange(game.shape.seats) < game.status(ends).players[:, None]
-    )
+    return Layout.fitting(features, game.own_shape)
 
 
 def _step_microseconds(game: Game, sample: States, rng: Generator) -> float:
@@ -126,9 +111,9 @@ def _step_microseconds(game: Game, sample: States, rng: Generator) -> float:
 
 
 def apply(game: Game, found: Units) -> None:
-    if isinstance(game, OpenSpiel) and not found.other_views:
-        game.drop_other_views()
-    if found.features and isinstance(game, Adapter):
-        game.use_units(found.features)
-        vars(game)["__feature_units__"] = f"{zlib.crc32(found.features.model_dump_json().encode()):08x}"
-    units.rescale_values(game, found.values)
+    if isinstance(game, Adapter):
+        game.use_units(found)
+        if rows := found.layout or found.features:
+            vars(game)["__feature_units__"] = f"{zlib.crc32(rows.model_dump_json().encode()):08x}"
+    vars(game)["__units__"] = found
+    units.rescale_values(game, found.values, found.lossless)

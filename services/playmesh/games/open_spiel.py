@@ -16,6 +16,7 @@ from playmesh.games.base import CHANCE, MAX_LONGEST, OVER, Array, States
 from playmesh.games.batched import Batched, as_numbers
 from playmesh.games.plain import PlainGame
 from playmesh.games.turns import NO_ACTION
+from playmesh.games.units import Units
 from playmesh.options import Option
 
 TRIAL_GAMES, TRIAL_MOVES = 8, 200  # played to find out what a game's description does not say
@@ -40,13 +41,15 @@ class _Rules:
         if not self.tensor:
             raise _refusal(game, "it has no tensor for a network to read")
         self.scale = max(abs(game.min_utility()), abs(game.max_utility())) or 1
+        self.logarithmic = False  # as in formats 1 and 2
         self.signed, self.resamples = False, has_secrets and not self.is_simultaneous
         for state in self._trial_states():
             self.signed |= min(state.tensor()) < 0
             self.resamples = self.resamples and state.can_be_resampled(pyspiel)
 
     def _scaled(self, tensors: Array, *flags: Array) -> Array:
-        """On a log scale that leaves 0 and 1 alone; then any negative numbers; then the flags."""
+        if not self.logarithmic:
+            return np.hstack([tensors, *flags])
         scaled: Array = np.log2(np.hstack([tensors, *[-tensors] * self.signed, *flags]).clip(0, 2**15) + 1)
         return scaled
 
@@ -195,9 +198,12 @@ class OpenSpiel(Batched):
         super().__init__(functools.partial(_Resampled if rules.resamples else _State, rules))
         self._rules = rules
 
-    def drop_other_views(self) -> None:
-        self._rules.other_views = False
-        self.shape = self.own_shape = self.own_shape._replace(features=self.own_shape.view)
+    def use_units(self, units: Units) -> None:
+        if not units.lossless:
+            self._rules.logarithmic = True
+            self._rules.other_views &= units.other_views
+            self._measure_features()
+        super().use_units(units)
 
     def features(self, states: States) -> Array:
         if not (objects := states.tolist()):

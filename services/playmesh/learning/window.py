@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from playmesh.games.base import Array, Game
+from playmesh.games.calibration import is_plain
 from playmesh.games.extensions import targets_of
 from playmesh.games.turns import NO_ACTION
 from playmesh.jit import nogil_kernel
@@ -17,7 +18,7 @@ SLACK = 1.25  # by which the ring of moves grows
 
 def holds_rows(game: Game) -> bool:
     """In place of states, which are otherwise the smaller."""
-    return bool(game.start(1, np.random.default_rng(0)).dtype.hasobject)
+    return is_plain(game)
 
 
 def example_bytes(game: Game, moves: float) -> int:

@@ -15,9 +15,16 @@ log = logging.getLogger(__name__)
 RETRY_SECONDS = 1.0
 
 
-def check_room(folder: Path) -> None:
-    if spare_bytes(folder) < 0:
-        raise DiskFull(f"only {shutil.disk_usage(folder).free / 1e6:.1f} MB are free for {folder}")
+def shortage(folder: Path, least_gb: float) -> str:
+    """Why no more games should be played, if so."""
+    if (free := shutil.disk_usage(folder).free) < 1e9 * least_gb:
+        return f"only {free / 1e9:.3g} GB are free for {folder}, and store.min_free_gb is {least_gb:g}"
+    return f"only {free / 1e6:.1f} MB are free for {folder}" if spare_bytes(folder) < 0 else ""
+
+
+def check_room(folder: Path, least_gb: float) -> None:
+    if why := shortage(folder, least_gb):
+        raise DiskFull(why)
 
 
 class Outage:

@@ -16,7 +16,7 @@ import psutil
 from playmesh.config import resolve
 from playmesh.config.sources import Options
 from playmesh.hardware import machine
-from playmesh.mesh import disk, heartbeat
+from playmesh.mesh import disk, heartbeat, watchdog
 from playmesh.networks.registry import FITTED, OPTIONS
 from playmesh.store import damage, held_path, run_config
 from playmesh.store.run import RunDirectory
@@ -78,6 +78,7 @@ def service(name: str) -> Iterator[None]:
     logs.to_stderr(name)
     _reuse_freed_memory()
     heartbeat.connect()
+    watchdog.start()
     yield
     # Python's own teardown of torch and Numba takes a second of CPU time, which others need for saving.
     with contextlib.suppress(OSError):
@@ -100,6 +101,7 @@ def join(service: str, options: Options, import_game: bool = True, measured: Con
         options = options._replace(run_dir=Path(inherited))
     joined = held(run_config.join(options, import_game, measured))
     logs.set_up(*log_handlers(service, joined))
+    watchdog.follow(joined.settings.up.hang_seconds)
     clear_damage(joined)
     return joined
 

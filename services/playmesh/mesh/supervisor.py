@@ -8,9 +8,11 @@ import time
 
 import psutil
 
+from playmesh.config.sources import Options
 from playmesh.errors import InputError, PlaymeshError
+from playmesh.mesh import lifetime
 from playmesh.mesh.heartbeat import STOP_SECONDS
-from playmesh.mesh.processes import Child, Services
+from playmesh.mesh.processes import Child, Launch, Services
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +24,7 @@ OUTSIDE_DEATHS, OUTSIDE_SECONDS = 10, 5
 ANY_DEATHS, ANY_SECONDS = 50, 600  # which catches a service that keeps outgrowing the memory
 OUTSIDE = (0, -signal.SIGKILL, -signal.SIGTERM)
 # Training goes on without these, and they are tried again now and then.
-DISPENSABLE, DISPENSABLE_WAIT_SECONDS = ("arena",), 600
+DISPENSABLE, DISPENSABLE_WAIT_SECONDS = ("arena", "agent", "exporter"), 600
 BUSY_PATIENCE = 20  # times as long, for a silent service that is starting or computing
 IDLE_CORES = 0.03
 
@@ -137,3 +139,14 @@ class Supervisor:
             ) from None
         log.warning("restarting the %s service in %g s, since it %s", child.name, wait, ending)
         return wait
+
+
+def keep_running(name: str, options: Options) -> None:
+    """For a Procfile's runner, which would stop every service when this one dies."""
+    signals = list[None]()
+    lifetime.on_stop(lambda: signals.append(None))
+    with Services([name], Launch(options)) as services:
+        supervisor = Supervisor(services, 0)
+        while not signals:
+            supervisor.poll()
+            time.sleep(FIRST_WAIT_SECONDS)

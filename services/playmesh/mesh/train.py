@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 import threading
-import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +42,7 @@ class Summary:
     rating: float | None  # at the arena's last trial, on the Elo scale, with random play at 0
     rating_ci95: float | None
     interrupted: bool
+    rating_version: int | None = None  # that the trial was of, which may be an earlier one
 
 
 def train(
@@ -64,7 +64,6 @@ def train(
             f"{module} calls train() when it is imported, as every service must import it; "
             'put that call under `if __name__ == "__main__":`'
         )
-    began = time.monotonic()
     seconds = math.inf if seconds is None else check_argument("seconds", seconds, float, gt=0)
     games = None if games is None else check_argument("games", games, int, ge=1)
     if not isinstance(settings, Mapping | None):
@@ -84,6 +83,7 @@ def train(
     names = up.processes(asked)
     with contextlib.ExitStack() as stack:
         interrupts = stack.enter_context(_catching_interrupts())
+        stack.enter_context(asked.run.sole("train"))  # before anything of the run's is written
         joined = lifetime.held(run_config.join(options, measured=asked))
         stack.callback(held_path.release, joined.run.path)
         to_stderr, to_file = lifetime.log_handlers("up", joined)
@@ -93,9 +93,7 @@ def train(
         launch = Launch(joined.pinned(), stack.enter_context(_relayed(progress)), environment, moved)
         try:
             lifetime.clear_damage(joined)
-            up.supervise(
-                joined, names, launch, games, lambda: bool(interrupts) or time.monotonic() > began + seconds
-            )
+            up.supervise(joined, names, launch, up.Goal(games or math.inf, seconds), lambda: bool(interrupts))
         except PlaymeshError as error:
             error.args = (held_path.shown(str(error)),)
             raise
@@ -173,4 +171,5 @@ def _summary(config: Config, interrupted: bool) -> Summary:
         rating=trials[-1].rating if trials else None,
         rating_ci95=trials[-1].rating_ci95 if trials else None,
         interrupted=interrupted,
+        rating_version=trials[-1].version if trials else None,
     )

@@ -7,6 +7,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from playmesh.errors import PlaymeshError
 from playmesh.evaluation import opponents
 from playmesh.hardware import memory
 from playmesh.hardware.machine import WORKER
-from playmesh.mesh import lifetime, vetting
+from playmesh.mesh import disk, lifetime, vetting, watchdog
 from playmesh.mesh.processes import Launch, Services
 from playmesh.mesh.supervisor import Supervisor
 from playmesh.models import resources
@@ -41,14 +42,24 @@ POLL_SECONDS = 0.1
 COUNT_SECONDS = 0.5
 REPORT_SECONDS = 5
 GONE_SECONDS = 1  # an editor may take the file away while it saves
+LONGEST_START_SECONDS = 300  # after which a run's time counts, though self-play has not begun
+
+
+class Goal(NamedTuple):
+    """A run stops at whichever comes first."""
+
+    games: float  # in the whole run
+    seconds: float  # from self-play's first move, since compiling and loading are no training
 
 
 def main(options: Options, duration: float | None, until_games: int | None, worker: bool) -> None:
-    deadline, signals = time.monotonic() + (duration or math.inf), list[None]()
+    goal, signals = Goal(until_games or math.inf, duration or math.inf), list[None]()
+    watchdog.start()
     if worker:
         options = options._replace(assignments=[*options.assignments, *WORKER_SETTINGS])
     asked = (run_config.existing if worker else run_config.load)(options)
     logs.to_stderr("up", asked.settings.log.format == "json")
+    watchdog.follow(asked.settings.up.hang_seconds)
     lifetime.on_stop(lambda: sys.exit(0))  # there is nothing to save yet
     asked = prepared(asked, worker)
     lifetime.on_stop(lambda: signals.append(None))
@@ -56,16 +67,14 @@ def main(options: Options, duration: float | None, until_games: int | None, work
     names = processes(asked, worker)
     joined = lifetime.join("up", options, measured=asked)
     launch = Launch(joined.pinned())
-    supervise(
-        joined, names, launch, until_games, lambda: bool(signals) or time.monotonic() > deadline, worker
-    )
+    supervise(joined, names, launch, goal, lambda: bool(signals), worker)
 
 
 def supervise(
     joined: Config,
     names: list[str],
     launch: Launch,
-    until_games: int | None,
+    goal: Goal,
     stopped: Callable[[], bool],
     worker: bool = False,
 ) -> None:
@@ -80,11 +89,11 @@ def supervise(
             with run.sole("trainer"):
                 stack.enter_context(run.sole("up"))
             run_config.record_defaults(joined)  # for the services that do not import the game
-        games, wanted = _stored_games(run), until_games or math.inf
+        games = _stored_games(run)
         verb = "adding to" if worker else f"resuming after {games:,} games in" if games else "starting in"
         log.info("%s %s", verb, run.path)
         lifetime.announce_method(joined, joined.settings.game.create())
-        if games < wanted:
+        if games < goal.games:
             early = [name for name in names if name not in LATE_SERVICES]
             supervisor = Supervisor(
                 stack.enter_context(Services(early, launch)), joined.settings.up.hang_seconds
@@ -93,7 +102,7 @@ def supervise(
             for name in names:
                 if name in LATE_SERVICES and not stopped():
                     supervisor.start(name)
-            _watch(run, supervisor, wanted, worker, stopped)
+            _watch(joined, supervisor, goal, worker, stopped)
     # The trainer records the settings once they have proved usable, but a stop can come sooner.
     if not worker and run.settings_file.read_bytes() == recorded:
         run_config.record_changes(joined, freeze=run.has_begun())
@@ -143,13 +152,13 @@ def _await_model(joined: Config, supervisor: Supervisor, stopped: Callable[[], b
 
 
 def _watch(
-    run: RunDirectory, supervisor: Supervisor, wanted: float, worker: bool, stopped: Callable[[], bool]
+    joined: Config, supervisor: Supervisor, goal: Goal, worker: bool, stopped: Callable[[], bool]
 ) -> None:
-    reader = metric_files.SnapshotReader(run.metrics)
-    before = reader.read()
+    reader = metric_files.SnapshotReader((run := joined.run).metrics)
+    first = before = reader.read()
     began = counted = reported = seen = time.monotonic()
-    place = os.path.realpath(run.path)
-    while not stopped():
+    place, playing_since = os.path.realpath(run.path), began + LONGEST_START_SECONDS
+    while not stopped() and time.monotonic() < playing_since + goal.seconds:
         if run.settings_file.exists():
             seen = time.monotonic()
         elif time.monotonic() > seen + GONE_SECONDS:
@@ -161,10 +170,12 @@ def _watch(
         supervisor.poll()
         time.sleep(POLL_SECONDS)
         now = time.monotonic()
-        if wanted < math.inf and now > counted + COUNT_SECONDS:
+        if now > counted + COUNT_SECONDS:
             counted = now
-            if _stored_games(run) >= wanted:
+            if goal.games < math.inf and _stored_games(run) >= goal.games:
                 return
+            if goal.seconds < math.inf and now < playing_since and _has_moved(first, reader.read()):
+                playing_since = now
         if now > reported + REPORT_SECONDS:
             after, silence = reader.read(), run.trainer_silence() if worker else 0
             if min(silence, now - began) > WORKER_GIVES_UP_SECONDS:
@@ -176,8 +187,18 @@ def _watch(
                 snapshots.rates(before, after),
                 snapshots.add_up(filter(snapshots.is_live, after.values())),
             )
+            if shortage := disk.shortage(run.path, joined.settings.store.min_free_gb):
+                progress = f"paused until you make room: {shortage}"
             log.info("%s", progress if silence < WORKER_PATIENCE_SECONDS else "waiting for the run's trainer")
             before, reported = after, now
+
+
+def _has_moved(first: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
+    """Whether self-play has made a move since the `first` snapshots."""
+    before, after = (
+        snapshots.add_up(taken.values()).get("playmesh_selfplay_moves_total") for taken in (first, now)
+    )
+    return after > before
 
 
 def _progress(games: int, rates: snapshots.Totals, live: snapshots.Totals) -> str:

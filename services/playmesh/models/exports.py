@@ -5,8 +5,10 @@ from typing import TypeGuard
 
 from pydantic import BaseModel, Field
 
+from playmesh import plugins
 from playmesh.config.settings import GameSettings
 from playmesh.errors import InputError
+from playmesh.games import fingerprint
 from playmesh.games.base import ONE, POLICY, ROWS, VALUE
 from playmesh.games.units import Units
 from playmesh.models import versions
@@ -16,7 +18,7 @@ from playmesh.store.models import ModelRepository
 from playmesh.store.run import RunDirectory
 from playmesh.store.run_config import Config
 
-GAME_FILE = "game.json"
+GAME_FILE, RULES_FILE = "game.json", "encoding.json"
 
 
 class _Tensor(BaseModel):
@@ -58,7 +60,11 @@ def write(config: Config, version_name: str, out: Path) -> Path:
     model = config.run.models.file(game.name, version).read_bytes()
     units = config.calibration.units if config.calibration else Units()
     described = _Described(**config.settings.game.model_dump(), units=units, tensors=_tensors(evaluator))
-    target.publish(game.name, version, model, {GAME_FILE: described.model_dump_json(indent=1).encode()})
+    beside = {
+        GAME_FILE: described.model_dump_json(indent=1),
+        RULES_FILE: fingerprint.take(game).model_dump_json(),
+    }
+    target.publish(game.name, version, model, {name: text.encode() for name, text in beside.items()})
     return target.file(game.name, version)
 
 
@@ -77,7 +83,8 @@ def is_export(folder: Path | None) -> TypeGuard[Path]:
     return any(models.file(name, models.versions(name)[-1]).exists() for name in names)
 
 
-def load(folder: Path, version_name: str) -> LocalEvaluator:
+def load(folder: Path, version_name: str, named: str = "") -> LocalEvaluator:
+    """`named` is the game that the user has named, if any."""
     models, names = _found_in(folder)
     if not names:
         raise InputError(f"there is no run or export in {folder}")
@@ -87,4 +94,10 @@ def load(folder: Path, version_name: str) -> LocalEvaluator:
     path = models.file(names[0], version).with_name(GAME_FILE)
     # The first release wrote no such file.
     settings = files.read_record(path, _Described) if path.exists() else _Described(name=names[0])
-    return LocalEvaluator.load(settings.create(settings.units), models, version)
+    plugins.refuse_carried(settings.name, models.root, "--game ", [named])
+    game = settings.create(settings.units)
+    if (rules := path.with_name(RULES_FILE)).exists():
+        with plugins.blamed_on(f"the games in {rules} cannot be replayed"):
+            if change := fingerprint.change(game, files.read_record(rules, fingerprint.Fingerprint)):
+                raise InputError(f"{settings.name} has changed since {folder} was exported: {change}")
+    return LocalEvaluator.load(game, models, version)

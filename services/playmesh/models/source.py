@@ -47,12 +47,12 @@ class Source:
         return cls(run_config.existing(options), names_device)
 
     @classmethod
-    def at(cls, path: Path, device: str | None = None) -> Self:
-        """With nothing from the working directory or the environment."""
+    def at(cls, path: Path, device: str | None = None, asked: sources.Layer | None = None) -> Self:
+        """With no settings from elsewhere. What is `asked` only says whose code is trusted."""
         named = resolve.validated(sources.from_values({} if device is None else {DEVICE: device}, "device"))
         if not (run := RunDirectory(path)).settings_file.exists():
             return cls(Config(named, run, {}, {}), True, True)
-        source = cls(run_config.as_stored(path, import_game=True), device is not None)
+        source = cls(run_config.as_stored(path, True, asked), device is not None)
         if device:
             source._change(device=device)
         return source
@@ -68,7 +68,7 @@ class Source:
     def on_cpu(self, version: str) -> LocalEvaluator:
         """`version` is "latest", "best" or a number."""
         if self._is_export:
-            return exports.load(self.config.run.path, version)
+            return exports.load(self.config.run.path, version, self.config.settings.game.name)
         return versions.load(self.game, self.config.run, version)
 
     def open(self, version: str) -> LocalEvaluator:

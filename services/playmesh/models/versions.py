@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from playmesh.errors import InputError
+from playmesh.games import fingerprint
 from playmesh.games.base import Game
 from playmesh.models.local import LocalEvaluator
 from playmesh.store import standings
@@ -31,3 +32,11 @@ def pick(name: str, versions: list[int], folder: Path, words: str = "latest") ->
     if name not in map(str, versions):
         raise InputError(f"there is no version {name!r} in {folder}; choose {words} or one of {versions}")
     return int(name)
+
+
+def other_rules(ours: RunDirectory, theirs: RunDirectory) -> str:
+    """A sentence, if two runs of a game were trained under different rules."""
+    one, other = ours.fingerprint(), theirs.fingerprint()
+    if not (one and other and (found := fingerprint.rules_between(one, other))):
+        return ""
+    return f"{theirs.path} was trained under other rules than {ours.path}: they differ in {found}."

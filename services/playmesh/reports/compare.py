@@ -10,9 +10,9 @@ import rich.table
 from rich.console import Console
 
 from playmesh.config import released, sources
-from playmesh.config.sources import Options
+from playmesh.config.sources import Layer, Options
 from playmesh.errors import InputError
-from playmesh.evaluation import intervals
+from playmesh.evaluation import intervals, trend
 from playmesh.evaluation.contest import Result, Side, budget
 from playmesh.evaluation.evaluate import play_match
 from playmesh.models import versions
@@ -26,11 +26,11 @@ MAX_RUNS = 8
 
 
 def _head_to_head(
-    first: RunSummary, other: RunSummary, games: int, seed: int, budgets: tuple[int, int]
+    first: RunSummary, other: RunSummary, games: int, seed: int, budgets: tuple[int, int], asked: Layer
 ) -> Result | str:
     """The other run's latest version, against a table of the first's; or why they cannot play."""
-    device = sources.asked(Options()).get(DEVICE)
-    source = Source.at(first.config.run.path, str(device.value) if device else None)
+    device = asked.get(DEVICE)
+    source = Source.at(first.config.run.path, str(device.value) if device else None, asked)
     game = source.game
     if other.config.settings.game.short_name != game.name:
         return "they play different games"
@@ -59,6 +59,15 @@ def _verdict(first: str, other: str, match: Result | str) -> str:
     return f"{other} is {'stronger' if match.score > 0.5 else 'weaker'} than {first}: {result}."
 
 
+def _strength(run: RunSummary) -> str:
+    """The arena's last trial may be of a version long past."""
+    if not run.trials:
+        return "-"
+    trial, models = run.trials[-1], run.config.run.models
+    latest = max(models.versions(run.config.settings.game.short_name), default=trial.version)
+    return f"{trend.rating(trial)}, at version {trial.version} of {latest}"
+
+
 def _tables(runs: Sequence[RunSummary], differing: dict[str, list[Any]]) -> list[Table]:
     names, figures = [run.name for run in runs], [run.figures() for run in runs]
 
@@ -66,6 +75,8 @@ def _tables(runs: Sequence[RunSummary], differing: dict[str, list[Any]]) -> list
         rows = [[label, *(shown(column.get(key)) for column in columns)] for key, label in labels.items()]
         return Table(title, ["", *names], [row for row in rows if set(row[1:]) != {"-"}])
 
+    labels = {key: label for key, label in runs[0].figure_names().items() if key != "rating"}
+    general = side_by_side("Figures", figures, labels)
     peaks = [run.history.peak_memory_mb for run in runs]
     services = {service: service for peak in peaks for service in sorted(peak) if service != "all"}
     return [
@@ -74,7 +85,9 @@ def _tables(runs: Sequence[RunSummary], differing: dict[str, list[Any]]) -> list
             ["", *names],
             [[key, *map(str, values)] for key, values in differing.items()],
         ),
-        side_by_side("Figures", figures, runs[0].figure_names()),
+        general._replace(
+            rows=[*general.rows, *[["strength", *map(_strength, runs)]] * any(r.trials for r in runs)]
+        ),
         side_by_side(
             "CPU microseconds per evaluation", [run.stage_microseconds() for run in runs], STAGE_NAMES
         ),
@@ -83,7 +96,13 @@ def _tables(runs: Sequence[RunSummary], differing: dict[str, list[Any]]) -> list
 
 
 def main(
-    paths: Sequence[Path], out: Path, games: int, seed: int, as_json: bool, budgets: tuple[int, int] = (0, 0)
+    paths: Sequence[Path],
+    out: Path,
+    games: int,
+    seed: int,
+    as_json: bool,
+    budgets: tuple[int, int] = (0, 0),
+    options: Options | None = None,
 ) -> None:
     """`budgets` are the simulations of each other run, and of the first."""
     if not 2 <= len(paths) <= MAX_RUNS:
@@ -101,13 +120,16 @@ def main(
         match = (
             "an earlier match was interrupted"
             if is_interrupted
-            else _head_to_head(runs[0], run, games, seed, budgets)
+            else _head_to_head(runs[0], run, games, seed, budgets, sources.asked(options or Options()))
         )
         played[run.name], is_interrupted = match, is_interrupted or getattr(match, "interrupted", False)
     verdicts, tables = (
         [_verdict(runs[0].name, name, match) for name, match in played.items()],
         _tables(runs, differing),
     )
+    rules = {run.name: versions.other_rules(runs[0].config.run, run.config.run) for run in runs[1:]}
+    rules = {name: sentence for name, sentence in rules.items() if sentence}
+    verdicts += rules.values()
     sections = [
         Section("Head to head", " ".join(verdicts), (), [table for table in tables if table.rows]),
         Section("Learning", "By time spent running.", charts.learning(runs)),
@@ -123,7 +145,8 @@ def main(
             for run in runs
         ]
         matches = {name: {"error": m} if isinstance(m, str) else asdict(m) for name, m in played.items()}
-        print(json.dumps({"runs": described, "differing_settings": differing, "head_to_head": matches}))
+        differences = {"differing_settings": differing, "differing_rules": rules}
+        print(json.dumps({"runs": described, **differences, "head_to_head": matches}))
     else:
         _print(tables)
         print(*verdicts, f"The curves are in {out}", sep="\n")

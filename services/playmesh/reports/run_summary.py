@@ -82,6 +82,7 @@ class RunSummary(NamedTuple):
             "request_p99_ms": 1000 * p99 or None,
             "rating": last.rating if last else None,
             "rating_ci95": last.rating_ci95 if last else None,
+            "rating_version": last.version if last else None,
             "peak_memory_mb": self.history.peak_memory_mb.get("all"),
         }
 

@@ -212,7 +212,7 @@ class Selfplay:
     async def _keep_saving(self) -> None:
         def save() -> None:
             self._save()
-            disk.check_room(self._run.path)
+            disk.check_room(self._run.path, self._settings.store.min_free_gb)
 
         while True:
             await asyncio.sleep(WRITE_EVERY_SECONDS)

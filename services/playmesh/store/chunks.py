@@ -4,6 +4,7 @@ Any process adds small files, and one alone merges and deletes. Each of its chan
 of the ledger, which names the files that readers must skip; so a kill at any point loses and doubles nothing.
 """
 
+import logging
 import re
 import time
 from collections.abc import Sequence
@@ -14,6 +15,9 @@ from pydantic import BaseModel, ConfigDict
 
 from playmesh.store import files
 
+log = logging.getLogger(__name__)
+
+MAX_WARNINGS = 10  # at a time
 MERGED = "merged"  # in place of a writer
 _NAME = re.compile(rf"([0-9]{{19}})-([0-9a-f]+|{MERGED})-([0-9]+)g-([0-9]+)p\.parquet")
 
@@ -56,6 +60,7 @@ class Chunks:
         self.folder = folder
         self.ledger_file = folder.with_name("ledger.json")
         self._parsed: dict[str, Chunk | None] = {}  # the names last listed
+        self._strays: set[str] = set()
 
     def add(self, writer: str, games: int, positions: int, parquet: bytes) -> None:
         """Its name sorts after all that are there, whatever this host's clock says."""
@@ -75,6 +80,15 @@ class Chunks:
         chunks = [chunk for name in sorted(parsed.keys() - set(ledger.skip)) if (chunk := parsed[name])]
         games = ledger.games + sum(chunk.games for chunk in chunks)
         return Listing(chunks, games, ledger.positions + sum(chunk.positions for chunk in chunks))
+
+    def warn_of_strays(self) -> None:
+        """Once for each."""
+        strays = {name for name in files.names(self.folder) if not _NAME.fullmatch(name)}
+        for name in sorted(strays - self._strays)[:MAX_WARNINGS]:
+            log.warning(
+                "%s is not used: only the files that a run has written count as its games", self.folder / name
+            )
+        self._strays = strays
 
     # The rest is for the holder of the trainer's lock.
 

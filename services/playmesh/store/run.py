@@ -10,7 +10,7 @@ import socket
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from playmesh.errors import PlaymeshError
 from playmesh.hardware.machine import WORKER, node
@@ -18,9 +18,15 @@ from playmesh.store import files
 from playmesh.store.chunks import Chunks
 from playmesh.store.models import ModelRepository
 
-FORMAT_VERSION = 2  # format 1 has no calibration, and stores a probability for every action
+if TYPE_CHECKING:
+    from playmesh.games.fingerprint import Fingerprint
+
+# Format 1 has no calibration, and stores a probability for every action. Formats 1 and 2 round features.
+FORMAT_VERSION = 3
 PACE_LIFETIME_SECONDS = 10
 WORKER_PATIENCE_SECONDS = 60
+_claims: dict[str, object] = {}  # the locks that this process holds
+os.register_at_fork(after_in_child=_claims.clear)
 
 
 class Pace(NamedTuple):
@@ -52,6 +58,13 @@ class RunDirectory:
 
     def has_begun(self) -> bool:
         return bool(self.models.names() or files.names(self.checkpoints))
+
+    def fingerprint(self) -> "Fingerprint | None":
+        from playmesh.games.fingerprint import Fingerprint
+
+        return (
+            files.read_record(self.fingerprint_file, Fingerprint) if self.fingerprint_file.exists() else None
+        )
 
     def _on_this_host(self, name: str) -> Path:
         return self.path / "live" / node() / name
@@ -104,7 +117,7 @@ class RunDirectory:
             yield
 
     def is_in_use(self) -> bool:
-        """By another process's `up` or trainer. Asking would free a lock that this process holds."""
+        """By an `up` or a trainer."""
         for service in ("up", "trainer"):
             with _locked(self.path / "live" / f"{service}.lock") as was_free:
                 if not was_free:
@@ -156,7 +169,22 @@ def _held(host: Path, service: str, spared: int | None = None) -> list[int]:
 
 @contextlib.contextmanager
 def _locked(path: Path) -> Iterator[bool]:
-    """Whether the lock was free. A POSIX record lock dies with its process, and works on NFS."""
+    """Whether the lock was free."""
+    # A record lock does not keep out its own process's threads, and any of them would free it.
+    claim, key = object(), os.path.realpath(path)
+    if _claims.setdefault(key, claim) is not claim:
+        yield False
+        return
+    try:
+        with _record_lock(path) as held:
+            yield held
+    finally:
+        _claims.pop(key, None)
+
+
+@contextlib.contextmanager
+def _record_lock(path: Path) -> Iterator[bool]:
+    """It dies with its process, and works on NFS."""
     with files.writing_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         file = path.open("a")

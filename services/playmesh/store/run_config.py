@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from playmesh.games.calibration import Calibration
 
 MAX_CHANGES = 1000
+# The settings that can name a module, and how a user does.
+CODE_KEYS = {"game.name": "--game ", **{key: f"--set {key}=" for key in ("network.name", engines.KEY)}}
 FIRST_FORMAT = "began_in_format"  # in the run.toml of a run that has been migrated
 
 
@@ -60,7 +62,7 @@ class Config(NamedTuple):
         return Options(self.run.path, None, Path(os.devnull), sources.as_assignments(self.given()))
 
     def game(self) -> "Game":
-        """The run's game, unless its code has changed in a way that would mislead the run's network."""
+        """The run's game, unless its code has changed what the run's games or its network mean."""
         from playmesh.games import calibration, fingerprint
         from playmesh.games.units import Units
 
@@ -68,17 +70,18 @@ class Config(NamedTuple):
         try:
             calibration.apply(game, self.calibration.units if self.calibration else Units())
         except InputError as change:
-            raise self._changed(str(change)) from None
-        if taken := files.read_json(self.run.fingerprint_file):
+            raise self.changed(str(change)) from None
+        if taken := self.run.fingerprint():
             with plugins.blamed_on(f"the games in {self.run.fingerprint_file} cannot be replayed"):
                 if difference := fingerprint.change(game, taken):
-                    raise self._changed(difference)
+                    raise self.changed(difference)
         return game
 
-    def _changed(self, how: str) -> InputError:
+    def changed(self, how: str) -> InputError:
         return InputError(
-            f"{self.settings.game.name} has changed since the run in {self.run.path} began: "
-            f"{how}. Undo that, or give another --run-dir for a new run"
+            f"{self.settings.game.name} has changed since the run in {self.run.path} began: {how}. "
+            f"Undo that, or give another --run-dir for a new run; `--init-from {self.run.path}` "
+            "starts it from this one's network"
         )
 
 
@@ -91,8 +94,10 @@ def load(options: Options, import_game: bool = True) -> Config:
     asked, run = sources.asked(options), RunDirectory(path_of(options))
     game = registry.short_name(resolve.game_name(asked))
     stored, source = _stored(run), Layer()
-    if given := asked.get("trainer.init_from"):
-        source = _frozen_in_source(given, run, stored)
+    if import_game:
+        _refuse_its_code(stored, run.path, asked)
+    if (given := asked.get("trainer.init_from")) and (source := _frozen_in_source(given, run, stored)):
+        _refuse_its_code(source, Path(given.value), asked)
     name = resolve.game_name(stored | source | asked)
     if not options.run_dir and source and (other := registry.short_name(name)) != game:
         raise InputError(
@@ -113,6 +118,17 @@ def load(options: Options, import_game: bool = True) -> Config:
     if stored and not import_game:
         return _without_import(layer, run)
     return _resolved(layer, run, _calibration_of(run) if stored else None)
+
+
+def _refuse_its_code(stored: Layer, folder: Path, asked: Layer) -> None:
+    def names(layer: Layer, key: str) -> list[Any]:
+        value = layer[key].value if key in layer else []
+        return value if isinstance(value, list) else [value]
+
+    named = [name for key in CODE_KEYS for name in names(asked, key)]
+    for key, how in CODE_KEYS.items():
+        for name in names(stored, key):
+            plugins.refuse_carried(name, folder, how, named)
 
 
 def _resolved(layer: Layer, run: RunDirectory, measured: "Calibration | None") -> Config:
@@ -144,6 +160,8 @@ def calibrated(config: Config, afresh: bool = False) -> Config:
     if config.calibration and config.calibration.subject == subject and not afresh:
         return config
     measured = calibration.measure(game, subject)
+    if has_begun and _first_format(run) == 2:  # which has lost its file, and had no layout
+        measured.units.layout, measured.units.lossless = None, False
     if not has_begun and (source := config.settings.trainer.init_from):  # whose weights expect its units
         theirs = _calibration_of(RunDirectory(Path(source))) or calibration.Calibration()
         measured.units = theirs.units
@@ -154,8 +172,12 @@ def full_name(game: str | None, run_dir: Path | None) -> str | None:
     """A game that has a run here may be named by its short name."""
     if game is None or registry.is_known(game):
         return game
-    stored = _stored(RunDirectory(run_dir or Path("runs", registry.short_name(game)))).get("game.name")
-    return str(stored.value) if stored and registry.short_name(str(stored.value)) == game else game
+    folder = run_dir or Path("runs", registry.short_name(game))
+    stored = _stored(RunDirectory(folder)).get("game.name")
+    if not stored or registry.short_name(str(stored.value)) != game:
+        return game
+    plugins.refuse_carried(stored.value, folder, CODE_KEYS["game.name"])
+    return str(stored.value)
 
 
 def _frozen_in_source(init_from: Given, run: RunDirectory, stored: Layer) -> Layer:
@@ -194,12 +216,13 @@ def existing(options: Options, import_game: bool = True) -> Config:
     return calibrated(config) if import_game else config
 
 
-def as_stored(path: Path, import_game: bool = False) -> Config:
-    """A run's own settings, with nothing from the working directory or the environment."""
+def as_stored(path: Path, import_game: bool = False, asked: Layer | None = None) -> Config:
+    """A run's own settings, whatever is `asked` for now. That only says whose code is trusted."""
     run = RunDirectory(path)
     if not run.settings_file.exists():
         raise InputError(f"there is no run in {path}")
     if import_game:
+        _refuse_its_code(_stored(run), path, asked or {})
         return calibrated(_resolved(_stored(run), run, _calibration_of(run)))
     return _without_import(_stored(run), run)
 

@@ -44,6 +44,7 @@ class Feeders:
         if count > 1 and (isinstance(game, WithThreads) or window.holds_rows(game)):
             self._threads = ThreadPoolExecutor(count, "feeder")
         if count > 1 and not isinstance(game, WithThreads):
+            os.environ["PYTHONSAFEPATH"] = "1"  # or they would import from the working directory first
             context = multiprocessing.get_context("spawn")
             self._notes = context.RawValue("q")  # the processes' signs of life
             units = config.calibration.units if config.calibration else Units()

@@ -4,7 +4,8 @@ import contextlib
 import logging
 import math
 import time
-from collections.abc import Mapping
+import timeit
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ from playmesh.trainer.replay import Replay
 log = logging.getLogger(__name__)
 
 PREFIX = "network."
+RETIME_SECONDS, TIMED_STEPS = 20, 3
 HELD_OUT = 4096  # positions on which the two networks are compared
 MOST_PASSES = 20  # over the window
 CLOSE_ENOUGH = 1.01  # times the old network's loss
@@ -40,7 +42,7 @@ CHECK_SECONDS = 10
 def configs(options: Options) -> tuple[Config, Config]:
     """The run as it is, and with the network that is asked for."""
     asked, stored = sources.asked(options), run_config.path_of(options)
-    old = run_config.as_stored(stored, import_game=True)
+    old = run_config.as_stored(stored, import_game=True, asked=asked)
     wanted: Layer = {key: given for key, given in asked.items() if key.startswith(PREFIX)}
     kept = old.layer
     if "network.name" in wanted and wanted["network.name"].value != old.settings.network.name:
@@ -80,7 +82,6 @@ def main(options: Options, seconds: float) -> None:
         checkpoints.settle_growth(run.checkpoints, old.settings.network.model_dump_json())
         if not (state := checkpoints.load_newest(run.checkpoints)[0]):
             raise InputError(f"{run.path} has no checkpoint that can be read; start it with `playmesh up`")
-        torch.set_num_threads(machine.cores())
         torch.set_flush_denormal(True)
         allocation, metrics = resources.plan(new.settings).trainer, TrainerMetrics()
         where = device.choose(settings, allocation, metrics)
@@ -100,19 +101,35 @@ def main(options: Options, seconds: float) -> None:
         _adopt(old, new, game, {**pupil.state(), "positions": replay.positions, "owed": 0}, publisher)
 
 
+def _use_quickest_threads(step: Callable[[], None]) -> None:
+    """Every thread waits for the slowest, so with a core that is busy, fewer are many times quicker."""
+    seconds = {}
+    for threads in {max(machine.cores() >> halvings, 1) for halvings in range(8)}:
+        torch.set_num_threads(threads)
+        seconds[threads] = timeit.timeit(step, number=TIMED_STEPS)
+    torch.set_num_threads(min(seconds, key=seconds.__getitem__))
+
+
 def _catch_up(pupil: Learner, teacher: Learner, replay: Replay, seconds: float, batch: int) -> None:
     rng, deadline = np.random.default_rng(0), time.monotonic() + seconds
     if not replay.size or not (held_out := replay.draw_held_out(HELD_OUT, rng)):
         raise InputError("the run has too few games to grow from; train it for longer first")
     check, most_steps = pupil.pack(held_out), math.ceil(MOST_PASSES * replay.size / batch)
-    bar = teacher.loss_of_average(check)
+    bar, timed = teacher.loss_of_average(check), -math.inf
+
+    def step() -> None:
+        pupil.train(pupil.pack(replay.draw(rng)))
+
     while True:
         pause, last = (
             min(time.monotonic() + CHECK_SECONDS, deadline),
             min(pupil.steps + most_steps // MOST_PASSES + 1, most_steps),
         )
         while time.monotonic() < pause and pupil.steps < last:
-            pupil.train(pupil.pack(replay.draw(rng)))
+            if time.monotonic() > timed + RETIME_SECONDS and pupil.steps:
+                timed = time.monotonic()
+                _use_quickest_threads(step)
+            step()
         if not any(pupil.read_losses()) and time.monotonic() < deadline:
             raise PlaymeshError(
                 "the loss is not finite, and the run is unchanged; lower trainer.learning_rate"

@@ -1,7 +1,6 @@
 """`playmesh trainer`. One thread takes the steps, one directs its feeders, and one does the chores."""
 
 import contextlib
-import json
 import logging
 import threading
 import time
@@ -15,7 +14,6 @@ import torch
 
 from playmesh.backends import typical
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.games import fingerprint
 from playmesh.games.extensions import targets_of
 from playmesh.hardware import memory, placement
 from playmesh.learning.batches import Packed
@@ -27,7 +25,6 @@ from playmesh.models.local import strategy_metadata
 from playmesh.networks import build
 from playmesh.networks.board import Board
 from playmesh.networks.heads import WithHeads
-from playmesh.store import files
 from playmesh.store.run import PACE_LIFETIME_SECONDS, Pace
 from playmesh.store.run_config import Config, record_changes
 from playmesh.trainer import checkpoints, device, recovery, retention
@@ -35,6 +32,7 @@ from playmesh.trainer.feeders import Feeders
 from playmesh.trainer.metrics import TrainerMetrics
 from playmesh.trainer.publisher import Publisher
 from playmesh.trainer.replay import Replay
+from playmesh.trainer.rules_record import RulesRecord
 from playmesh.trainer.starting import Start
 from playmesh.trainer.threads import IDLE_SECONDS, BackgroundThreads, PeriodicTask
 
@@ -74,7 +72,7 @@ class Trainer:
         self.replay = Replay(game, self._run, settings, self.learner, self._feeders)
         # First, since a network that cannot be exported must not begin a run, which would freeze its name.
         self._publisher = Publisher(game, self.learner.average, self._run.models)
-        self._outage = disk.Outage("training")
+        self._outage, self._rules = disk.Outage("training"), RulesRecord(config, game)
         start = Start(config, game, self.learner, self.replay, self._publisher)
         self._is_new = not start.resume(self._outage)
         self._built_for, self._version = start.built_for, start.version
@@ -102,8 +100,7 @@ class Trainer:
         if not self._publisher.is_usable(self._version):
             self._publish_version()
             log.info("published version %d", self._version)
-        if not self._run.fingerprint_file.exists():
-            files.write(self._run.fingerprint_file, json.dumps(fingerprint.take(self._game)).encode())
+        self._rules.write()
 
     def _publish_version(self) -> None:
         steps = self.learner.steps
@@ -234,6 +231,7 @@ class Trainer:
     def _enforce_retention(self) -> None:
         with self._metrics.stage("store"), self.replay.ledger_lock:
             retention.enforce(self._config, self.replay.window_size)
+            self._run.chunks.warn_of_strays()
 
     def _merge(self) -> None:
         with self._metrics.stage("store"), self.replay.ledger_lock:
@@ -292,6 +290,7 @@ class Trainer:
         if (steps := self.learner.steps) != self._saved_steps and not self._skipped:
             with self._metrics.stage("store"):
                 self._save()
+                self._rules.refresh(self.replay.games)
             self._saved_steps = steps
 
     def _save(self) -> None:

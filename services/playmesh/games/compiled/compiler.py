@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import linecache
 import re
+import secrets
 import types
 from collections.abc import Callable
 from pathlib import Path
@@ -23,13 +24,14 @@ from numba.extending import (
     register_model,
 )
 
-from playmesh import jit
+from playmesh import digest, jit
+from playmesh.digest import names_in
 from playmesh.games.compiled import loops
-from playmesh.games.compiled.program import Program, as_function, frozen, is_own_module, names_in
+from playmesh.games.compiled.program import Program, as_function, frozen, is_own_module
 
 numba.types.Boolean.bitwidth = 8  # without which a record can hold no array of them
 
-_OWN_SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(__file__).parents[1] / "quantising.py"]
+_OWN_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
 _compiled: dict[str, dict[str, Callable[..., Any]]] = {}  # Numba never forgets a type
 
 
@@ -38,7 +40,7 @@ def kernels(program: Program, checked: bool) -> dict[str, Callable[..., Any]]:
 
     If `checked`, an index out of bounds or a division by zero raises an error.
     """
-    tag = f"{program.digest}{'c' * checked}"
+    tag = f"{program.digest or secrets.token_hex(8)}{'c' * checked}"
     if tag not in _compiled:
         _compiled[tag] = _Translation(program, tag, checked).kernels()
     return _compiled[tag]
@@ -62,9 +64,13 @@ class _Translation:
 
         names = {**vars(loops), "as_state": intrinsic(as_state)}
         names |= {f"has_{method}": method in self._program.roots for method in ("choices", "may_end")}
-        folder = jit.cache_folder(self._tag.encode() + b"".join(file.read_bytes() for file in _OWN_SOURCES))
+        own = b"".join(file.read_bytes() for file in _OWN_SOURCES)
+        key = f"{self._tag}{digest.of(loops.LOOPS)}".encode() + own
+        folder = jit.cache_folder(key) if self._program.digest else ""
         return {
-            loop.__name__: jit.cached_in(folder, self._copy(loop, names), error_model="numpy", nogil=True)
+            loop.__name__: jit.cached_in(
+                lambda: folder, self._copy(loop, names), error_model="numpy", nogil=True
+            )
             for loop in loops.LOOPS
         }
 

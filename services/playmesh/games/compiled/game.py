@@ -76,10 +76,17 @@ class Compiled(Adapter, WithEndings, WithThreads):
             return self._kernels[loop](np.ascontiguousarray(states), *arguments)
         except (NumbaError, UnsupportedBytecodeError) as error:
             raise InputError(compiler.explain(error, self._program, loop)) from None
+        except MemoryError:
+            raise
         except Exception as error:
             with plugins.blamed_on(self.name):
-                again(Batched(self.kind), as_states(self.objects(states if before is None else before)))
+                self.uncompiled(again, states, before)
             raise InputError(f"{self.name}, only when compiled: {plugins.describe(error)}") from None
+
+    def uncompiled(
+        self, again: Callable[[Batched, States], object], states: States, before: States | None
+    ) -> None:
+        again(Batched(self.kind), as_states(self.objects(states if before is None else before)))
 
     def start(self, count: int, rng: Generator) -> States:
         return self._start.repeat(count)
@@ -137,7 +144,7 @@ class Compiled(Adapter, WithEndings, WithThreads):
     def encode(self, states: States) -> Array:
         _, rows, fits = self._encode(states, 1)
         if not fits:
-            self._report_misfit(states)
+            raise self._misfit(states)
         return rows
 
     def _table(

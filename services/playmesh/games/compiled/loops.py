@@ -8,7 +8,7 @@ from numba import literal_unroll
 from numba.extending import overload
 from numpy.random import Generator
 
-from playmesh.games.base import ONE, OVER, Array, States
+from playmesh.games.base import OVER, Array, States
 from playmesh.games.quantising import quantise
 from playmesh.games.turns import NO_ACTION, insert
 from playmesh.jit import kernel
@@ -47,33 +47,25 @@ def _put(out: Any, numbers: Any) -> Any:
 overload(put, jit_options={"forceinline": True}, strict=False)(_put)
 
 
-def put_bytes(row: Array, numbers: Any) -> bool:
-    """The short way to `quantise`, for an array that fits as it is. Returns whether it did."""
+def as_array(out: Array, numbers: Any) -> Array:
+    """As `put`, and returns `out`; but an array is not copied."""
     raise NotImplementedError
 
 
-def _put_bytes(row: Any, numbers: Any) -> Any:
-    def from_whole(row, numbers):  # type: ignore[no-untyped-def]
-        flat, misfits = numbers.ravel(), False
-        for at in range(min(len(row), len(flat))):
-            row[at] = ONE * flat[at]
-            misfits |= (flat[at] < 0) | (flat[at] >= 256 // ONE)
-        return len(flat) == len(row) and not misfits
+def _as_array(out: Any, numbers: Any) -> Any:
+    def itself(out, numbers):  # type: ignore[no-untyped-def]
+        if numbers.size != len(out):
+            raise ValueError("a method gave more or fewer numbers than before")
+        return numbers.ravel()
 
-    def from_floats(row, numbers):  # type: ignore[no-untyped-def]
-        flat, misfits = numbers.ravel(), np.int32(0)
-        for at in range(min(len(row), len(flat))):
-            level = np.rint(np.float32(flat[at]) * np.float32(ONE))
-            fits = (level >= 0) & (level <= 255)
-            row[at], misfits = np.int32(level if fits else np.float32(0)), np.int32(misfits | (not fits))
-        return len(flat) == len(row) and not misfits
+    def copied(out, numbers):  # type: ignore[no-untyped-def]
+        put(out, numbers)
+        return out
 
-    if not isinstance(numbers, numba.types.Array):
-        return lambda row, numbers: False
-    return from_floats if isinstance(numbers.dtype, numba.types.Float) else from_whole
+    return itself if isinstance(numbers, numba.types.Array) else copied
 
 
-overload(put_bytes, jit_options={"forceinline": True}, strict=False)(_put_bytes)
+overload(as_array, jit_options={"forceinline": True}, strict=False)(_as_array)
 
 
 def advance(
@@ -119,27 +111,18 @@ def _listed(row: Array, count: int, action: int, limit: int) -> int:
     return insert(row, count, action)
 
 
-def encode(
-    states: States,
-    view: int,
-    features: Array,
-    rows: Array,
-    sources: Array,
-    offsets: Array,
-    scales: Array,
-    floors: Array,
-    soft: Array,
-) -> bool:
+def encode(states: States, view: int, features: Array, rows: Array, segments: Array, bytes_: Array) -> bool:
     """`features` has a row for each state, or one for them all to pass through. Returns whether all fit."""
-    fits, is_simple = True, len(features) < len(states) and view == rows.shape[1] and len(sources) == 0
+    fits, is_simple = True, len(features) < len(states) and view == features.shape[1]
     for index in range(len(states)):
         state, numbers = as_state(states[index]), features[min(index, len(features) - 1)]
         seen = state.features()
-        if is_simple and put_bytes(rows[index], seen):
+        if is_simple:
+            fits &= quantise(as_array(numbers, seen), rows[index], segments, bytes_)
             continue
         put(numbers[:view], seen)
         put(numbers[view:], state.hidden_features())
-        fits &= quantise(numbers, rows[index], sources, offsets, scales, floors, soft)
+        fits &= quantise(numbers, rows[index], segments, bytes_)
     return fits
 
 

@@ -1,17 +1,17 @@
 """Finds what a game's rules consist of: fields, methods, constants, and the functions that they call."""
 
 import dis
-import hashlib
 import inspect
 import itertools
-import sys
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from playmesh import digest
+from playmesh.digest import codes_in, is_library, names_in
 from playmesh.errors import InputError
 from playmesh.games.plain import PlainGame
 
@@ -41,17 +41,6 @@ def state_dtype(first: PlainGame) -> np.dtype[Any]:
     return np.dtype(fields, align=True)
 
 
-def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _codes(constant)
-
-
-def names_in(function: types.FunctionType) -> list[str]:
-    return list(dict.fromkeys(name for code in _codes(function.__code__) for name in code.co_names))
-
-
 def frozen(value: Any) -> Any:
     """Numba takes no list as a constant."""
     return tuple(map(frozen, value)) if isinstance(value, list | range) or type(value) is tuple else value
@@ -60,25 +49,16 @@ def frozen(value: Any) -> Any:
 def as_function(value: Any) -> types.FunctionType | None:
     """If `value` is a function for playmesh to compile, and not one that Numba knows already."""
     value = getattr(value, "py_func", value) if callable(value) else value
-    is_own = isinstance(value, types.FunctionType) and not _is_library(value.__module__ or "")
+    is_own = isinstance(value, types.FunctionType) and not is_library(value.__module__ or "")
     return value if is_own else None
 
 
-def _is_library(module: str) -> bool:
-    top = module.partition(".")[0]
-    return (
-        top in ("numpy", "numba", "builtins")
-        or module == "playmesh.jit"
-        or top in sys.stdlib_module_names - {"__main__"}
-    )
-
-
 def is_own_module(value: Any) -> bool:
-    return isinstance(value, types.ModuleType) and not _is_library(value.__name__)
+    return isinstance(value, types.ModuleType) and not is_library(value.__name__)
 
 
 class Program:
-    """`digest` changes whenever anything does that would be compiled in."""
+    """`digest` changes whenever anything does that would be compiled in. It is None if that is unknown."""
 
     def __init__(self, first: PlainGame, roots: Sequence[str]) -> None:
         self.first, self.dtype, self.roots = first, state_dtype(first), roots
@@ -86,10 +66,11 @@ class Program:
         self.properties: dict[str, types.FunctionType] = {}
         self.constants: dict[str, Any] = {}
         self.functions: list[types.FunctionType] = []  # all of the above, and whatever they call
-        self._hash = hashlib.sha256(repr((type(first).__module__, self.dtype.descr, *roots)).encode())
         for name in roots:
             self._visit_member(name)
-        self.digest = self._hash.hexdigest()[:16]
+        names = [name for function in self.functions for name in names_in(function)]
+        members = self.methods, self.properties, self.constants
+        self.digest = digest.of((type(first).__module__, self.dtype, roots, members), names)
 
     def _visit_member(self, name: str) -> None:
         member = inspect.getattr_static(self.first, name, None)
@@ -109,61 +90,31 @@ class Program:
                 self._visit(member)
         else:
             self.constants[name] = frozen(member)
-            self._note(name, member)
 
     def _visit(self, function: types.FunctionType) -> None:
         if function in self.functions:
             return
         self.functions.append(function)
         self._check_assignments(function)
-        for code in _codes(function.__code__):
-            self._note(code.co_name, (code.co_code, code.co_names, code.co_varnames))
-            self._note(
-                "",
-                [
-                    sorted(map(repr, c)) if isinstance(c, frozenset) else repr(c)
-                    for c in code.co_consts
-                    if not inspect.iscode(c)
-                ],
-            )
-        self._note("", (function.__defaults__, function.__kwdefaults__))
         names = names_in(function)
         for cell in function.__closure__ or ():
-            self._visit_value("", cell.cell_contents, names)
+            self._visit_value(cell.cell_contents, names)
         for name in names:
             self._visit_member(name)
             if name in function.__globals__:
-                self._visit_value(name, function.__globals__[name], names)
+                self._visit_value(function.__globals__[name], names)
 
-    def _visit_value(self, name: str, value: Any, names: list[str], within: tuple[Any, ...] = ()) -> None:
+    def _visit_value(self, value: Any, names: list[str], within: tuple[Any, ...] = ()) -> None:
         if function := as_function(getattr(value, "_dispatcher", value)):  # that is a ufunc's
-            self._note(name, function.__qualname__)
             self._visit(function)
         elif is_own_module(value):
             for inner in names if value not in within else ():
                 if hasattr(value, inner):
-                    self._visit_value(inner, getattr(value, inner), names, (*within, value))
-        else:
-            self._note(name, value)
-
-    def _note(self, name: str, value: Any) -> None:
-        if isinstance(value, list | tuple):
-            self._hash.update(f"{name}{getattr(value, '_fields', '')}({len(value)}".encode())
-            for item in value:
-                self._note("", item)
-        elif isinstance(value, type):
-            self._note(
-                value.__name__, [*getattr(value, "_fields", ()), *getattr(value, "__members__", {}).values()]
-            )
-        elif isinstance(value, np.ndarray):
-            self._hash.update(f"{name}{value.dtype}{value.shape}".encode() + value.tobytes())
-        else:
-            text = getattr(value, "__name__", None) if callable(value) else repr(value)  # with no address
-            self._hash.update(f"{name}={text}".encode())
+                    self._visit_value(getattr(value, inner), names, (*within, value))
 
     def _check_assignments(self, function: types.FunctionType) -> None:
         fields = self.dtype.names or ()
-        for code in _codes(function.__code__):
+        for code in codes_in(function.__code__):
             for before, step in itertools.pairwise(dis.get_instructions(code)):
                 if step.opname != "STORE_ATTR" or not hasattr(self.first, name := step.argval):
                     continue

@@ -1,9 +1,7 @@
 """Bitboards of more than 64 bits. In plain Python they are integers; compiled, LLVM's of their own width."""
 
 import operator
-import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
@@ -19,10 +17,6 @@ class Wide(int):
 
     It has the bitwise operators, negation, truth, `bit_count` and `bit_length`. A shift is by under 64.
     """
-
-    def __repr__(self) -> str:
-        """Compiled games are cached by their constants' text, which must change when this file does."""
-        return f"Wide({int(self)}, {zlib.crc32(Path(__file__).read_bytes())})"
 
 
 class _Type(types.Type):  # type: ignore[misc]

@@ -1,0 +1,46 @@
+"""Keeps the run's fingerprint of its rules, with some of self-play's latest games in it."""
+
+import contextlib
+
+from playmesh.errors import InputError
+from playmesh.games import fingerprint
+from playmesh.games.base import Game
+from playmesh.games.fingerprint import Fingerprint
+from playmesh.games.records import Records
+from playmesh.store import files, parquet
+from playmesh.store.run_config import Config
+
+
+class RulesRecord:
+    def __init__(self, config: Config, game: Game) -> None:
+        """Raises InputError if the newest stored games would now be scored otherwise."""
+        self._config, self._game, self._games = config, game, 0
+        taken = config.run.fingerprint()
+        self._taken: Fingerprint = taken if taken and taken.random else fingerprint.take(game)
+        self._sample()
+
+    def _newest(self) -> Records | None:
+        listing = (chunks := self._config.run.chunks).listing()
+        self._games = listing.games
+        for chunk in listing.chunks[-1:]:
+            with contextlib.suppress(files.Damaged, OSError):  # the replay window deals with that
+                return parquet.read(chunks.folder / chunk.name, self._game.shape)
+        return None
+
+    def _sample(self) -> None:
+        if (records := self._newest()) and records.ids:
+            try:
+                self._taken.played, change = fingerprint.of_stored(self._game, records)
+            except (InputError, ValueError, RecursionError):  # a damaged setup
+                return
+            if change:
+                raise self._config.changed(change)
+
+    def write(self) -> None:
+        files.write(self._config.run.fingerprint_file, self._taken.model_dump_json().encode())
+
+    def refresh(self, games: int) -> None:
+        """Whenever the run's games have doubled."""
+        if games > 2 * self._games:
+            self._sample()
+            self.write()
