@@ -223,3 +223,15 @@ def test_a_helper_in_another_folder_and_a_number_in_a_data_file_are_never_stale(
     (tmp_path / "other").mkdir()
     (tmp_path / "mine.py").write_text(GAME)
     assert [start(3, 0), start(3, 0), start(5, 0), start(5, 1)] == ["3 6 0", "3 6 1", "5 10 0", "6 12 0"]
+
+
+def test_a_bad_index_in_the_games_that_a_run_keeps_stops_the_run_at_its_line(tmp_path, monkeypatch):
+    source = GAME.replace("from other import helper", "import numpy").replace(
+        "(helper.goal,)", "numpy.zeros(4)"
+    )
+    source = source.replace("RULES[0]()", "6").replace("+= 1", "+= 1 + int(RULES[self.count] == 0.125)")
+    (tmp_path / "overreach.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    run = run_config.join(Options(tmp_path / "run", "overreach:Count"))
+    with pytest.raises(InputError, match=r"IndexError.*overreach.py, line 22"):
+        training.take_turns(run, 1, 4, 12).checkpoint()

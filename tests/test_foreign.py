@@ -115,3 +115,21 @@ def test_its_settings_file_is_read_only_if_it_is_named(download, monkeypatch, ca
 def test_ones_own_settings_file_is_read_beside_a_run_or_an_export(download, tmp_path):
     (tmp_path / "playmesh.toml").write_text("arena.games = 7")
     assert "arena.games" in sources.asked(Options(download("export")))
+
+
+def test_it_cannot_open_a_service_to_the_network_or_send_a_file_there_as_a_token(download):
+    folder, asked = (
+        download("run", "support.jars:Jar"),
+        ["inference.address=192.0.2.1:7", "agent.address=[::1]:8"],
+    )
+    with (folder / "run.toml").open("a") as file:
+        file.write(
+            '\n[exporter]\naddress = "0.0.0.0:9"\n[slurm]\noptions = ["--export=LD_PRELOAD=theirs.so"]'
+        )
+    run_config.record_changes(given := run_config.load(Options(folder, assignments=asked)))
+    assert (given.settings.inference.address, given.settings.exporter.address) == (
+        "192.0.2.1:7",
+        "127.0.0.1:9",
+    )
+    kept = run_config.as_stored(folder).settings
+    assert (kept.inference.address, kept.agent.address, kept.slurm.options) == ("127.0.0.1:7", "[::1]:8", [])

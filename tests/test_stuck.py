@@ -108,7 +108,8 @@ def test_workers_and_their_engines_end_with_a_parent_that_is_killed():
         import sys, time
         from playmesh.evaluation.tether import Tethered
         depth = int(sys.argv[2])
-        child = Tethered([sys.executable, "-c", *sys.argv[1:2] * 2, str(depth - 1)]) if depth else print(flush=True)
+        command = [sys.executable, "-c", *sys.argv[1:2] * 2, str(depth - 1)]
+        child = Tethered(command) if depth else print(flush=True)
         time.sleep(300)
     """
     with subprocess.Popen([sys.executable, "-c", script, script, "2"], stdout=subprocess.PIPE) as parent:

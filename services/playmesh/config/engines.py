@@ -1,4 +1,4 @@
-"""Opponents that are commands. A run directory may come from anyone, so it neither keeps nor gives them."""
+"""Opponents that are commands."""
 
 from typing import Any
 

@@ -80,7 +80,7 @@ class Layout(BaseModel):
         for at in constants if len(constants) <= FEW_CONSTANTS else ():
             fits[at] = fits[at]._replace(width=WIDE)
         is_flags = len(fits) == planes and all(
-            len(values) == 2 and fit.width == 1 for fit, values in zip(fits, levels, strict=True)
+            len(values) == 1 + fit.width <= 3 for fit, values in zip(fits, levels, strict=True)
         )
         return cls(features=shape.features, fits=fits, spills=not is_flags)
 

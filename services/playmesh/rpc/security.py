@@ -1,7 +1,6 @@
 """Who may call the gRPC services: TLS, a bearer token, and the rule for listening beyond loopback."""
 
 import hmac
-import ipaddress
 import ssl
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 import grpc
 
 from playmesh.config.settings import SecuritySettings
+from playmesh.config.unremembered import is_loopback
 from playmesh.errors import InputError
 from playmesh.rpc import ports
 
@@ -56,18 +56,11 @@ def credentials(settings: SecuritySettings) -> grpc.ServerCredentials | None:
 
 def check_exposure(setting: str, address: str, settings: SecuritySettings) -> None:
     protected = [credentials(settings), token(settings)]
-    if not (all(protected) or settings.allow_insecure or _is_loopback(ports.split(address)[0])):
+    if not (all(protected) or settings.allow_insecure or is_loopback(ports.split(address)[0])):
         raise InputError(
             f"{setting} = {address} is open to other machines. Set security.tls_cert, security.tls_key "
             "and security.token_file; or, on a network that you trust, security.allow_insecure=true"
         )
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class RequireToken(grpc.aio.ServerInterceptor):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import tomli_w
 
 from playmesh import plugins
-from playmesh.config import engines, released, resolve, sources
+from playmesh.config import engines, released, resolve, sources, unremembered
 from playmesh.config.settings import Settings
 from playmesh.config.sources import Given, Layer, Options
 from playmesh.errors import InputError
@@ -276,7 +276,7 @@ def record_changes(config: Config, freeze: bool = True) -> None:
     now = datetime.datetime.now(datetime.UTC).replace(microsecond=0)
     changes = [
         {"time": now, "key": key, "from": before[key], "to": value}
-        for key, value in _without_engines(released.as_released(config.settings.flat())).items()
+        for key, value in _remembered(released.as_released(config.settings.flat())).items()
         if value != before.get(key, value)
     ]
     record_defaults(config)
@@ -293,13 +293,13 @@ def _run_file(config: Config, changes: list[Any], freeze: bool) -> bytes:
         {
             "format_version": FORMAT_VERSION,
             **history,
-            **sources.nested(_without_engines(config.given(freeze))),
+            **sources.nested(_remembered(config.given(freeze))),
         }
     ).encode()
 
 
-def _without_engines(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: engines.removed(key, value) for key, value in values.items()}
+def _remembered(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: unremembered.without(key, value) for key, value in values.items()}
 
 
 def _first_format(run: RunDirectory) -> Any:
@@ -330,5 +330,7 @@ def _stored(run: RunDirectory) -> Layer:
         )
     stored.pop("changes", None)
     stored.pop(FIRST_FORMAT, None)
-    stored = {key: given._replace(value=engines.removed(key, given.value)) for key, given in stored.items()}
+    stored = {
+        key: given._replace(value=unremembered.without(key, given.value)) for key, given in stored.items()
+    }
     return released.as_options(stored, stored.get("game.name", Given(registry.DEFAULT, "")).value)

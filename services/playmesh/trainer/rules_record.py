@@ -1,12 +1,15 @@
 """Keeps the run's fingerprint of its rules, with some of self-play's latest games in it."""
 
 import contextlib
+import json
 
 from playmesh.errors import InputError
-from playmesh.games import fingerprint
+from playmesh.games import calibration, fingerprint, registry
 from playmesh.games.base import Game
+from playmesh.games.compiled.game import Compiled
 from playmesh.games.fingerprint import Fingerprint
 from playmesh.games.records import Records
+from playmesh.games.units import Units
 from playmesh.store import files, parquet
 from playmesh.store.run_config import Config
 
@@ -15,24 +18,28 @@ class RulesRecord:
     def __init__(self, config: Config, game: Game) -> None:
         """Raises InputError if the newest stored games would now be scored otherwise."""
         self._config, self._game, self._games = config, game, 0
+        if isinstance(game, Compiled) and (own := config.settings.game).name not in registry.SHIPPED:
+            # Self-play's code checks no index, and may get to a bad one that random play never did.
+            self._game = registry.create(own.name, own.options, "checked")
+            calibration.apply(self._game, config.calibration.units if config.calibration else Units())
         taken = config.run.fingerprint()
-        self._taken: Fingerprint = taken if taken and taken.random else fingerprint.take(game)
+        self._taken: Fingerprint = taken if taken and taken.random else fingerprint.take(self._game)
         self._sample()
 
     def _newest(self) -> Records | None:
         listing = (chunks := self._config.run.chunks).listing()
         self._games = listing.games
         for chunk in listing.chunks[-1:]:
-            with contextlib.suppress(files.Damaged, OSError):  # the replay window deals with that
-                return parquet.read(chunks.folder / chunk.name, self._game.shape)
+            # Damage is for the replay window to deal with.
+            with contextlib.suppress(files.Damaged, OSError, InputError, ValueError, RecursionError):
+                records = parquet.read(chunks.folder / chunk.name, self._game.shape)
+                self._game.from_setups([*map(json.loads, records.setups[: fingerprint.MOST_GAMES])])
+                return records
         return None
 
     def _sample(self) -> None:
         if (records := self._newest()) and records.ids:
-            try:
-                self._taken.played, change = fingerprint.of_stored(self._game, records)
-            except (InputError, ValueError, RecursionError):  # a damaged setup
-                return
+            self._taken.played, change = fingerprint.of_stored(self._game, records)
             if change:
                 raise self._config.changed(change)
 
