@@ -380,7 +380,7 @@ def test_a_layout_that_the_card_gets_wrong_is_turned_off_and_fp16_comes_back(tmp
     assert [(mode.precision, mode.nhwc) for mode in modes] == [("fp32", False), ("fp16", False)]
 
 
-def test_lack_of_memory_at_load_halves_the_batch_and_names_the_pool(saved, monkeypatch, caplog):
+def test_lack_of_memory_at_load_halves_the_batch_and_names_the_pool(saved, tmp_path, monkeypatch, caplog):
     def small_card(cuda, rows):
         if rows > 1500:
             raise Exception(ARENA_FULL)
@@ -390,7 +390,9 @@ def test_lack_of_memory_at_load_halves_the_batch_and_names_the_pool(saved, monke
     assert [serve(loader, saved(models.times(2))).mode.max_batch for _ in range(2)] == [1024, 1024]
     assert "the acting pool ran out of memory" in caplog.text and "inference.memory_gb" in caplog.text
     assert totals().get("playmesh_batch_halvings_total", pool="acting") == 1
-    (served := Opener(loader).open("m", 1, saved(models.times(2)), None, True)).shrink(3)
+    (repository := ModelRepository(tmp_path / "served")).publish("m", 1, models.times(2))
+    models.allow_batching(repository.root, "m")
+    (served := Opener(loader).open("m", 1, repository.file("m", 1), None, True)).shrink(3)
     assert (served.max_batch, serve(loader, saved(models.times(2))).mode.max_batch) == (512, 1024)
 
 

@@ -127,6 +127,7 @@ async def test_planes_travel_as_bits_and_only_the_moves_logits_come_back(tmp_pat
 
     data = models.model("(uint8[n, 600] rows) => (float[n, 600] policy)", "policy = Cast<to = 1>(rows)")
     models.ModelRepository(tmp_path).publish("echo", 1, data)
+    models.allow_batching(tmp_path, "echo")
     async with models.serve(tmp_path) as server, AsyncClient(server.address) as client:
         answer = (await client.infer("echo", inputs)).outputs["policy"]
         assert (answer == np.take_along_axis(rows, np.maximum(moves, 0), 1)).all()

@@ -14,7 +14,7 @@ import pytest
 from playmesh.config.sources import Options
 from playmesh.hardware import machine
 from playmesh.hardware.placement import POOLS
-from playmesh.mesh import up
+from playmesh.mesh import supervisor, up
 from playmesh.reports import report
 from playmesh.store import run_config
 from playmesh.store.metric_files import SnapshotReader
@@ -62,7 +62,8 @@ def test_the_procfile_under_honcho_plays_reports_and_saves(tmp_path):
 
 def test_up_runs_what_the_procfile_lists():
     lines = (ROOT / "Procfile").read_text().splitlines()
-    assert sorted(lines) == sorted(f"{name}: exec playmesh {name}" for name in up.SERVICES)
+    flags = {name: " --restart" * (name in supervisor.DISPENSABLE) for name in up.SERVICES}
+    assert sorted(lines) == sorted(f"{name}: exec playmesh {name}{flags[name]}" for name in flags)
 
 
 def test_up_leaves_a_summary(finished_run):

@@ -54,12 +54,12 @@ def test_only_a_worker_waits_for_a_trainer_that_is_away(tmp_path, monkeypatch):
 def test_the_run_stops_with_the_services_own_error(tmp_path, monkeypatch, is_late):
     monkeypatch.setattr(supervisor, "OWN_DEATHS", 2)
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        options = Options(tmp_path, assignments=[f"exporter.address=127.0.0.1:{taken.getsockname()[1]}"])
-        with Services([] if is_late else ["exporter"], Launch(options)) as services:
+        options = Options(tmp_path, assignments=[f"inference.address=127.0.0.1:{taken.getsockname()[1]}"])
+        with Services([] if is_late else ["inference"], Launch(options)) as services:
             watching = Supervisor(services, 30)
             if is_late:
-                watching.start("exporter")
-            with pytest.raises(PlaymeshError, match=r"exporter service has died 2 times in.*already in use"):
+                watching.start("inference")
+            with pytest.raises(PlaymeshError, match=r"inference service has died 2 times in.*already in use"):
                 eventually(watching.poll)
 
 

@@ -10,7 +10,7 @@ from playmesh.learning import window
 
 QUICK_FEATURES = 512  # a step that gives more outweighs a small network and the search
 # Typical of each kind of game. A measured time would make the settings differ from start to start.
-QUICK_MICROSECONDS, LARGE_MICROSECONDS, PLAIN_MICROSECONDS = 1, 10, 50
+QUICK_MICROSECONDS, LARGE_MICROSECONDS, PLAIN_MICROSECONDS = 1, 8, 50
 MESH_MICROSECONDS = 3  # for a simulation, outside the game
 REQUEST_MICROSECONDS = 20_000  # of work in a request, beside which its fixed cost is small
 GAME_SECONDS = 60  # that a game may take in an old run; self-play keeps a young run to fewer games

@@ -121,9 +121,7 @@ def check_rules(game: Game, games: int, seed: int, quick: bool = False) -> tuple
 def check_features(game: Game, seed: int, quick: bool) -> Iterator[str]:
     """Calibrates `game`. Before a run, a poor encoding is only warned of, since the rules are sound."""
     measured = calibration.measure(game)
-    if (layout := (units := measured.units).layout) and layout.features != game.shape.features:
-        yield f"ok    its {layout.features} features reach the network as {game.shape.features} bytes"
-    if units.values.scale != 1 or units.values.centre:
+    if (values := measured.units.values).scale != 1 or values.centre:
         yield "ok    its values are rescaled for the network"
     count = int(np.clip(1e6 / (measured.length * (measured.step_microseconds + 20)), 2, 200))
     choices = random_games(game, count, np.random.default_rng(seed))[0]

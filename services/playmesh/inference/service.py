@@ -44,7 +44,13 @@ async def serving(
     limits = Limits(int(settings.inference.queue_mb * 1e6), settings.inference.max_wait_ms / 1000)
     with Batcher(limits, metrics).running() as batcher:
         servicers = [InferCalls(catalog, batcher, metrics), DescribeCalls(catalog, limits)]
-        api = server.Api(SERVICE, servicers, metrics.errors, alias=INFERENCE_SERVICE)
+        api = server.Api(
+            SERVICE,
+            servicers,
+            metrics.errors,
+            alias=INFERENCE_SERVICE,
+            is_serving=lambda: bool(catalog.current),
+        )
         async with server.listen(
             api, "inference.address", settings.inference.address, settings.security
         ) as listening:

@@ -43,6 +43,7 @@ logging.getLogger("grpc._cython.cygrpc").addFilter(_is_not_of_a_stop)
 
 class Api(NamedTuple):
     """A service, and the objects that have a method for each of its calls.
+    is_serving: Callable[[], bool] = lambda: True  # until it is, a caller that is refused is only waiting
 
     A unary method takes the request and its deadline, and raises RequestError or InputError.
     One that streams its answers takes the same, and yields them.
@@ -110,7 +111,8 @@ def _handler(api: Api, method: MethodDescriptor) -> Any:
         elif not isinstance(error, PlaymeshError):  # such as a mistake in a user's game
             log.error("%s failed", method.name, exc_info=error)
             message = plugins.describe(error)
-        api.errors.labels(code.name).inc()
+        if api.is_serving():
+            api.errors.labels(code.name).inc()
         await context.abort(code, message[:600])  # a status must fit in a header
 
     async def unary(data: bytes, context: Context) -> Any:
