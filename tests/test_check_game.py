@@ -191,7 +191,7 @@ def test_features_that_spoil_learning_fail_the_check_but_only_warn_a_run(base, f
 
     with pytest.raises(PlaymeshError, match=rule):
         list(check_features(game(), 0, quick=False))
-    assert rule in next(check_features(game(), 0, quick=True))
+    assert rule in "".join(check_features(game(), 0, quick=True))
 
 
 def test_the_cost_of_a_move_is_put_down_to_its_methods():

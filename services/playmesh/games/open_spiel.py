@@ -42,10 +42,17 @@ class _Rules:
             raise _refusal(game, "it has no tensor for a network to read")
         self.scale = max(abs(game.min_utility()), abs(game.max_utility())) or 1
         self.logarithmic = False  # as in formats 1 and 2
-        self.signed, self.resamples = False, has_secrets and not self.is_simultaneous
-        for state in self._trial_states():
-            self.signed |= min(state.tensor()) < 0
-            self.resamples = self.resamples and state.can_be_resampled(pyspiel)
+        self._may_resample, self._pyspiel = has_secrets and not self.is_simultaneous, pyspiel
+
+    @functools.cached_property
+    def resamples(self) -> bool:
+        """Found out only if need be: at bridge, it takes half a minute."""
+        trials = (state.can_be_resampled(self._pyspiel) for state in self._trial_states())
+        return self._may_resample and all(trials)
+
+    @functools.cached_property
+    def signed(self) -> bool:
+        return any(min(state.tensor()) < 0 for state in self._trial_states())
 
     def _scaled(self, tensors: Array, *flags: Array) -> Array:
         if not self.logarithmic:
@@ -84,6 +91,7 @@ class _Rules:
                     break
                 if state.mover() != CHANCE:
                     yield state
+                progress.note()
                 legal = state.legal()
                 state.play(legal[int(rng.random() * len(legal))])
 
@@ -185,8 +193,6 @@ class _State(PlainGame):
             return str(self._state.information_state_string(self._mover))
         return str(self._state.observation_string(self._mover)) if kind.provides_observation_string else ""
 
-
-class _Resampled(_State):
     def resample(self, rng: Generator) -> None:
         self._state = self._state.resample_from_infostate(self._mover, rng.random)
 
@@ -195,8 +201,11 @@ class OpenSpiel(Batched):
     """Asks OpenSpiel once for each state, and does the arithmetic for them all together."""
 
     def __init__(self, rules: _Rules) -> None:
-        super().__init__(functools.partial(_Resampled if rules.resamples else _State, rules))
+        super().__init__(functools.partial(_State, rules))
         self._rules = rules
+
+    def defines(self, method: str) -> bool:
+        return self._rules.resamples if method == "resample" else super().defines(method)
 
     def use_units(self, units: Units) -> None:
         if not units.lossless:

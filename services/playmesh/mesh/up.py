@@ -116,7 +116,11 @@ def prepared(asked: Config, worker: bool = False, environment: Mapping[str, str]
     processes(asked)  # whose refusals take no time
     asked.check_network_options()
     vetting.check_new_game(asked, environment)
-    return run_config.calibrated(asked, afresh=True)
+    measured = run_config.calibrated(asked, afresh=True)
+    if asked.run.has_begun():
+        with contextlib.suppress(Damaged):  # which the start sets aside
+            measured.game()  # which refuses a game that has changed
+    return measured
 
 
 def processes(asked: Config, worker: bool = False) -> list[str]:

@@ -55,6 +55,7 @@ class Api(NamedTuple):
     errors: Counter  # by status
     max_bytes: int = MAX_MESSAGE_BYTES
     alias: str | None = None  # a second name to answer under
+    is_serving: Callable[[], bool] = lambda: True  # until then, a caller that is refused is only waiting
 
     @property
     def names(self) -> list[str]:
