@@ -10,7 +10,7 @@ GENERATED := clients/playmesh_client/v1
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=$(1) --pyi_out=$(1) protos/playmesh/v1/*.proto
 export PATH := $(PATH):$(CURDIR)/.venv/tools/bin
 
-.PHONY: run install test test-gpu rehearse-gpu lint format protos monitor dashboard bench-serving bench-peers
+.PHONY: run install test test-quick test-gpu rehearse-gpu lint format protos monitor dashboard bench-serving bench-peers
 
 run: $(RUNTIME)
 	exec $(BIN)/playmesh up $(ARGS)
@@ -20,6 +20,9 @@ install: $(RUNTIME)
 test: lint
 	sh deploy/test-tools.sh
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+test-quick: $(DEVELOPMENT)
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow" $(ARGS)
 
 # It installs nothing. Without .venv, it runs from the source on whatever $(PYTHON) has.
 test-gpu:

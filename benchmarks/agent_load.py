@@ -15,9 +15,9 @@ from statistics import median
 
 import numpy as np
 
-from playmesh.games.moves import random_actions
-from playmesh.games.notation import names_of
 from playmesh.models import versions
+from playmesh.records.notation import names_of
+from playmesh.rules.moves import random_actions
 from playmesh.store import run_config
 from playmesh.tuning import trial_mesh
 from playmesh.tuning.workload import Workload

@@ -10,7 +10,7 @@ from pathlib import Path
 from scipy.stats import spearmanr
 
 from playmesh.api import Player, evaluate
-from playmesh.evaluation import trend
+from playmesh.stats import trend
 from playmesh.store import standings
 from playmesh.store.run import RunDirectory
 

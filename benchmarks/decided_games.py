@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from playmesh.evaluation import choosers
-from playmesh.games.base import OVER
-from playmesh.games.moves import random_actions, turns_of
+from playmesh.matches import choosers
 from playmesh.models import versions
 from playmesh.models.local import finish
+from playmesh.rules.base import OVER
+from playmesh.rules.moves import legal_moves_of, random_actions
 from playmesh.store import run_config
 
 GAMES = 4000
@@ -21,7 +21,7 @@ config, rng = run_config.as_stored(Path(sys.argv[1]), import_game=True), np.rand
 game = config.game()
 choose = choosers.network(versions.load(game, config.run, "latest"), 0, rng)
 states, seats = game.start(GAMES, rng), np.arange(GAMES) % 2
-while len(live := np.flatnonzero((movers := turns_of(game, states).mover) != OVER)):
+while len(live := np.flatnonzero((movers := legal_moves_of(game, states).mover) != OVER)):
     actions = random_actions(game, now := states.take(live), rng)
     if (ours := movers[live] == seats[live]).any():
         actions[ours] = finish(choose(now.compress(ours)))

@@ -12,7 +12,7 @@ from statistics import median
 
 from playmesh.config import resolve, sources
 from playmesh.inference.metrics import InferenceMetrics
-from playmesh.mesh.up import SERVICES
+from playmesh.launch.up import SERVICES
 from playmesh.tuning import trial_mesh
 from playmesh.tuning.workload import Workload, fresh_model
 

@@ -14,8 +14,8 @@ from statistics import median
 import numpy as np
 
 from playmesh.config.settings import AgentSettings
-from playmesh.evaluation import solved
 from playmesh.models import versions
+from playmesh.player import solved
 from playmesh.store import run_config
 from playmesh.tuning import trial_mesh
 from playmesh.tuning.workload import Workload

@@ -1,6 +1,6 @@
 """Strength at equal wall time: trains a run for each variant, then plays each against the first.
 
-python benchmarks/search_options.py FOLDER GAME SECONDS '' 'search.root_selection=puct' 'search.proofs=false'
+python benchmarks/search_options.py FOLDER GAME SECONDS '' 'method.name=puct' 'search.proofs=false'
 
 A variant is a list of settings. Its run stays in FOLDER, and is not trained again.
 """

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from playmesh.evaluation import choosers
-from playmesh.games.base import OVER
+from playmesh.matches import choosers
 from playmesh.models import versions
+from playmesh.rules.base import OVER
 from playmesh.store import run_config
 
 

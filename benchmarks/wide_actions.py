@@ -10,9 +10,9 @@ from statistics import median
 import numpy as np
 
 from playmesh.api import OVER, CompiledGame
-from playmesh.games import registry
 from playmesh.learning import examples, targets
 from playmesh.learning.window import ReplayWindow
+from playmesh.rules import registry
 from playmesh.search import tree
 from playmesh.search.evaluator import Prediction
 from playmesh.search.plan import Plan

@@ -21,7 +21,7 @@ from google.protobuf import json_format
 
 from common import PLAYMESH, Up, Verdict, scratch_run, wait_for
 from playmesh.backends.model import Model
-from playmesh.games.base import ROWS
+from playmesh.rules.base import ROWS
 from playmesh_client import AsyncAgentClient, AsyncClient
 from playmesh_client._shared import Region
 from playmesh_client._wire import INFERENCE_SERVICE, SHARED_BYTES, SHARED_MEMORY, SHARED_OFFSET, SHARED_REGION

@@ -42,7 +42,7 @@ PROMISED_SECONDS = 5
 HANG_SECONDS = 10
 THINKER = """
 import time
-from playmesh.games import moves, registry
+from playmesh.rules import moves, registry
 
 def blob(states, rng):
     time.sleep(0.1 * len(states))
@@ -102,7 +102,9 @@ class Mishaps:
         self._up, self._game, self._clock, self._offset = up, game, clock, 0
         self.versions: list[int] = []  # each newest version, as it was seen
         self.ran_on = 0  # processes, during Ctrl-Z
-        self.turns = itertools.cycle([self.checkpoints, self.clock, self.rename, self.models, self.ctrl_z])
+        self.legal_moves = itertools.cycle(
+            [self.checkpoints, self.clock, self.rename, self.models, self.ctrl_z]
+        )
 
     def look(self) -> None:
         if (newest := self._up.run.models.versions(self._game)[-1:]) != self.versions[-1:]:
@@ -155,7 +157,7 @@ def strike(
         running = [(name, process) for name, process in up.services() if process not in paused]
         is_due = running and done.total() < faults and time.monotonic() > due
         if is_due and done.total() % MISHAP_EVERY == MISHAP_EVERY - 1:
-            (mishap := next(mishaps.turns))()
+            (mishap := next(mishaps.legal_moves))()
             done["run", mishap.__name__] += 1
             due = time.monotonic() + gap
         elif is_due:

@@ -17,7 +17,7 @@ import psutil
 from common import PLAYMESH, Up, Verdict, scratch_run, wait_for
 from playmesh.config import resolve
 from playmesh.config.sources import Options
-from playmesh.games.base import ROWS
+from playmesh.rules.base import ROWS
 from playmesh.store import merging
 from playmesh.store.run import RunDirectory
 from playmesh.tuning import trial_mesh

@@ -20,6 +20,13 @@ def pytest_configure():
     cards.use_software_adapter()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "finished_run" in item.fixturenames:  # which starts a mesh
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def adapter():
     """A real WebGPU device, which computes on the CPU. In CI a missing one is a failure, not a skip."""

@@ -29,6 +29,8 @@ from support import meshes
 from support.meshes import ROOT, started
 from support.plain_blob import replays
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = ROOT / "clients" / "examples"
 HAND = ["AS", "TD", "9D", "4C", "2H"]
 LEAD = {

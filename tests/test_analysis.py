@@ -12,14 +12,14 @@ import pytest
 from playmesh.agent import scheduler
 from playmesh.agent.scheduler import Scheduler
 from playmesh.errors import PlaymeshError
-from playmesh.evaluation.analysis import Analyst
-from playmesh.evaluation.followed import FollowedGames
-from playmesh.evaluation.questions import LEVELS, Question
-from playmesh.games import registry
-from playmesh.games.base import OVER
-from playmesh.games.notation import legal_by_name, parse
-from playmesh.learning.methods import playing_plan
+from playmesh.player.analysis import Analyst
+from playmesh.player.followed import FollowedGames
+from playmesh.player.levels import LEVELS, Limits
+from playmesh.records.notation import legal_by_name, parse
+from playmesh.rules import registry
+from playmesh.rules.base import OVER
 from playmesh.search import forest, shares
+from playmesh.search.plan import playing_plan
 from playmesh.search.search import Search
 from playmesh_client import RequestError
 from support.models import until
@@ -46,7 +46,7 @@ async def test_a_lone_tree_grows_as_the_batched_search_does(name):
         found = await Search(game, StandInNetwork(game), np.random.default_rng(0)).run(
             state, playing_plan(game, 200)
         )
-        (answer,) = analyst_of(game).answer_all(state, Question(200))
+        (answer,) = analyst_of(game).answer_all(state, Limits(200))
         assert [*answer.policy.values()] == pytest.approx(found.policy[0]) and answer.value == pytest.approx(
             found.value[0]
         )
@@ -54,9 +54,9 @@ async def test_a_lone_tree_grows_as_the_batched_search_does(name):
 
 @pytest.mark.parametrize("name", GAMES)
 def test_with_a_seed_an_answer_depends_on_nothing_else(name):
-    game, question = registry.create(name), Question(150, temperature=1, seed=5, candidates=3)
+    game, limits = registry.create(name), Limits(150, temperature=1, seed=5, candidates=3)
     states = positions(game, 40)
-    alone, among = (analyst_of(game, count).answer_all(states[:count], question)[0] for count in (1, 40))
+    alone, among = (analyst_of(game, count).answer_all(states[:count], limits)[0] for count in (1, 40))
     assert alone.action == among.action and alone.value == pytest.approx(among.value)
     assert [(c.visits, c.line) for c in alone.candidates] == [(c.visits, c.line) for c in among.candidates]
 
@@ -66,7 +66,7 @@ def test_lines_are_legal_and_a_proven_one_ends_in_its_value(name):
     game = registry.create(name)
     states, proofs, longest = positions(game, 150), 0, 0
     for start, answer in zip(
-        states[:, None], analyst_of(game).answer_all(states, Question(120, candidates=99)), strict=True
+        states[:, None], analyst_of(game).answer_all(states, Limits(120, candidates=99)), strict=True
     ):
         assert answer.candidates[0].action == answer.action
         assert sum(c.prior for c in answer.candidates) == pytest.approx(1, abs=1e-4)
@@ -84,11 +84,11 @@ def test_lines_are_legal_and_a_proven_one_ends_in_its_value(name):
 
 def test_a_temperature_draws_from_the_policy_and_the_first_level_blunders():
     states = parse(FOUR, None, list("445")).repeat(4000)
-    for question, power, wild in (
-        (Question(0, temperature=0.5), 2, 0),
+    for limits, power, wild in (
+        (Limits(0, temperature=0.5), 2, 0),
         (LEVELS[1], 1, LEVELS[1].random_moves),
     ):
-        answers = analyst_of(FOUR).answer_all(states, question)
+        answers = analyst_of(FOUR).answer_all(states, limits)
         odds, counts = (
             np.array([*answers[0].policy.values()]) ** power,
             collections.Counter(a.action for a in answers),
@@ -103,10 +103,10 @@ def test_a_game_that_goes_on_keeps_its_tree_whether_or_not_the_pool_is_tidied(na
         monkeypatch.setattr(forest, "LEAST_GARBAGE", least_garbage)
         analyst, followed, actions, answers = analyst_of(game), FollowedGames(game), [], []
         while game.status(state := parse(game, None, actions)).mover[0] != OVER:
-            key, inquiry = followed.read({"actions": actions}, Question(300, candidates=99))
-            ((growth, answer),) = analyst.think(inquiry)
-            followed.remember(key, growth)
-            assert inquiry.state == state and {*answer.policy} == {*legal_by_name(game, state)}
+            key, request = followed.read({"actions": actions}, Limits(300, candidates=99))
+            ((job, answer),) = analyst.think(request)
+            followed.remember(key, job)
+            assert request.state == state and {*answer.policy} == {*legal_by_name(game, state)}
             assert sum(c.visits for c in answer.candidates) == 300 or answer.proven
             actions, answers = [*actions, answer.action], [*answers, answer]
         return answers, analyst.forest._size
@@ -135,16 +135,16 @@ class Held:
             raise PlaymeshError("no network")
         return await self.network(rows, moves)
 
-    def ask(self, question, position={}, version=None):  # noqa: B006
+    def ask(self, limits, position={}, version=None):  # noqa: B006
         async def one():
-            return (await self.scheduler.ask([self.scheduler.read(position, question)], version))[0]
+            return (await self.scheduler.ask([self.scheduler.read(position, limits)], version))[0]
 
         return asyncio.create_task(one())
 
 
 async def test_searches_of_any_budget_share_their_batches():
     held = Held()
-    answers = await asyncio.gather(*(held.ask(Question(budget)) for budget in range(200)))
+    answers = await asyncio.gather(*(held.ask(Limits(budget)) for budget in range(200)))
     assert [answer.simulations for answer in answers] == [*range(200)]
     assert len(held.network.calls) < 200
 
@@ -153,9 +153,9 @@ async def test_searches_of_any_budget_share_their_batches():
 async def test_work_pauses_for_a_burst_of_searches_but_not_for_bare_moves(monkeypatch, simulations, pauses):
     held, slept, sleep = Held(), [], asyncio.sleep
     monkeypatch.setattr(asyncio, "sleep", lambda seconds: slept.append(seconds) or sleep(0))
-    calls = [held.ask(Question(3000))]
+    calls = [held.ask(Limits(3000))]
     for _ in range(40):  # as gRPC lets them in
-        calls += [held.ask(Question(simulations)) for _ in range(2)]
+        calls += [held.ask(Limits(simulations)) for _ in range(2)]
         await sleep(0)
     await asyncio.gather(*calls)
     assert (scheduler.BURST_SECONDS in slept) == pauses
@@ -173,12 +173,12 @@ def test_a_tree_adds_more_leaves_as_it_grows_and_a_steady_one_as_many_as_if_alon
 async def test_large_searches_hold_up_no_small_one_and_keep_within_the_pool(monkeypatch, most_nodes):
     monkeypatch.setattr(forest, "MOST_NODES", most_nodes)
     held = Held()
-    large = [held.ask(Question(16_000)) for _ in range(20)]
+    large = [held.ask(Limits(16_000)) for _ in range(20)]
     await until(lambda: len(held.network.calls) > 30)
     before = len(held.network.calls)
-    await held.ask(Question(0))
+    await held.ask(Limits(0))
     assert len(held.network.calls) - before < 5
-    await held.ask(Question(64))
+    await held.ask(Limits(64))
     assert len(held.network.calls) - before < 50 and not any(task.done() for task in large)
     assert sum(map(len, held.network.calls)) < 1.25 * most_nodes + 1000 + 16 * len(held.network.calls)
     for task in large:
@@ -195,7 +195,7 @@ async def test_a_timed_search_of_hidden_worlds_evaluates_nothing_twice(monkeypat
     }
     monkeypatch.setattr(forest, "FIRST_RATE", 0.3)  # so that its worlds come a few at a time
     for seconds in (math.inf, 1000):
-        answer = await (held := Held(game)).ask(Question(3000, seconds), position)
+        answer = await (held := Held(game)).ask(Limits(3000, seconds), position)
         counts.append(sum(map(len, held.network.calls)))
         assert answer.simulations == pytest.approx(3000, abs=10)
     assert counts[1] == pytest.approx(counts[0], rel=0.01)
@@ -203,7 +203,7 @@ async def test_a_timed_search_of_hidden_worlds_evaluates_nothing_twice(monkeypat
 
 async def test_a_timed_search_answers_in_its_time_though_the_network_stalls():
     held = Held()
-    call = held.ask(Question(100_000, seconds=1, candidates=7))
+    call = held.ask(Limits(100_000, seconds=1, candidates=7))
     await until(lambda: len(held.network.calls) > 1 or call.done())
     held.free = False
     answer = await call
@@ -227,37 +227,35 @@ def test_in_a_full_pool_rounds_keep_their_size_and_a_short_search_goes_on(is_ste
 
 async def test_a_failure_reaches_every_caller_and_the_next_one_is_served():
     held = Held()
-    calls = [held.ask(Question(5000)) for _ in range(3)]
+    calls = [held.ask(Limits(5000)) for _ in range(3)]
     await until(lambda: len(held.network.calls) > 3)
     held.fails = True
     assert [str(error) for error in await asyncio.gather(*calls, return_exceptions=True)] == [
         "no network"
     ] * 3
     held.fails = False
-    assert (await held.ask(Question(50), {"actions": ["4"]})).simulations == 50
+    assert (await held.ask(Limits(50), {"actions": ["4"]})).simulations == 50
 
 
 async def test_the_limits_on_callers_and_on_versions(monkeypatch):
     monkeypatch.setattr(scheduler, "MAX_WAITING", 3)
     monkeypatch.setattr(scheduler, "MAX_VERSIONS", 2)
     (held := Held()).free = False
-    calls = [held.ask(Question(9), version=version) for version in (1, 2)]
+    calls = [held.ask(Limits(9), version=version) for version in (1, 2)]
     with pytest.raises(RequestError, match="2 other versions"):
-        await held.ask(Question(9), version=3)
-    calls.append(held.ask(Question(9)))
+        await held.ask(Limits(9), version=3)
+    calls.append(held.ask(Limits(9)))
     with pytest.raises(RequestError, match="no more than 3 positions"):
-        await held.ask(Question(9))
+        await held.ask(Limits(9))
     held.free = True
     await asyncio.gather(*calls)
     await until(lambda: held.scheduler._lanes[1].is_idle)
-    assert await held.ask(Question(9), version=3)
+    assert await held.ask(Limits(9), version=3)
 
 
 async def test_a_stream_that_is_closed_stops_its_search():
     held = Held()
-    async with aclosing(
-        held.scheduler.follow(held.scheduler.read({}, Question(100_000)), None, 0)
-    ) as answers:
+    async with aclosing(held.scheduler.follow(held.scheduler.read({}, Limits(100_000)), None, 0)) as answers:
         assert (await anext(answers)).simulations < (await anext(answers)).simulations
     await until(lambda: held.scheduler._lanes[None].is_idle)
     assert sum(map(len, held.network.calls)) < 1000

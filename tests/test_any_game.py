@@ -14,11 +14,11 @@ from playmesh.cli import stored_games as stored
 from playmesh.config import sources
 from playmesh.config.sources import Options
 from playmesh.errors import InputError
-from playmesh.evaluation import matches, opponents
-from playmesh.evaluation.questions import Question
-from playmesh.games import registry
-from playmesh.games.notation import parse
+from playmesh.matches import opponents, tables
 from playmesh.models.local import LocalEvaluator
+from playmesh.player.levels import Limits
+from playmesh.records.notation import parse
+from playmesh.rules import registry
 from playmesh.search.plan import Plan
 from playmesh.search.search import Search
 from playmesh.store import run_config
@@ -26,6 +26,8 @@ from support import meshes, training
 from support.meshes import ROOT, playmesh
 from support.plain_games import HighCard, Stroll
 from support.toys import Nim, StandInNetwork, every_move
+
+pytestmark = pytest.mark.slow
 
 HIGH_CARD, STROLL = "support.plain_games:HighCard", "support.plain_games:Stroll"
 
@@ -80,7 +82,7 @@ def test_a_game_is_learned_from_random_weights_and_its_stored_games_replay(
                 "trainer.replay_ratio=12",
                 "search.simulations=12",
                 "search.worlds=2",
-                "search.root_selection=puct",
+                *["method.name=puct"] * (not registry.create(name).hidden),
             ],
         )
     )
@@ -104,11 +106,11 @@ def test_a_person_plays_a_board_game_from_the_second_seat(tmp_path, capsys, monk
     run = run_config.join(Options(tmp_path, "connect_four"))
     training.new_trainer(run)
     monkeypatch.setattr("sys.stdin", io.StringIO("".join(f"{n}\n" for n in range(1, 8)) * 30))
-    play.main(training.latest(run), play.Request(Question(16), {}, seat=1, seed=0))
+    play.main(training.latest(run), play.Request(Limits(16), {}, seat=1, seed=0))
     text = capsys.readouterr().out
     assert text.index("Seat 0: ") < text.index("1 2 3 4 5 6 7") and "Scores: seat 0 " in text
     with pytest.raises(InputError, match="a match of connect_four has none"):
-        play.main(training.latest(run), play.Request(Question(16), {"players": 3}, seat=0, seed=0))
+        play.main(training.latest(run), play.Request(Limits(16), {"players": 3}, seat=0, seed=0))
 
 
 async def test_the_search_of_a_plain_game_cannot_see_hidden_cards():
@@ -124,7 +126,7 @@ async def test_a_users_opponent_plays_and_a_lone_player_is_set_beside_it():
     game, rng = registry.create(STROLL), np.random.default_rng(0)
 
     def player(name):
-        return matches.fixed(opponents.find(game, name), rng)
+        return tables.fixed(opponents.find(game, name), rng)
 
     right = player("support.plain_games:always_right")
     outcome = await training.match(game, 10, right, player("random"), rng, shared=True)
@@ -181,9 +183,9 @@ def test_a_game_that_cannot_be_played_is_refused_with_the_reason_and_leaves_no_r
     assert not list(tmp_path.iterdir()) and not capfd.readouterr().err
 
 
-@pytest.mark.parametrize("assignment", ["game.players=2", "network.name=blob-towers"])
+@pytest.mark.parametrize("assignment", ["game.options.players=2", "network.name=blob-towers"])
 def test_blobs_settings_are_refused_for_other_games(assignment):
-    with pytest.raises(InputError, match=r"is for Blob|for othello, it must be one of mlp"):
+    with pytest.raises(InputError, match=r"othello has none|for othello, it must be one of mlp"):
         run_config.load(Options(game="othello", assignments=[assignment]))
 
 

@@ -15,12 +15,14 @@ import pytest
 
 from playmesh.api import InputError, PlainGame, Player, evaluate, train
 from playmesh.config.sources import Options
-from playmesh.mesh import train as training_module
+from playmesh.launch import train as training_module
 from playmesh.models import exports
 from playmesh.store import run_config
 from playmesh.store.run import RunDirectory
 from support import meshes, training
 from support.meshes import ROOT, eventually
+
+pytestmark = pytest.mark.slow
 
 PORTS = {key: value for key, value in meshes.QUICK_SETTINGS.items() if key.endswith("address")}
 BOARD = ROOT / "tests" / "fixtures" / "format-1-board"

@@ -4,22 +4,24 @@ import numpy as np
 import onnx
 import pytest
 
-from playmesh.arena import pairing
+from playmesh.arena import budget
 from playmesh.arena.metrics import ArenaMetrics
 from playmesh.arena.service import Arena
 from playmesh.config.sources import Options
-from playmesh.evaluation import ratings, trend
+from playmesh.matches import tables
 from playmesh.models.local import model_metadata
+from playmesh.stats import ratings, trend
+from playmesh.stats.results import MatchResult
 from playmesh.store import run_config, standings
 from playmesh.store.metric_files import SnapshotReader
 from playmesh.store.run import RunDirectory
-from playmesh.store.standings import Match, Standings
+from playmesh.store.standings import Standings
 from support import models
 from support.meshes import eventually, started
 
 
 def match(ahead, ci95=0.02):
-    return Match(
+    return MatchResult(
         games=1000, margin=0, margin_ci95=0, win_rate=0, win_rate_ci95=0, ahead=ahead, ahead_ci95=ci95
     )
 
@@ -118,13 +120,13 @@ async def test_with_costly_games_trials_shrink_and_a_test_goes_on_over_several(t
         spent.append(len(openings.keys))  # a second for each
         return await play(game, openings, *others)
 
-    spent, play = [], pairing.matches.play
-    monkeypatch.setattr(pairing.matches, "play", costly)
-    monkeypatch.setattr(pairing, "clock", lambda _opponent: sum(spent))
+    spent, play = [], tables.play
+    monkeypatch.setattr(tables, "play", costly)
+    monkeypatch.setattr(budget, "clock", lambda _opponent: sum(spent))
     run, arena = arena_for("support.dice:Golf", tmp_path, "arena.simulations=0", "arena.share=0.4")
     table = await measured(run, arena, [0, 9, 0, 0], *[[9, 0, 0, 0]] * 3)
     assert (table.best, table.challenger) == (1, 2) and 2 in table.versions_in_use()
-    assert set(spent) == {pairing.FEWEST_OPENINGS}
+    assert set(spent) == {budget.FEWEST_OPENINGS}
     assert 0 < sum("random" in trial.matches for trial in table.trials[1:]) < 3
     for version in range(5, 8):
         publish(run, version, [9, 0, 0, 0])

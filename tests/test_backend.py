@@ -26,9 +26,7 @@ from playmesh.backends.mode import Mode
 from playmesh.backends.model import Model
 from playmesh.config.settings import InferenceSettings
 from playmesh.errors import PlaymeshError
-from playmesh.games import registry
 from playmesh.games.blob.game import Blob
-from playmesh.games.moves import turns_of
 from playmesh.hardware import gpus
 from playmesh.hardware.placement import Allocation
 from playmesh.inference.metrics import InferenceMetrics
@@ -36,6 +34,8 @@ from playmesh.inference.versions import Opener
 from playmesh.models import loader
 from playmesh.models.loader import Loader, Rules
 from playmesh.networks import build
+from playmesh.rules import registry
+from playmesh.rules.moves import legal_moves_of
 from playmesh.store.models import ModelRepository
 from playmesh.telemetry.snapshots import add_up
 from playmesh.trainer.publisher import Publisher
@@ -259,7 +259,9 @@ def published(folder, name="board", game="connect_four", spread=0.03):
     network, states = build.create(name, game).eval(), random_positions(game, 200, np.random.default_rng(0))
     for parameter in network.parameters():
         parameter.data += spread * torch.randn_like(parameter)
-    positions = typical.Positions.of(game.encode(states), turns_of(game, states).moves, game.shape.actions)
+    positions = typical.Positions.of(
+        game.encode(states), legal_moves_of(game, states).moves, game.shape.actions
+    )
     metadata = typical.as_metadata(positions, calibrates=True)
     version = Publisher(game, network, repository).publish(network.state_dict(), 0, metadata)
     return repository.file(game.name, version), positions

@@ -14,8 +14,8 @@ from grpc import StatusCode
 
 from playmesh.backends.errors import ModelError, OutOfMemory
 from playmesh.clock import cpu_seconds
-from playmesh.hardware.seat import STREAK, Seat
-from playmesh.inference.batcher import JOB_OVERHEAD_BYTES, Batcher, Job, Limits
+from playmesh.hardware.affinity import STREAK, CpuAffinity
+from playmesh.inference.batcher import JOB_OVERHEAD_BYTES, Batcher, Job, QueueLimits
 from playmesh.inference.metrics import InferenceMetrics
 from playmesh_client import RequestError
 from support.models import until
@@ -44,7 +44,7 @@ class HeldModel:
 async def busy_batcher(max_batch=8, queue_bytes=10**6, max_wait=0):
     """Yields `send` and the model, whose one worker is held on a first request."""
     model = HeldModel(max_batch)
-    with Batcher(Limits(queue_bytes, max_wait), InferenceMetrics()).running() as batcher:
+    with Batcher(QueueLimits(queue_bytes, max_wait), InferenceMetrics()).running() as batcher:
         working = asyncio.create_task(batcher.work(1))
 
         def send(*rows, low=False, deadline=math.inf, width=1):
@@ -93,7 +93,7 @@ async def test_with_waiting_on_a_full_batch_goes_at_once():
 )
 async def test_idle_cores_share_a_request_that_is_worth_it(shares_out, rows, sizes):
     model = HeldModel(16)
-    with Batcher(Limits(10**6), InferenceMetrics()).running() as batcher:
+    with Batcher(QueueLimits(10**6), InferenceMetrics()).running() as batcher:
         working = asyncio.create_task(batcher.work(2, shares_out))
         await until(lambda: batcher._idle == 2)
         batcher.submit(job := Job(model, {"x": np.arange(rows)[:, None]}, math.inf))
@@ -122,7 +122,7 @@ async def test_requests_for_different_numbers_of_columns_share_a_call_and_get_th
         def run(self, inputs):
             return [super().run(inputs)[0] * (10 + inputs["y:columns"])]
 
-    with Batcher(Limits(10**6), InferenceMetrics()).running() as batcher:
+    with Batcher(QueueLimits(10**6), InferenceMetrics()).running() as batcher:
         model, asked = Picking(8), [(1, [4, 2, 7]), (2, [5])]
         jobs = [
             Job(model, {"x": np.array([[x]]), "y:columns": np.array([wanted])}, math.inf, {0: "y:columns"})
@@ -182,7 +182,7 @@ async def test_lack_of_memory_halves_the_batch_and_fails_no_request():
 @pytest.mark.parametrize("spare", [0, 1])
 def test_a_busy_worker_keeps_to_a_core_only_if_each_core_has_one(spare):
     def sit():
-        seat, seen = Seat(0, len(cpus) + spare, 5), []
+        seat, seen = CpuAffinity(0, len(cpus) + spare, 5), []
         for act in [seat.working] * STREAK + [seat.waiting]:
             act()
             seen.append(os.sched_getaffinity(0))

@@ -8,8 +8,8 @@ import torch
 
 from playmesh.games.blob.game import Blob
 from playmesh.games.blob.notation import CARD_NAMES
-from playmesh.games.notation import parse
 from playmesh.networks import build
+from playmesh.records.notation import parse
 from playmesh.search.plan import Plan
 from playmesh.search.search import Search
 from support.plain_blob import PlainBlob

@@ -2,11 +2,11 @@ import numpy as np
 import pyspiel
 import pytest
 
-from playmesh.evaluation import matches, opponents
-from playmesh.games.base import OVER
 from playmesh.games.blob.game import Blob
-from playmesh.games.moves import advance, random_actions, skip_forced
-from playmesh.games.notation import parse
+from playmesh.matches import opponents, tables
+from playmesh.records.notation import parse
+from playmesh.rules.base import OVER
+from playmesh.rules.moves import advance, random_actions, skip_forced
 from support import training
 from support.plain_blob import RANKS, PlainBlob
 from support.toys import random_positions
@@ -118,6 +118,6 @@ def test_a_match_runs_down_to_one_card_and_back():
 @pytest.mark.parametrize(("player", "opponent", "known"), [("rule", "random", 4.3), ("rollout", "rule", 1.4)])
 async def test_the_fixed_opponents_have_their_known_strength(player, opponent, known):
     game, rng = Blob(), np.random.default_rng(4)
-    both = [matches.fixed(opponents.find(game, name), rng) for name in (player, opponent)]
+    both = [tables.fixed(opponents.find(game, name), rng) for name in (player, opponent)]
     outcome = await training.match(game, 12_000, *both, rng)
     assert outcome.margin == pytest.approx(known, abs=0.25)

@@ -5,13 +5,14 @@ import pyspiel
 import pytest
 
 from playmesh.errors import InputError
-from playmesh.evaluation import matches, openings, opponents, tallies
-from playmesh.games import registry
-from playmesh.games.base import OVER
 from playmesh.games.connect_four.game import LINES
-from playmesh.games.moves import random_actions, turns_of
-from playmesh.games.notation import parse, read_position
 from playmesh.learning.examples import Augmenter, Examples
+from playmesh.matches import openings, opponents, tables
+from playmesh.records.notation import parse, read_position
+from playmesh.rules import registry
+from playmesh.rules.base import OVER
+from playmesh.rules.moves import legal_moves_of, random_actions
+from playmesh.stats import tallies
 from support.toys import random_positions
 
 BOARDS = ["connect_four", "othello", "tic_tac_toe"]
@@ -101,9 +102,9 @@ def test_augmentation_turns_the_policy_with_the_board():
     game = registry.create("othello")
     states = random_positions(game, 1, np.random.default_rng(0)).repeat(16)
     turned = Augmenter(game, {})(
-        Examples(states, turns_of(game, states).moves, *[None] * 4, np.zeros((16, 0)), None)
+        Examples(states, legal_moves_of(game, states).moves, *[None] * 4, np.zeros((16, 0)), None)
     )
-    assert (np.sort(turned.moves) == turns_of(game, turned.states).moves).all()
+    assert (np.sort(turned.moves) == legal_moves_of(game, turned.states).moves).all()
     assert len({state.tobytes() for state in turned.states}) == 8
 
 
@@ -131,5 +132,5 @@ async def test_the_fixed_opponents_beat_random_play_from_varied_openings(name, o
     game, rng = registry.create(name), np.random.default_rng(0)
     starts = openings.for_games(game, 100, rng)
     assert len(set(starts.keys)) > 25
-    players = (matches.fixed(opponents.find(game, how), rng) for how in (opponent, "random"))
-    assert tallies.match(await matches.play(game, starts, *players, rng)).win_rate > 0.65
+    players = (tables.fixed(opponents.find(game, how), rng) for how in (opponent, "random"))
+    assert tallies.match(await tables.play(game, starts, *players, rng)).win_rate > 0.65

@@ -14,14 +14,16 @@ from playmesh.cli import stored_games
 from playmesh.config import measured
 from playmesh.config.scaling import TWO_CORES
 from playmesh.config.sources import Options
-from playmesh.games import calibration, notation, registry
-from playmesh.games.calibration import Calibration
-from playmesh.games.units import ValueUnits
+from playmesh.encoding import calibration
+from playmesh.encoding.calibration import Calibration
+from playmesh.encoding.units import ValueUnits
 from playmesh.hardware import placement
+from playmesh.launch import vetting
 from playmesh.learning import examples
 from playmesh.learning.encoded import Encoded
-from playmesh.mesh import vetting
 from playmesh.models import exports
+from playmesh.records import notation
+from playmesh.rules import registry
 from playmesh.search.plan import Plan
 from playmesh.selfplay import sizing
 from playmesh.store import run_config

@@ -15,8 +15,9 @@ from numba.extending import overload
 from playmesh import digest
 from playmesh.api import CHANCE, OVER, InputError, Player
 from playmesh.config.sources import Options
-from playmesh.games import calibration, fingerprint, registry
+from playmesh.encoding import calibration, fingerprint
 from playmesh.models import exports
+from playmesh.rules import registry
 from playmesh.store import run_config
 from support import training
 from support.jars import FULL, Jar, Share
@@ -205,7 +206,7 @@ def goal():
 def test_a_helper_in_another_folder_and_a_number_in_a_data_file_are_never_stale(tmp_path):
     script = textwrap.dedent("""
         import numpy, mine
-        from playmesh.games import moves, registry
+        from playmesh.rules import moves, registry
         game = registry.create("mine:Count")
         states, length = game.start(1, None), 0
         while game.status(states).mover[0] >= 0:
@@ -235,3 +236,14 @@ def test_a_bad_index_in_the_games_that_a_run_keeps_stops_the_run_at_its_line(tmp
     run = run_config.join(Options(tmp_path / "run", "overreach:Count"))
     with pytest.raises(InputError, match=r"IndexError.*overreach.py, line 22"):
         training.take_turns(run, 1, 4, 12).checkpoint()
+
+
+def test_a_value_beyond_the_range_stops_training_and_sets_no_game_aside(tmp_path, monkeypatch):
+    monkeypatch.setattr(Share, "values", lambda s: [s.turn, -s.turn], raising=False)
+    trainer = training.take_turns(run := begun(tmp_path, "support.jars:Share"), 1, 8, 80)
+    (chunk,) = run.run.chunks.listing().chunks
+    run.run.chunks.add("cd", chunk.games, chunk.positions, (run.run.chunks.folder / chunk.name).read_bytes())
+    monkeypatch.setattr(Share, "values", lambda _s: [9, -9])
+    with pytest.raises(InputError, match="has a value outside"):
+        training.read_everything(trainer)
+    assert not (tmp_path / "damaged").exists()

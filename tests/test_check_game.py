@@ -15,11 +15,11 @@ from playmesh.api import CHANCE, OVER, WithAdvance, WithEndings, WithOpenings
 from playmesh.conformance import cost
 from playmesh.conformance.command import check_features, check_network, check_rules
 from playmesh.errors import PlaymeshError
-from playmesh.games import registry
-from playmesh.games.batched import Batched
-from playmesh.games.notation import parse
-from playmesh.games.plain import PlainGame
 from playmesh.games.tic_tac_toe.game import TicTacToe
+from playmesh.records.notation import parse
+from playmesh.rules import registry
+from playmesh.rules.batched import Batched
+from playmesh.rules.plain import PlainGame
 from support.awkward import Race
 from support.plain_games import HighCard, Stroll
 from support.toys import Gamble, Nim
@@ -61,6 +61,10 @@ def planted(base, *arguments, **faults):
     game = Batched(kind) if issubclass(kind, PlainGame) else kind(*arguments)
     game.name = "planted"
     return game
+
+
+class Cheated(Nim, opponents={"cheat": lambda states, _rng: np.full(len(states), 9)}):
+    pass
 
 
 def in_place(_game, states, actions):
@@ -139,10 +143,7 @@ FAULTS = {
         type("Quick", (Nim, WithAdvance), {"advance": None}),
         {"advance": lambda g, s, a: (s, g.status(s))},
     ),
-    "the opponent cheat breaks the rules": (
-        type("Pile", (Nim,), {"start": lambda g, n, rng: Nim.start(g, n, rng, 2)}),
-        {"opponents": lambda g: {"cheat": lambda s, _: g.status(s).legal.argmin(1)}},
-    ),
+    "the opponent cheat chose 9, which was not legal": (Cheated, {}),
     "a legal action in a finished game": (
         Nim,
         {"status": lambda g, s: Nim.status(g, s)._replace(mover=np.full(len(s), OVER, np.int8))},

@@ -7,15 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.evaluation import opponents
-from playmesh.evaluation.engines import History, Move
-from playmesh.games import registry
-from playmesh.games.base import OVER
 from playmesh.games.chess.notation import START
-from playmesh.games.moves import endings_by_trial
-from playmesh.games.notation import legal_by_name, parse, read_position
-from playmesh.learning.methods import playing_plan
+from playmesh.matches import opponents
+from playmesh.matches.engines import Move, Transcript
+from playmesh.records.notation import legal_by_name, parse, read_position
+from playmesh.rules import registry
+from playmesh.rules.base import OVER
+from playmesh.rules.moves import endings_by_trial
 from playmesh.search import tree
+from playmesh.search.plan import playing_plan
 from playmesh.search.search import Search
 from support import oracles
 from support.meshes import program
@@ -37,9 +37,9 @@ PERFT = {
 def test_perft(fen, count):
     states = parse(GAME, {"fen": fen}, [])
     for _ in range(3):
-        owners, slots = np.nonzero((moves := GAME.turns(states).moves) >= 0)
+        owners, slots = np.nonzero((moves := GAME.legal_moves(states).moves) >= 0)
         states = GAME.step(states[owners], moves[owners, slots])
-    assert GAME.turns(states).legal.sum() == count
+    assert GAME.legal_moves(states).legal.sum() == count
 
 
 def test_random_games_agree_with_python_chess_and_end_in_every_way():
@@ -51,7 +51,7 @@ def test_random_games_agree_with_python_chess_and_end_in_every_way():
 def test_the_hint_passes_over_no_move_that_ends_a_game():
     rng = np.random.default_rng(0)
     states = random_positions(GAME, 100_000, rng, GAME.start(300, rng))
-    moves = GAME.turns(states).moves
+    moves = GAME.legal_moves(states).moves
     assert (ends := endings_by_trial(GAME, states, moves)).sum() > 2000
     assert (GAME.endings(states, moves) == ends).all()
 
@@ -130,11 +130,11 @@ def test_stockfish_takes_its_options_and_a_position():
     name = f"uci:{shlex.quote(program('stockfish'))} option.UCI_LimitStrength=false"
     name += " 'option.Skill Level=20' depth=6"
     setup = {"fen": "6k1/5ppp/8/8/8/8/8/R3K3 b Q - 0 1"}
-    state, history = parse(GAME, setup, ["g8h8"]), History(setup, [Move(1, "g8h8", False)])
+    state, transcript = parse(GAME, setup, ["g8h8"]), Transcript(setup, [Move(1, "g8h8", False)])
     engine = opponents.rival(GAME, name, None, 30)
-    assert GAME.action_names(state)[0][engine.choose(state, [history])[0]] == "a1a8"
+    assert GAME.action_names(state)[0][engine.choose(state, [transcript])[0]] == "a1a8"
     engine.close()
     with pytest.raises(PlaymeshError, match="has no option 'Elo'"):
-        opponents.rival(GAME, f"{name} option.Elo=1", None, 30).choose(state, [history])
+        opponents.rival(GAME, f"{name} option.Elo=1", None, 30).choose(state, [transcript])
     with pytest.raises(InputError, match="UCI cannot play othello"):
         opponents.rival(registry.create("othello"), name, None, 30)

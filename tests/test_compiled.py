@@ -15,9 +15,12 @@ import pytest
 import cant_stop
 from playmesh.api import CHANCE, OVER, CompiledGame, InputError, PlaymeshError
 from playmesh.conformance.command import check_rules
-from playmesh.games import moves, notation, registry
-from playmesh.games.compiled.program import Program
+from playmesh.records import notation
+from playmesh.rules import moves, registry
+from playmesh.rules.compiled.program import Program
 from support.meshes import ROOT
+
+pytestmark = pytest.mark.slow
 
 WEIGHTS = [1, 2, 3, 4]
 Points = package = None  # for one test
@@ -233,7 +236,8 @@ def test_a_field_must_be_a_number_or_an_array(monkeypatch):
 def test_a_second_start_compiles_nothing_and_an_edit_is_noticed(tmp_path):
     script = textwrap.dedent("""
         from numba.core import event
-        from playmesh.games import calibration, registry
+        from playmesh.encoding import calibration
+        from playmesh.rules import registry
         with event.install_recorder("numba:run_pass") as passes:
             print(calibration.measure(registry.create("mine:Mine")).length, bool(passes.buffer))
     """)
@@ -257,7 +261,7 @@ def test_functions_that_call_each_other_work_at_a_second_start_too(tmp_path):
             file.write(
                 f"def {name}(n):\n    if n == 0:\n        return {answer}\n    return {other}(n - 1)\n"
             )
-    script = "from playmesh.games import registry; game = registry.create('mine:Mine');"
+    script = "from playmesh.rules import registry; game = registry.create('mine:Mine');"
     script += "print(game.step(game.step(game.start(1, None), [0]), [0])['marks'][0, 0])"
     environment = {**os.environ, "XDG_CACHE_HOME": str(tmp_path), "PYTHONPATH": str(ROOT / "services")}
     for _ in range(2):

@@ -20,7 +20,7 @@ from playmesh.config.sources import Options
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.games.blob.game import Blob
 from playmesh.inference import catalog
-from playmesh.mesh import disk
+from playmesh.launch import disk
 from playmesh.models import resources
 from playmesh.models.local import model_metadata
 from playmesh.models.remote import RemoteEvaluator

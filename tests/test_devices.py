@@ -11,14 +11,16 @@ from playmesh.api import InputError, Player, PlaymeshError, evaluate
 from playmesh.arena.metrics import ArenaMetrics
 from playmesh.arena.service import Arena
 from playmesh.config.sources import Options
-from playmesh.games.moves import turns_of
 from playmesh.hardware import gpus
 from playmesh.models import cores, exports
 from playmesh.models.source import Source
+from playmesh.rules.moves import legal_moves_of
 from playmesh.store import run_config, standings
 from playmesh.store.metric_files import SnapshotReader
 from support import meshes, models, training
 from support.toys import random_positions
+
+pytestmark = pytest.mark.slow
 
 without_cuda = pytest.mark.skipif(bool(gpus.survey().gpus), reason="needs a machine with no GPU")
 SMALL = ["inference.max_batch=16", "inference.address=127.0.0.1:0"]
@@ -107,7 +109,7 @@ def test_a_batch_that_is_shared_among_cores_gets_the_very_same_answers(tmp_path,
     alone = Source.at(tmp_path).open("latest")
     shared, run, sizes = alone.on_all_cores(), alone.model.run, []
     states = np.resize(random_positions(alone.game, 100, np.random.default_rng(0)), 1100)
-    rows, moves = alone.game.encode(states), turns_of(alone.game, states).moves
+    rows, moves = alone.game.encode(states), legal_moves_of(alone.game, states).moves
     helpers = cores._helpers()[1]
     monkeypatch.setattr(cores, "_helpers", lambda: (4, helpers))
     monkeypatch.setattr(cores, "LEAST_SECONDS", 1e-12)

@@ -19,12 +19,14 @@ from playmesh.engines import gtp, gtp_go
 from playmesh.engines.gtp_board import Board
 from playmesh.engines.thinker import OVERHEAD, Thinker, seconds_for
 from playmesh.errors import InputError
-from playmesh.games import registry
-from playmesh.games.notation import parse, read_position
 from playmesh.models import exports
+from playmesh.records.notation import parse, read_position
+from playmesh.rules import registry
 from playmesh.store import run_config
 from support import training
 from support.meshes import BIN, ROOT, playmesh, program
+
+pytestmark = pytest.mark.slow
 
 SETTINGS = {"go": ["game.options.size=5"], "chess": [], "othello": []}
 # Whatever training needs beyond deploy/play.txt cannot be imported.

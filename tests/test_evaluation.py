@@ -16,17 +16,19 @@ from playmesh.api import InputError, Player, PlaymeshError, evaluate
 from playmesh.arena.metrics import ArenaMetrics
 from playmesh.arena.service import Arena
 from playmesh.config.sources import Options
-from playmesh.evaluation import opponents
-from playmesh.evaluation.contest import Contest
-from playmesh.evaluation.engines import History, Move
-from playmesh.evaluation.workers import Workers
-from playmesh.games import registry
-from playmesh.games.moves import random_actions
-from playmesh.games.notation import read_position
 from playmesh.hardware import machine
+from playmesh.matches import opponents
+from playmesh.matches.contest import Contest
+from playmesh.matches.engines import Move, Transcript
+from playmesh.matches.workers import Workers
+from playmesh.records.notation import read_position
+from playmesh.rules import registry
+from playmesh.rules.moves import random_actions
 from playmesh.store import run_config, standings
 from support import meshes, training
 from support.meshes import ROOT, playmesh
+
+pytestmark = pytest.mark.slow
 
 
 def new_run(path, game, *settings):
@@ -113,7 +115,7 @@ def test_an_opponent_that_only_the_caller_has_is_played_there(othello, monkeypat
 
 
 def test_a_long_match_shows_progress_and_gives_its_result_so_far_on_ctrl_c(othello):
-    script = "from playmesh.evaluation import contest as c, ratings; c.REPORT_SECONDS = 0\n"
+    script = "from playmesh.matches import contest; contest.REPORT_SECONDS = 0\n"
     script += "from playmesh.__main__ import main; main()"
     arguments = ["eval", f"--run-dir={othello}", "--opponent=random", "--games=20000", "--simulations=40"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "process_group": 0}
@@ -138,16 +140,18 @@ def test_grhino_plays_whole_games_and_beats_a_fresh_network(othello, rhino):
 
 def test_grhino_follows_games_with_passes(rhino):
     game, rng = registry.create("othello"), np.random.default_rng(0)
-    states, histories = game.start(200, rng), [History(None, []) for _ in range(200)]
+    states, transcripts = game.start(200, rng), [Transcript(None, []) for _ in range(200)]
     for _ in range(56):
         live = np.flatnonzero(game.status(states).mover >= 0)
         actions = random_actions(game, states[live], rng)
-        History.extend_all(game, states[live], actions, [histories[n] for n in live])
+        Transcript.extend_all(game, states[live], actions, [transcripts[n] for n in live])
         states[live] = game.step(states[live], actions)
     free = game.status(states).legal.sum(axis=1) > 1
-    passed = [n for n, (_, moves) in enumerate(histories) if free[n] and any(m.name == "pass" for m in moves)]
+    passed = [
+        n for n, (_, moves) in enumerate(transcripts) if free[n] and any(m.name == "pass" for m in moves)
+    ]
     engine = opponents.rival(game, rhino, rng, 30)
-    actions = engine.choose(states[passed], [histories[n] for n in passed])
+    actions = engine.choose(states[passed], [transcripts[n] for n in passed])
     engine.close()
     assert passed and game.status(states[passed]).legal[np.arange(len(passed)), actions].all()
 
@@ -168,7 +172,7 @@ def test_an_engines_fault_is_reported_with_its_game(othello, how, report):
     engine._start()  # so that Python's own start is not taken for a hang
     with pytest.raises(PlaymeshError, match=report) as raised:
         engine.choose(
-            state := read_position(game, {"actions": ["d3"]}), [History(None, [Move(0, "d3", False)])]
+            state := read_position(game, {"actions": ["d3"]}), [Transcript(None, [Move(0, "d3", False)])]
         )
     assert read_position(game, json.loads(str(raised.value).partition("The game: ")[2])) == state
     assert not engines_left()

@@ -12,7 +12,8 @@ from playmesh.api import InputError, Player, PlaymeshError, WithEvidence, WithPl
 from playmesh.cli import commands
 from playmesh.config.sources import Options
 from playmesh.conformance.command import check_rules
-from playmesh.games import notation, registry
+from playmesh.records import notation
+from playmesh.rules import registry
 from playmesh.search.plan import Plan
 from playmesh.search.search import Search
 from playmesh.store import run_config
@@ -20,6 +21,8 @@ from support import training
 from support.meshes import ROOT
 from support.plain_games import HighCard
 from support.toys import Nim, StandInNetwork
+
+pytestmark = pytest.mark.slow
 
 WHIST = "whist.game:Whist"
 

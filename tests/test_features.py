@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from playmesh.api import ONE, Shape
-from playmesh.games import calibration, registry
-from playmesh.games.batched import as_states
-from playmesh.games.layout import Layout
-from playmesh.games.quantising import Quantiser, quantise_all
+from playmesh.encoding import calibration
+from playmesh.encoding.layout import Layout
+from playmesh.rules import registry
+from playmesh.rules.batched import as_states
+from playmesh.rules.quantising import Quantiser, quantise_all
 
 SHAPE = Shape(features=6, view=5, actions=1, seats=1, board=(1, 1, 2))
 SAMPLES = {

@@ -8,13 +8,13 @@ import pytest
 
 from playmesh.conformance import command
 from playmesh.errors import InputError
-from playmesh.evaluation import matches, opponents
-from playmesh.evaluation.gtp import GtpEngine
-from playmesh.games import registry
-from playmesh.games.base import ONE
 from playmesh.games.go import features, ladders
 from playmesh.games.go.game import Go
-from playmesh.games.notation import legal_by_name, parse
+from playmesh.matches import opponents, tables
+from playmesh.matches.gtp import GtpEngine
+from playmesh.records.notation import legal_by_name, parse
+from playmesh.rules import registry
+from playmesh.rules.base import ONE
 from support import oracles, training
 from support.meshes import program
 from support.toys import random_positions
@@ -27,7 +27,7 @@ def after(moves):
 
 
 def choices(state):
-    return {GAME.action_names(state)[0][move] for move in GAME.turns(state).moves[0]}
+    return {GAME.action_names(state)[0][move] for move in GAME.legal_moves(state).moves[0]}
 
 
 def test_random_games_agree_with_openspiel_and_sgfmill():
@@ -133,7 +133,7 @@ def test_bitboards_of_one_two_and_six_words_give_what_pythons_integers_do(size):
 
 
 def test_a_second_start_compiles_nothing_though_ladders_are_read_by_recursion():
-    script = "from playmesh.games import registry; game = registry.create('go', {'size': 5});"
+    script = "from playmesh.rules import registry; game = registry.create('go', {'size': 5});"
     script += "game.encode(game.start(1, None)); print(len(game._kernels['encode'].stats.cache_misses))"
     GAME.encode(after(""))
     assert subprocess.check_output([sys.executable, "-c", script]) == b"0\n"
@@ -144,7 +144,7 @@ async def test_gnu_go_beats_random_play_with_every_dead_stone_taken():
     name = f"gtp:{shlex.quote(program('gnugo'))} --mode gtp --level 0"
     name += " --chinese-rules --capture-all-dead --positional-superko"
     engine = opponents.rival(GAME, name, rng, 60)
-    match = await training.match(GAME, 8, matches.fixed(opponents.find(GAME, "random"), rng), engine, rng)
+    match = await training.match(GAME, 8, tables.fixed(opponents.find(GAME, "random"), rng), engine, rng)
     engine.close()
     assert match.win_rate <= 0.25 and match.margin < -10
 

@@ -7,15 +7,15 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from playmesh.config.settings import TrainerSettings
-from playmesh.games import registry
 from playmesh.games.blob.game import Blob
-from playmesh.games.extensions import targets_of
-from playmesh.games.moves import turns_of
 from playmesh.learning import losses, methods
 from playmesh.learning.examples import Examples
 from playmesh.learning.learner import Learner, is_lack_of_memory
 from playmesh.learning.muon import Muon
 from playmesh.networks import build
+from playmesh.rules import registry
+from playmesh.rules.extensions import targets_of
+from playmesh.rules.moves import legal_moves_of
 from support.toys import random_positions
 
 
@@ -27,7 +27,7 @@ def new_learner(game, network, device):
 def made_up(game, count=32):
     rng, shape = np.random.default_rng(0), game.shape
     states = random_positions(game, count, rng)[:count]
-    _, moves, players = turns_of(game, states)
+    _, moves, players = legal_moves_of(game, states)
     policy, value = (moves >= 0).astype(np.float16), rng.random((count, shape.seats), np.float32)
     extras = np.zeros((count, sum(target.size for target in targets_of(game).values())), np.float16)
     return Examples(
@@ -51,7 +51,8 @@ def test_a_step_that_is_not_finite_leaves_no_trace_in_the_optimisers():
             learner.train(learner.pack(batch))
             assert [losses is None for losses in learner.read_losses()] == [batch is bad]
     ours, theirs = (
-        {**state, "optimiser": state["optimiser"]["state"]} for state in (plain.state(), upset.state())
+        {**state, "optimiser": state["optimiser"]["state"], "optimiser_kind": 0}
+        for state in (plain.state(), upset.state())
     )
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
 

@@ -9,16 +9,16 @@ from hypothesis import strategies as st
 from playmesh.api import OVER, InputError, PlainGame, Player, Target, WithChoices, WithPlainTargets
 from playmesh.cli.stored_games import in_notation
 from playmesh.config.sources import Options
-from playmesh.games import registry, turns
-from playmesh.games.base import ONE, Shape
 from playmesh.learning import targets
 from playmesh.learning.window import ReplayWindow
 from playmesh.models import compact
 from playmesh.networks import build
+from playmesh.rules import legal_moves, registry
+from playmesh.rules.base import ONE, Shape
 from playmesh.search.cache import Cache
 from playmesh.search.evaluator import Prediction
 from playmesh.search.plan import Plan
-from playmesh.selfplay.cohort import Cohort, Habits
+from playmesh.selfplay.cohort import Cohort, SelfplayOptions
 from playmesh.selfplay.resignation import Resignation, despair_of
 from playmesh.store import parquet, run_config, standings
 from playmesh.store.standings import Standings
@@ -31,11 +31,11 @@ from support.toys import examples_of
 @given(st.lists(st.lists(st.integers(0, 40), max_size=9), min_size=1, max_size=5))
 def test_moves_are_listed_in_order_and_once_each(lists):
     counts, flat = np.array([*map(len, lists)]), np.array([a for row in lists for a in row], np.int64)
-    listed = turns.Turns(counts, turns.from_lists(flat, counts), counts)
+    listed = legal_moves.LegalMoves(counts, legal_moves.from_lists(flat, counts), counts)
     assert [[a for a in row if a >= 0] for row in listed.moves.tolist()] == [
         sorted(set(row)) for row in lists
     ]
-    assert (turns.Turns.of(listed.as_status(41)).moves == turns.trimmed(listed.moves)).all()
+    assert (legal_moves.LegalMoves.of(listed.as_status(41)).moves == legal_moves.trimmed(listed.moves)).all()
 
 
 class Tug(PlainGame, WithChoices, WithPlainTargets):
@@ -81,8 +81,8 @@ async def knowing(rows, moves):
     return Prediction(np.zeros(moves.shape, np.float32), np.stack([lead, -lead], axis=1), 1)
 
 
-async def played(game, habits=Habits(), moves=30, evaluator=knowing):  # noqa: B008
-    cohort = Cohort(game, evaluator, 32, np.random.default_rng(0), habits)
+async def played(game, options=SelfplayOptions(), moves=30, evaluator=knowing):  # noqa: B008
+    cohort = Cohort(game, evaluator, 32, np.random.default_rng(0), options)
     return cohort, [records for _ in range(moves) if (records := await cohort.move(Plan(1, 4)))]
 
 
@@ -99,7 +99,7 @@ async def test_trees_the_cache_files_and_the_window_do_not_grow_with_the_action_
         records = from_file(batches, game, tmp_path)
         window.add(examples_of(game, records, targets.search_returns, 0.5, None)[0])
         trees, history = (
-            sum(a.nbytes for a in part) for part in (cohort.search._trees, vars(cohort._history).values())
+            sum(a.nbytes for a in part) for part in (cohort.search._trees, vars(cohort._log).values())
         )
         sizes.append(
             [trees, history, 1 / len(cache._keys), (tmp_path / "games").stat().st_size, window.bytes]
@@ -146,7 +146,7 @@ async def test_planes_travel_as_bits_and_only_the_moves_logits_come_back(tmp_pat
 
 async def test_opening_moves_are_random_and_not_trained_on(tmp_path):
     game = registry.create(TUG)
-    records = from_file((await played(game, Habits(opening_moves=3)))[1], game, tmp_path)
+    records = from_file((await played(game, SelfplayOptions(opening_moves=3)))[1], game, tmp_path)
     assert set(records.searched.argmax(axis=1)) == {0, 1, 2, 3} and records.searched[:, 3:12].all()
 
 
@@ -156,7 +156,9 @@ async def test_a_lost_game_is_resigned_or_hurried_and_some_are_played_out(stops,
     monkeypatch.setattr(resignation, "_refit", lambda: None)
     resignation.threshold = -0.5
     records = from_file(
-        (await played(game, Habits(random_moves=0.5, resignation=resignation), 60))[1], game, tmp_path
+        (await played(game, SelfplayOptions(random_moves=0.5, resignation=resignation), 60))[1],
+        game,
+        tmp_path,
     )
     short = records.searched.sum(axis=1) < 12
     assert 0 < resignation.checked < short.sum() <= resignation.resigned
@@ -164,7 +166,7 @@ async def test_a_lost_game_is_resigned_or_hurried_and_some_are_played_out(stops,
     assert ((records.actions >= 0).sum(axis=1) < 12).tolist() == (short & stops).tolist()
     for stored in in_notation(game, records):
         assert "resigned" not in stored or stored["scores"] == [stored["resigned"], 1 - stored["resigned"]]
-    trained = examples_of(game, records, targets.final_outcome, 1, None)[0]
+    trained = examples_of(game, records, lambda games, _: targets.final_outcome(games), 1, None)[0]
     assert np.isnan(trained.extras).any() == stops and not np.isnan(trained.extras).all()
     assert set(trained.value[np.isnan(trained.extras[:, 0])].ravel()) == ({-1, 1} if stops else set())
 

@@ -14,7 +14,7 @@ import pytest
 from playmesh.config.sources import Options
 from playmesh.hardware import machine
 from playmesh.hardware.placement import POOLS
-from playmesh.mesh import supervisor, up
+from playmesh.launch import supervisor, up
 from playmesh.reports import report
 from playmesh.store import run_config
 from playmesh.store.metric_files import SnapshotReader
@@ -25,6 +25,8 @@ from playmesh.tuning.bench import command as bench
 from support import meshes
 from support.meshes import QUICK, QUICK_SETTINGS, ROOT, eventually, playmesh, scrape, started
 from support.plain_blob import replays
+
+pytestmark = pytest.mark.slow
 
 GAMES = "playmesh_selfplay_games_total"
 

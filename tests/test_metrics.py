@@ -2,11 +2,11 @@ import re
 
 from playmesh.arena.metrics import ArenaMetrics
 from playmesh.inference.metrics import InferenceMetrics
-from playmesh.mesh.service_metrics import published
+from playmesh.launch.service_metrics import published
 from playmesh.selfplay.service import SelfplayMetrics
+from playmesh.stats.results import Trial
 from playmesh.store import metric_files
 from playmesh.store.metric_files import SnapshotReader
-from playmesh.store.standings import Trial
 from playmesh.telemetry.snapshots import SILENT_SECONDS, add_up
 from support.meshes import ROOT
 

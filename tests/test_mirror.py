@@ -16,6 +16,8 @@ from playmesh.store import run_config
 from support import training
 from support.exploitability import Judge
 
+pytestmark = pytest.mark.slow
+
 SEATS, SLOTS = 4, 3
 SETTINGS = LearningSettings(td_lambda=0.8, magnet_pull=0.2)
 

@@ -11,15 +11,17 @@ import pytest
 from playmesh.api import Player, evaluate
 from playmesh.config.sources import Options
 from playmesh.errors import InputError
-from playmesh.evaluation import opponents
-from playmesh.games import registry
-from playmesh.games.base import CHANCE, OVER
-from playmesh.games.moves import random_actions
+from playmesh.matches import opponents
 from playmesh.models import exports
+from playmesh.rules import registry
+from playmesh.rules.base import CHANCE, OVER
+from playmesh.rules.moves import random_actions
 from playmesh.store import run_config
 from playmesh_client import AgentClient
 from support import meshes, training
 from support.meshes import ROOT, playmesh, started
+
+pytestmark = pytest.mark.slow
 
 KUHN, DRAWS = "open_spiel:kuhn_poker", 300
 # The second seat has the queen, and faces a bet from the jack, or from the king.

@@ -10,12 +10,15 @@ import subprocess
 import urllib.parse
 import urllib.request
 
+import pytest
 import yaml
 
 from playmesh.store.metric_files import SnapshotReader
 from playmesh.store.run import RunDirectory
 from support import meshes
 from support.meshes import ROOT, eventually, playmesh, program, started
+
+pytestmark = pytest.mark.slow
 
 DEPLOY = ROOT / "deploy"
 DASHBOARD = DEPLOY / "grafana" / "dashboards" / "playmesh.json"

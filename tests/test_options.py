@@ -3,7 +3,6 @@
 import json
 import math
 import re
-import tomllib
 from typing import Annotated, Generic, Literal, TypeVar
 
 import numpy as np
@@ -15,8 +14,8 @@ from pydantic import Field
 from playmesh.api import InputError
 from playmesh.config import resolve
 from playmesh.config.sources import Options
-from playmesh.games import registry
-from playmesh.learning import losses, methods
+from playmesh.learning import methods
+from playmesh.rules import registry
 from playmesh.store import parquet, run_config
 from support import training
 from support.meshes import ROOT
@@ -95,7 +94,7 @@ def test_options_reach_the_constructor_from_every_source_and_survive_the_way_to_
             "the defaults of test_options:Misspelt: unknown setting",
         ),
         ("othello", "game.options.size=6", "othello has none"),
-        ("blob", "game.players=9", "--set: game.players = 9: should be less"),
+        ("blob", "game.options.players=9", "--set: game.options.players = 9: should be less"),
         ("blob", "game.options.players=9", "--set: game.options.players = 9: should be less"),
         ("open_spiel:breakthrough(rows=5)", "game.options.rows=6", "choose from game.options.columns"),
         (
@@ -149,17 +148,13 @@ def test_a_new_run_may_start_from_weights_under_other_options_that_keep_the_shap
     asked = load(f"trainer.init_from={tmp_path / 'a'}", "game.options.length=9", run_dir=tmp_path / "b")
     assert (asked.settings.game.options["length"], asked.settings.network.options) == (9, {"width": 20})
     training.new_trainer(run_config.join(Options(tmp_path / "c")))
-    with pytest.raises(InputError, match=r"needs game\.players = 4, not 5"):
-        load(f"trainer.init_from={tmp_path / 'c'}", "game.players=5", game="blob", run_dir=tmp_path / "d")
-
-
-def test_blobs_options_have_two_spellings_of_which_the_later_wins_and_the_released_is_written(tmp_path):
-    spellings = ["game.players=5", "game.options.players=6"]
-    for order, players in ((spellings, 6), (spellings[::-1], 5), ([*spellings, "game.players=3"], 3)):
-        assert load(*order, game="blob").game().shape.seats == players
-    run_config.record_changes(run_config.join(Options(tmp_path, assignments=spellings)))
-    stored = tomllib.loads((tmp_path / "run.toml").read_text())["game"]
-    assert stored == {"name": "blob", "players": 6, "cards": 5, "mixed": False}
+    with pytest.raises(InputError, match=r"needs game\.options\.players = 4, not 5"):
+        load(
+            f"trainer.init_from={tmp_path / 'c'}",
+            "game.options.players=5",
+            game="blob",
+            run_dir=tmp_path / "d",
+        )
 
 
 class Unusual(Stroll, Generic[TypeVar("Card")], defaults={"arena.opponents": {"random"}}):
@@ -180,23 +175,6 @@ def test_until_a_run_has_a_model_its_games_defaults_may_be_edited(tmp_path, monk
     assert again.settings.game.options["length"] == again.calibration.length == 7
 
 
-def test_a_loss_whose_weight_is_a_setting_is_trained_and_measured(tmp_path, monkeypatch):
-    losses_with_bonus = {**methods.PUCT.losses, "bonus": losses.Loss(losses.entropy, "window_share")}
-    monkeypatch.setitem(
-        methods.METHODS, "bonus", methods.PUCT._replace(name="bonus", losses=losses_with_bonus)
-    )
-    entropies = []
-    for weight in (0, 1):
-        settings = ["method.name=bonus", f"trainer.window_share={weight}", "trainer.batch=16"]
-        trainer = training.take_turns(
-            run_config.join(Options(tmp_path / str(weight), HIKE, assignments=settings)), 2, 32, 12
-        )
-        labels = {"head": "bonus", "split": "training"}
-        entropies.append(trainer._metrics.registry.get_sample_value("playmesh_trainer_loss", labels))
-    assert entropies[1] < entropies[0]
-    assert methods.PUCT.why_unused("trainer.window_share", None)
-
-
 def test_openspiels_parameters_are_options():
     assert registry.create("open_spiel:hex", {"board_size": 3, "num_rows": 11}).shape.actions == 33
     assert registry.create("open_spiel:breakthrough(rows=5)", {"columns": 4}).shape.board == (3, 5, 4)
@@ -215,8 +193,7 @@ def test_a_games_defaults_lie_under_the_users_and_are_known_without_its_code(tmp
     ("game", "assignments", "method", "unused"),
     [
         ("othello", ["search.worlds=2", "search.proofs=false"], "gumbel", ["search.worlds"]),
-        ("othello", ["search.root_selection=puct", "selfplay.noise=0.1"], "puct", []),
-        ("othello", ["method.name=puct", "search.root_selection=gumbel"], "puct", ["search.root_selection"]),
+        ("othello", ["method.name=puct", "selfplay.noise=0.1"], "puct", []),
         ("othello", ["method.name=alphazero", "trainer.td_lambda=0.5"], "alphazero", ["trainer.td_lambda"]),
         ("blob", ["search.proofs=true", "search.candidates=3"], "pimc", ["search.proofs"]),
         (f"{HighCard.__module__}:HighCard", ["search.candidates=3"], "mmd", ["search.candidates"]),
@@ -254,4 +231,4 @@ def test_alphazero_trains_on_visit_counts_and_the_final_outcome_and_learns(tmp_p
 
 
 def test_the_manual_has_a_row_for_each_method():
-    assert all(f"| `{name}` |" in (ROOT / "docs" / "learning.md").read_text() for name in methods.METHODS)
+    assert all(f"| `{name}` |" in (ROOT / "docs" / "learning.md").read_text() for name in methods.SHIPPED)

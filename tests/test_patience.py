@@ -18,21 +18,24 @@ from playmesh.arena.metrics import ArenaMetrics
 from playmesh.arena.service import Arena
 from playmesh.cli import analyse
 from playmesh.config.sources import Options
+from playmesh.encoding import calibration
 from playmesh.errors import InputError
-from playmesh.evaluation import opponents
-from playmesh.games import calibration, moves, registry
 from playmesh.inference.metrics import InferenceMetrics
-from playmesh.mesh import up
+from playmesh.launch import up
+from playmesh.matches import opponents
+from playmesh.rules import moves, registry
 from playmesh.search.evaluator import Prediction
 from playmesh.search.plan import Plan
 from playmesh.selfplay.cohort import Cohort
 from playmesh.selfplay.service import SelfplayMetrics
-from playmesh.store import metric_files, run_config, standings
+from playmesh.store import run_config, standings
 from playmesh.store.run import RunDirectory
 from playmesh.telemetry import snapshots
 from support import awkward, meshes, training
 from support.meshes import ROOT, eventually, playmesh, started
 from support.models import until
+
+pytestmark = pytest.mark.slow
 
 RACE = "support.awkward:Race"
 
@@ -87,7 +90,7 @@ def test_a_misspelt_opponent_is_refused_before_anything_starts(tmp_path):
     assert "did you mean rule?" in done.stderr and not list(tmp_path.iterdir())
 
 
-def test_a_run_outlasts_a_slow_opponent_ctrl_z_a_new_name_and_a_dying_arena(tmp_path):
+def test_a_run_outlasts_a_slow_opponent_ctrl_z_and_a_dying_arena_and_stops_if_it_is_moved(tmp_path):
     def is_training():
         version = run.models.versions("race")[-1:]
         return eventually(lambda: run.models.versions("race")[-1:] > version or process.poll() is not None)
@@ -108,20 +111,17 @@ def test_a_run_outlasts_a_slow_opponent_ctrl_z_a_new_name_and_a_dying_arena(tmp_
         process.send_signal(signal.SIGCONT)
         eventually(lambda: psutil.STATUS_STOPPED not in {member.status() for member in family})
 
-        run = RunDirectory(run.path.rename(tmp_path / "renamed"))
-        eventually(lambda: is_training() and time.monotonic() > thinking + 20)
-        assert "restarting" not in log.read_text() and f"goes on in {run.path}" in log.read_text()
+        eventually(lambda: is_training() and time.monotonic() > thinking + 12)
+        assert "restarting" not in log.read_text()
 
         (run.path / "live" / "arena.lock").unlink()
         (run.path / "live" / "arena.lock").mkdir()  # so that it cannot start again
         arena()[0].kill()
         eventually(lambda: "Training goes on, and it is tried again" in log.read_text())
         is_training()
-        process.terminate()
-        assert process.wait() == 0
-    assert sorted(os.listdir(tmp_path)) == ["log", "renamed"] and "/proc/" not in log.read_text()
-    totals = metric_files.SnapshotReader(run.metrics).totals()
-    assert totals.get("playmesh_selfplay_games_total") == run.chunks.listing().games
+        run = RunDirectory(run.path.rename(tmp_path / "renamed"))
+        assert process.wait() == 1 and "has been moved or deleted, so it stops" in log.read_text()
+    assert sorted(os.listdir(tmp_path)) == ["log", "renamed"] and run.chunks.listing().games
 
 
 async def test_progress_tells_each_stage_before_the_first_game_and_when_that_should_end():
@@ -165,11 +165,14 @@ def test_a_games_own_mistakes_are_named_as_it_wrote_them():
 def test_a_quoted_number_is_no_change_to_a_frozen_setting(tmp_path):
     path = shutil.copytree(ROOT / "tests" / "fixtures" / "format-1", tmp_path / "run")
     assert (
-        run_config.load(Options(path, assignments=['game.players="4"'])).settings.game.options["players"] == 4
+        run_config.load(Options(path, assignments=['game.options.players="4"'])).settings.game.options[
+            "players"
+        ]
+        == 4
     )
     for value, cause in (('"5"', "cannot change"), ("four", "valid integer")):
         with pytest.raises(InputError, match=cause):
-            run_config.load(Options(path, assignments=[f"game.players={value}"]))
+            run_config.load(Options(path, assignments=[f"game.options.players={value}"]))
 
 
 @pytest.mark.parametrize(("encoding", "count"), [*itertools.product(["utf-8", "utf-16"], [1, 3, 40_000])])

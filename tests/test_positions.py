@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from playmesh.errors import InputError
 from playmesh.games.blob.game import Blob
 from playmesh.games.blob.notation import CARD_NAMES
-from playmesh.games.notation import parse, read_position
+from playmesh.records.notation import parse, read_position
 from support.plain_blob import PlainBlob
 
 GAME = Blob()

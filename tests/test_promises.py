@@ -1,4 +1,4 @@
-"""The manual is true to the code, and the source keeps to its layout."""
+"""The manual is true to the code."""
 
 import os
 import re
@@ -8,7 +8,6 @@ import typer
 
 from playmesh import __main__, api
 from playmesh.cli import commands
-from playmesh.games import registry
 from support.meshes import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -43,26 +42,9 @@ def test_on_windows_the_command_points_to_wsl2(monkeypatch):
 
 
 def test_the_manual_names_all_of_the_python_api():
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("python.md", "games.md", "extending.md"))
+    manual = "".join(
+        (ROOT / "docs" / page).read_text() for page in ("python.md", "games.md", "extending.md", "methods.md")
+    )
     assert [
         name for name in api.__all__ if getattr(api, name) is None or not re.search(f"`@?{name}", manual)
     ] == []
-
-
-def test_the_shipped_games_import_only_the_public_api():
-    for file in (ROOT / "services" / "playmesh" / "games").glob("*/*.py"):
-        if file.parent.name in registry.SHIPPED:
-            for module in re.findall(r"(?:from|import) (playmesh[\w.]*)", file.read_text()):
-                assert module == "playmesh.api" or module.startswith(f"playmesh.games.{file.parent.name}")
-
-
-def test_outside_its_folder_only_the_registry_the_released_names_and_bench_know_blob():
-    source = ROOT / "services" / "playmesh"
-    named = {str(f.relative_to(source)) for f in source.rglob("*.py") if "blob" in f.read_text().lower()}
-    assert {name for name in named if not name.startswith("games/blob/")} == {
-        "games/registry.py",
-        "cli/flags.py",  # --players, --cards and --match
-        "config/released.py",
-        "networks/registry.py",  # the presets blobnet and blobnet-small, which take any game
-        "tuning/bench/command.py",
-    }

@@ -17,18 +17,20 @@ from playmesh.hardware.machine import WORKER
 from playmesh.hardware.placement import Allocation
 from playmesh.inference.catalog import Catalog
 from playmesh.inference.metrics import InferenceMetrics
-from playmesh.mesh.processes import Launch, Services
-from playmesh.mesh.service_metrics import published
+from playmesh.launch.processes import Launch, Services
+from playmesh.launch.service_metrics import published
 from playmesh.models.loader import Loader
-from playmesh.reports.run_summary import RunSummary
 from playmesh.selfplay.service import SelfplayMetrics
-from playmesh.store import damage, files, held_path, merging, metric_files, run_config, standings
+from playmesh.store import damage, files, merging, metric_files, run_config, standings
 from playmesh.store.chunks import Chunks
 from playmesh.store.run import Pace, RunDirectory
+from playmesh.store.summary import RunSummary
 from playmesh.telemetry import snapshots
 from support import training
-from support.meshes import ROOT, address
+from support.meshes import ROOT, eventually
 from support.toys import every_move, random_positions
+
+pytestmark = pytest.mark.slow
 
 GAME = "tic_tac_toe"
 SETTINGS = ["trainer.batch=64", "trainer.window=1000", "arena.games=16", "inference.device=cpu"]
@@ -241,9 +243,9 @@ def test_a_host_with_another_clock_is_heard_and_swept_like_any_other(
     assert scratch.exists()
 
 
-def test_a_service_that_starts_while_the_run_is_renamed_finds_it(tmp_path):
+def test_a_service_that_starts_just_after_the_run_was_renamed_begins_no_other(tmp_path):
     run = opened(tmp_path / "old name").run
-    options = Options(held_path.hold(run.path), assignments=["exporter.address=127.0.0.1:0"])
-    with Services(["exporter"], Launch(options)):
-        address(run.path.rename(tmp_path / "new name"), "exporter")
+    run.path.rename(tmp_path / "new name")
+    with Services(["exporter"], Launch(Options(run.path))) as services:
+        assert "has been moved or deleted" in eventually(services.children[0].ending)
     assert os.listdir(tmp_path) == ["new name"]

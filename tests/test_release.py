@@ -4,27 +4,30 @@ import importlib
 import inspect
 import json
 import shutil
+import tomllib
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+import tomli_w
 import typer
 
 from playmesh.api import Player
 from playmesh.cli import commands, stored_games
-from playmesh.config import released, resolve
-from playmesh.config.sources import Options, as_assignments
-from playmesh.evaluation import analysis, choosers
-from playmesh.games import registry
-from playmesh.games.notation import read_position
-from playmesh.learning.methods import playing_plan
+from playmesh.config import resolve, sources
+from playmesh.config.sources import Options
+from playmesh.matches import choosers
 from playmesh.models.local import finish
 from playmesh.networks import build
-from playmesh.reports.run_summary import RunSummary
+from playmesh.player import analysis
+from playmesh.records.notation import read_position
+from playmesh.rules import registry
+from playmesh.search.plan import playing_plan
 from playmesh.search.search import Search
-from playmesh.store import merging, parquet, run_config
+from playmesh.store import merging, migrations, parquet, run_config
 from playmesh.store.chunks import MERGED
 from playmesh.store.metric_files import SnapshotReader
+from playmesh.store.summary import RunSummary
 from playmesh.trainer import checkpoints
 from playmesh_client.v1 import agent_pb2, inference_pb2
 from support import training
@@ -33,6 +36,10 @@ from support.plain_blob import replays
 from support.toys import dense
 
 FIXTURES = ROOT / "tests" / "fixtures"
+UPGRADED = {  # as the changelog says
+    "--match": "--match-option=match=true",
+    **{f"--{name}=3": f"--match-option={name}=3" for name in ("players", "cards")},
+}
 ANSWERS, ANSWERS_2, ANSWERS_3 = (
     json.loads((FIXTURES / folder / "answers.json").read_text())
     for folder in ("release-1", "release-2", "of-format-3")
@@ -75,7 +82,10 @@ def test_an_old_run_gives_the_answers_that_it_gave(old_run, capsys, monkeypatch)
             assert dict(zip(now.policy, shares, strict=True)) == pytest.approx(old["policy"], abs=1e-4)
             assert value == pytest.approx(old["value"], abs=1e-4)
             assert now.action == old["action"] or (game.hidden and int(simulations))
-    commands.app(["eval", f"--run-dir={old_run}", "--json", *then["eval_arguments"]], standalone_mode=False)
+    commands.app(
+        ["eval", f"--run-dir={old_run}", "--json", *(UPGRADED.get(a, a) for a in then["eval_arguments"])],
+        standalone_mode=False,
+    )
     result = json.loads(capsys.readouterr().out)
     for key, old in then["eval"].items():  # the openings are drawn otherwise now
         assert key.endswith("_ci95") or result[key] == pytest.approx(
@@ -147,6 +157,8 @@ def test_status_needs_no_users_code(tmp_path):
 @pytest.mark.parametrize("module", ["playmesh.api", "playmesh_client"])
 def test_the_released_names_take_the_released_arguments(names, module):
     for name, then in names["python"][module].items():
+        if name == "Game.opponents":  # which the changelog replaces
+            continue
         found = importlib.import_module(module)
         for part in name.split("."):
             found = getattr(found, part)
@@ -161,16 +173,33 @@ def test_the_released_names_take_the_released_arguments(names, module):
 def test_the_released_commands_and_calls_are_there(names):
     now = typer.main.get_command(commands.app).commands
     for name, flags in names["commands"].items():
-        assert set(flags) <= {flag for option in now[name].params for flag in option.opts}
+        assert set(flags) - {"--players", "--cards", "--match"} <= {
+            flag for option in now[name].params for flag in option.opts
+        }
     services = [s for file in (agent_pb2, inference_pb2) for s in file.DESCRIPTOR.services_by_name.values()]
     assert set(names["rpcs"]) <= {method.full_name for service in services for method in service.methods}
 
 
-def test_the_released_settings_are_taken(names):
+def test_the_released_settings_are_taken_once_they_are_migrated(names):
     for own in ({}, *names["defaults"].values()):
-        then = names["settings"] | own
-        now = released.as_released(resolve.without_run(Options(assignments=as_assignments(then))).flat())
-        assert {key: now.get(key, released.KEYS.get(key)) for key in then} == then
+        then = migrations.settings(sources.from_values(names["settings"] | own, "the release"))
+        now = resolve.validated(then).flat()
+        assert {key: now[key] for key in then} == {key: given.value for key, given in then.items()}
+        assert len(then) >= len(names["settings"]) - 4
+
+
+@pytest.mark.parametrize(
+    ("name", "method"), [("format-2-go", "puct"), ("format-2", "pimc"), ("format-1-poker", "pimc")]
+)
+def test_a_runs_root_selection_becomes_its_method_where_it_had_an_effect(name, method, tmp_path):
+    file = shutil.copytree(FIXTURES / name, tmp_path / name) / "run.toml"
+    stored = tomllib.loads(file.read_text())
+    stored.setdefault("search", {})["root_selection"] = "puct"
+    file.write_text(tomli_w.dumps(stored))
+    for _ in range(2):  # the second time, from what the first has written
+        run_config.record_changes(run := run_config.existing(Options(file.parent)))
+        assert run.settings.method_for(run.game()).name == method
+    assert "root_selection" not in tomllib.loads(file.read_text()).get("search", {})
 
 
 def test_the_released_networks_keep_their_size(names):

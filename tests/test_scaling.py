@@ -8,11 +8,11 @@ import pytest
 
 from playmesh.config import resolve, sources
 from playmesh.config.scaling import Machine
-from playmesh.games import registry
-from playmesh.games.calibration import Calibration
+from playmesh.encoding.calibration import Calibration
 from playmesh.hardware import placement
 from playmesh.hardware.machine import WORKER, for_defaults
 from playmesh.learning import window
+from playmesh.rules import registry
 from playmesh.search.evaluator import Prediction
 from playmesh.search.plan import Plan
 from playmesh.selfplay.cohort import Cohort

@@ -3,11 +3,11 @@ import math
 import numpy as np
 import pytest
 
-from playmesh.evaluation import matches, opponents
-from playmesh.games.base import OVER, Status
 from playmesh.games.blob.game import Blob
-from playmesh.games.moves import skip_forced
-from playmesh.games.notation import parse
+from playmesh.matches import opponents, tables
+from playmesh.records.notation import parse
+from playmesh.rules.base import OVER, Status
+from playmesh.rules.moves import skip_forced
 from playmesh.search import policies
 from playmesh.search.plan import Plan
 from support import training
@@ -135,7 +135,7 @@ def test_the_policy_tilts_by_value_and_leaves_untried_actions_level():
 @pytest.mark.parametrize("players", [3, 8])
 async def test_equal_players_have_no_margin_at_any_table(players):
     game, rng = Blob(players, 3), np.random.default_rng(0)
-    rule = matches.fixed(game.opponents()["rule"], rng)
+    rule = tables.fixed(opponents.find(game, "rule"), rng)
     outcome = await training.match(game, 20 * players * (players + 4), rule, rule, rng, cards=3, match=True)
     assert outcome.games == 20 * players * (players + 4)
     assert (outcome.margin, outcome.score) == pytest.approx((0, 0.5), abs=1e-7)
@@ -144,7 +144,7 @@ async def test_equal_players_have_no_margin_at_any_table(players):
 
 async def test_the_interval_covers_the_truth_95_times_in_100():
     game, rng = Blob(), np.random.default_rng(0)
-    random = matches.fixed(opponents.find(game, "random"), rng)
+    random = tables.fixed(opponents.find(game, "random"), rng)
     played = [await training.match(game, 200, random, random, rng) for _ in range(200)]
     assert np.mean([abs(match.margin) < match.margin_ci95 for match in played]) >= 0.93
     assert np.mean([match.margin_ci95 for match in played]) < 3.2 * np.std([match.margin for match in played])

@@ -13,18 +13,17 @@ from hypothesis import strategies as st
 from playmesh.api import PlainGame
 from playmesh.config.sources import Options
 from playmesh.errors import InputError
-from playmesh.evaluation import solved
-from playmesh.games import registry
-from playmesh.games.base import OVER
-from playmesh.games.moves import random_actions, turns_of
-from playmesh.games.notation import parse
 from playmesh.learning import targets
-from playmesh.learning.methods import playing_plan
+from playmesh.player import solved
+from playmesh.records.notation import parse
+from playmesh.rules import registry
+from playmesh.rules.base import OVER
+from playmesh.rules.moves import legal_moves_of, random_actions
 from playmesh.search import gumbel, tree
 from playmesh.search.cache import Cache
 from playmesh.search.evaluator import Prediction
-from playmesh.search.plan import Plan
-from playmesh.selfplay.cohort import Cohort, Habits
+from playmesh.search.plan import Plan, playing_plan
+from playmesh.selfplay.cohort import Cohort, SelfplayOptions
 from playmesh.store import run_config
 from support import training
 from support.meshes import playmesh
@@ -114,7 +113,7 @@ async def test_the_search_sees_wins_that_the_network_gives_no_chance(is_compiled
     game = registry.create("othello")
     states = near_wipe_outs(game)
     wins = wipe_outs(game, states)
-    moves = turns_of(game, states).moves
+    moves = legal_moves_of(game, states).moves
     assert (game.endings(states, moves) == np.take_along_axis(wins, moves, 1) & (moves >= 0)).all()
     if not is_compiled:  # the same rules, with no quick way to their endings
         names = ("shape", "name", "longest", "hidden", "status", "step", "encode", "values", "sample_worlds")
@@ -267,7 +266,7 @@ async def test_the_cache_forgets_an_old_version_and_tells_apart_rows_that_differ
 
 async def test_fast_moves_get_a_short_search_and_are_not_trained_on():
     game, network = CONNECT_FOUR, StandInNetwork(CONNECT_FOUR)
-    cohort = Cohort(game, network, 1, np.random.default_rng(0), Habits(fast_moves=0.5))
+    cohort = Cohort(game, network, 1, np.random.default_rng(0), SelfplayOptions(fast_moves=0.5))
     budgets = []
     while True:
         before = cohort.search.cost.simulations

@@ -62,9 +62,16 @@ def test_a_bad_setting_is_refused_by_name(assignment, message):
 
 def test_a_bad_setting_exits_2_and_creates_nothing(tmp_path):
     done = playmesh(
-        "up", "--run-dir", tmp_path / "run", "--set", "game.players=8", "--set", "game.cards=7", expect=2
+        "up",
+        "--run-dir",
+        tmp_path / "run",
+        "--set",
+        "game.options.players=8",
+        "--set",
+        "game.options.cards=7",
+        expect=2,
     )
-    assert "game.cards = 7" in done.stderr
+    assert "game.options.cards = 7" in done.stderr
     assert not list(tmp_path.iterdir())
 
 
@@ -84,11 +91,11 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
 
 
 def test_the_game_and_network_are_frozen_and_other_changes_are_recorded(tmp_path):
-    run_config.join(Options(tmp_path, assignments=["game.players=5", "search.worlds=2"]))
+    run_config.join(Options(tmp_path, assignments=["game.options.players=5", "search.worlds=2"]))
     assert load(run_dir=tmp_path).settings.search == load().settings.search  # only the trainer records these
     run_config.record_changes(load("search.worlds=2", run_dir=tmp_path))
     (tmp_path / "models" / "blob" / "1").mkdir(parents=True)
-    for frozen in ("game.players=4", "game.mixed=true", "network.name=blobnet"):
+    for frozen in ("game.options.players=4", "game.options.mixed=true", "network.name=blobnet"):
         with pytest.raises(InputError, match=f"{frozen.partition('=')[0]} is .* cannot change"):
             load(frozen, run_dir=tmp_path)
     run_config.record_changes(load("search.worlds=3", run_dir=tmp_path))
@@ -122,7 +129,7 @@ def test_pinned_options_give_the_same_settings(tmp_path):
         "search.schedule=[[5, 8]]",
         'slurm.options=["--comment=é 😀"]',
         "security.tls_key=12",
-        "game.mixed=true",
+        "game.options.mixed=true",
     ]
     asked = load(*chosen, run_dir=tmp_path)
     assert run_config.load(asked.pinned()).settings == asked.settings
@@ -155,7 +162,7 @@ def test_a_newer_format_is_refused(tmp_path):
 
 def test_simulations_follow_the_schedule():
     search = load("search.simulations=4", "search.schedule=[[500, 16], [100, 8]]").settings.search
-    assert [search.plan(methods.PIMC, games).simulations for games in (0, 99, 100, 499, 10**9)] == [
+    assert [search.plan(methods.Pimc(), games).simulations for games in (0, 99, 100, 499, 10**9)] == [
         4,
         4,
         8,

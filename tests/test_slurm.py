@@ -9,7 +9,7 @@ import pytest
 
 from playmesh.config.sources import Options
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.mesh import slurm
+from playmesh.launch import slurm
 from playmesh.store import run_config
 from support.meshes import eventually
 

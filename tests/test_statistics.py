@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 from playmesh.api import CHANCE, OVER, PlainGame
-from playmesh.arena.pairing import FEWEST_OPENINGS
+from playmesh.arena.budget import FEWEST_OPENINGS
 from playmesh.arena.service import TEST_OPENINGS
-from playmesh.evaluation import intervals, matches, openings, opponents, ratings, sequential, tallies
-from playmesh.games import registry
-from playmesh.games.turns import NO_ACTION
+from playmesh.matches import openings, opponents, tables
+from playmesh.rules import registry
+from playmesh.rules.legal_moves import NO_ACTION
+from playmesh.stats import intervals, ratings, sprt, tallies
 from support import training
 from support.awkward import Race
 
@@ -71,9 +72,9 @@ def promotions(elo, tests=300, **how):
     """The share promoted, and the mean games, with as few looks as the arena might take."""
     rng, score, outcomes = np.random.default_rng(1), 1 / (1 + 10 ** (-elo / 400)), []
     for step in itertools.islice(itertools.cycle([FEWEST_OPENINGS, TEST_OPENINGS]), tests):
-        played = paired_games(rng, sequential.MOST_GAMES // 2, score, **how)
-        looks = ((sequential.verdict(played[:end]), 2 * end) for end in range(step, len(played) + 1, step))
-        outcomes.append(next((look for look in looks if look[0] is not None), (False, sequential.MOST_GAMES)))
+        played = paired_games(rng, sprt.MOST_GAMES // 2, score, **how)
+        looks = ((sprt.verdict(played[:end]), 2 * end) for end in range(step, len(played) + 1, step))
+        outcomes.append(next((look for look in looks if look[0] is not None), (False, sprt.MOST_GAMES)))
     return np.mean(outcomes, axis=0)
 
 
@@ -85,10 +86,8 @@ def test_an_equal_version_is_seldom_promoted_and_a_better_one_nearly_always(how)
 
 def test_a_small_game_promotes_a_version_that_is_nowhere_worse_and_seldom_an_equal_one():
     rng = np.random.default_rng(0)
-    assert sequential.last_word(paired_games(rng, 3, 1)) and not sequential.last_word(
-        paired_games(rng, 3, 0.5, draws=1)
-    )
-    assert np.mean([sequential.last_word(paired_games(rng, 72, 0.5)) for _ in range(500)]) <= 0.1
+    assert sprt.last_word(paired_games(rng, 3, 1)) and not sprt.last_word(paired_games(rng, 3, 0.5, draws=1))
+    assert np.mean([sprt.last_word(paired_games(rng, 72, 0.5)) for _ in range(500)]) <= 0.1
 
 
 def test_sweeps_of_random_do_not_wear_a_level_rating_down():
@@ -126,7 +125,7 @@ def test_a_small_match_that_is_close_by_luck_does_not_displace_a_large_lopsided_
 
 async def test_replays_count_against_a_random_opponent_and_both_sides_meet_the_same_dice():
     def player(name):
-        return matches.fixed(opponents.find(game, name), rng)
+        return tables.fixed(opponents.find(game, name), rng)
 
     game, rng = registry.create("support.awkward:Race"), np.random.default_rng(0)
     match = await training.match(game, 1000, player(f"{__name__}:first_free"), player("random"), rng)
@@ -141,7 +140,7 @@ def last_free(state, _rng):
 
 
 def test_one_won_game_promotes_nothing_however_often_it_is_repeated():
-    assert sequential.verdict(paired_games(np.random.default_rng(0), 2, 1, repeats=500)) is None
+    assert sprt.verdict(paired_games(np.random.default_rng(0), 2, 1, repeats=500)) is None
 
 
 class Long(Race):
@@ -187,7 +186,7 @@ async def test_chance_that_changes_nothing_is_no_variety():
     found = []
     for name in ("Long", "Tossed"):
         game, rng = registry.create(f"{__name__}:{name}"), np.random.default_rng(0)
-        player = matches.fixed(opponents.find(game, f"{__name__}:first_free"), rng)
+        player = tables.fixed(opponents.find(game, f"{__name__}:first_free"), rng)
         found.append(await training.match(game, 400, player, player, rng))
     assert [(match.games, match.openings) for match in found] == [(400, 16)] * 2
     assert found[0].win_rate_ci95 == pytest.approx(found[1].win_rate_ci95, rel=0.01)

@@ -4,9 +4,9 @@ import pytest
 from playmesh.cli.stored_games import in_notation
 from playmesh.errors import InputError
 from playmesh.games.blob.game import Blob
-from playmesh.games.records import replay
+from playmesh.records.stored import replay
 from playmesh.search.plan import Plan
-from playmesh.selfplay.cohort import Cohort, Habits
+from playmesh.selfplay.cohort import Cohort, SelfplayOptions
 from playmesh.store import files, parquet
 from playmesh.store.chunks import Chunks
 from playmesh.store.models import ModelRepository, worth_keeping
@@ -15,7 +15,9 @@ from support.toys import Gamble, StandInNetwork, dense
 
 
 async def played(game, moves=60):
-    cohort = Cohort(game, StandInNetwork(game), 16, np.random.default_rng(0), Habits(random_moves=0.1))
+    cohort = Cohort(
+        game, StandInNetwork(game), 16, np.random.default_rng(0), SelfplayOptions(random_moves=0.1)
+    )
     return [records for _ in range(moves) if (records := await cohort.move(Plan(2, 3)))]
 
 

@@ -16,12 +16,14 @@ from playmesh.api import PlaymeshError, train
 from playmesh.config import resolve
 from playmesh.conformance import command
 from playmesh.hardware import machine
-from playmesh.mesh import up
+from playmesh.launch import up
 from playmesh.store import run_config
 from playmesh.trainer import growth
 from support import meshes
 from support.jars import Share
 from support.meshes import eventually, playmesh, started
+
+pytestmark = pytest.mark.slow
 
 ENDLESS = """
 from playmesh.api import OVER, {0}
@@ -106,7 +108,7 @@ def test_a_second_thread_cannot_train_the_same_run(tmp_path, monkeypatch):
 def test_workers_and_their_engines_end_with_a_parent_that_is_killed():
     script = """if True:
         import sys, time
-        from playmesh.evaluation.tether import Tethered
+        from playmesh.matches.tether import Tethered
         depth = int(sys.argv[2])
         command = [sys.executable, "-c", *sys.argv[1:2] * 2, str(depth - 1)]
         child = Tethered(command) if depth else print(flush=True)

@@ -10,14 +10,17 @@ import pytest
 from playmesh.config.sources import Options
 from playmesh.errors import PlaymeshError
 from playmesh.hardware.machine import WORKER
-from playmesh.mesh import processes, supervisor
-from playmesh.mesh.processes import Launch, Services
-from playmesh.mesh.supervisor import Deaths, Supervisor
+from playmesh.launch import processes, supervisor
+from playmesh.launch.processes import Launch, Services
+from playmesh.launch.supervisor import Deaths, Supervisor
+from playmesh.store import run_config
 from playmesh.store.chunks import Chunk
 from playmesh.store.metric_files import SnapshotReader
 from playmesh.store.run import Pace, RunDirectory
 from support import meshes
 from support.meshes import eventually, started
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_wait_doubles_until_a_service_has_worked_for_a_while():
@@ -53,6 +56,7 @@ def test_only_a_worker_waits_for_a_trainer_that_is_away(tmp_path, monkeypatch):
 @pytest.mark.parametrize("is_late", [False, True])
 def test_the_run_stops_with_the_services_own_error(tmp_path, monkeypatch, is_late):
     monkeypatch.setattr(supervisor, "OWN_DEATHS", 2)
+    run_config.join(Options(tmp_path))
     with socket.create_server(("127.0.0.1", 0)) as taken:
         options = Options(tmp_path, assignments=[f"inference.address=127.0.0.1:{taken.getsockname()[1]}"])
         with Services([] if is_late else ["inference"], Launch(options)) as services:

@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 
-from playmesh.games import registry
+from playmesh.rules import registry
 from playmesh.search.plan import Plan
 from playmesh.search.search import Search
 from playmesh.selfplay import threads

@@ -14,6 +14,8 @@ from support import meshes
 from support.meshes import playmesh
 from support.plain_blob import PlainBlob
 
+pytestmark = pytest.mark.slow
+
 HAND = ["AS", "TD", "9D", "4C", "2H"]
 OPENING = {
     "game": "blob",
@@ -77,11 +79,7 @@ def test_eval_is_seeded_and_plays_matches_at_a_smaller_table(finished_run):
     arguments = [
         "--opponent",
         "rule",
-        "--match",
-        "--players",
-        3,
-        "--cards",
-        4,
+        *(f"--match-option={option}" for option in ("match=true", "players=3", "cards=4")),
         "--games",
         100,
         "--simulations",
@@ -97,7 +95,7 @@ def test_eval_is_seeded_and_plays_matches_at_a_smaller_table(finished_run):
     [
         (["--opponent", "rules"], "did you mean rule?"),
         (["--opponent", "rule", "--version", "9999"], "there is no version '9999'"),
-        (["--opponent", "rule", "--players", 6], "beyond this run's network"),
+        (["--opponent", "rule", "--match-option=players=6"], "beyond this run's network"),
         (["--opponent", "rule", "--run-dir", "nowhere"], "there is no run in nowhere"),
     ],
 )
@@ -124,7 +122,8 @@ def test_games_prints_what_it_can_and_names_a_damaged_file(finished_run, tmp_pat
 
 
 def test_a_person_plays_a_match_with_hints_and_loosely_typed_cards(finished_run):
-    command = [meshes.BIN / "playmesh", "play", "--run-dir", finished_run, "--match", "--cards=3", "--seed=1"]
+    command = [meshes.BIN / "playmesh", "play", "--run-dir", finished_run, "--seed=1"]
+    command += ["--match-option=match=true", "--match-option=cards=3"]
     spellings = itertools.cycle([str, str.lower, lambda card: card.replace("T", "10") + "\ufe0f"])
     mistakes, transcript = ["hint", "zz", "[/bold]", "9" * 50], ""
     with subprocess.Popen(

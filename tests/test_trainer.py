@@ -12,8 +12,8 @@ from playmesh.config.settings import TrainerSettings
 from playmesh.config.sources import Options
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.hardware import placement
+from playmesh.launch import disk
 from playmesh.learning import targets
-from playmesh.mesh import disk
 from playmesh.store import run_config
 from playmesh.trainer import checkpoints, device, service, threads
 from playmesh.trainer.metrics import TrainerMetrics
@@ -21,6 +21,8 @@ from playmesh.trainer.staleness import Staleness
 from support import meshes, training
 from support.cards import hardware
 from support.training import catch_up, read_everything
+
+pytestmark = pytest.mark.slow
 
 
 def new_trainer(run_dir, *assignments):
@@ -220,7 +222,7 @@ def test_init_from_takes_the_weights_and_refuses_another_network(finished_run, t
 
 
 def test_init_from_brings_the_table_along_and_is_only_for_a_new_run(tmp_path):
-    new_trainer(tmp_path / "a", "game.players=5")
+    new_trainer(tmp_path / "a", "game.options.players=5")
     assert new_trainer(tmp_path / "b", f"trainer.init_from={tmp_path / 'a'}")._game.shape.seats == 5
     with pytest.raises(InputError, match="is for a new run"):
         new_trainer(tmp_path / "a", f"trainer.init_from={tmp_path / 'b'}")

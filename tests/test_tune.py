@@ -19,6 +19,8 @@ from playmesh.tuning.workload import Workload, asked_for
 from support.cards import card, hardware, install_nvml
 from support.meshes import QUICK, playmesh
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_knee_and_the_crossing():
     cpu, gpu = {1: 10, 16: 80, 64: 95, 256: 100, 1024: 60}, {1: 12, 16: 50, 64: 90, 256: 300, 1024: 900}

@@ -13,12 +13,12 @@ import pytest
 from playmesh.config.sources import Options
 from playmesh.errors import InputError
 from playmesh.reports import compare, report, status
-from playmesh.reports.run_summary import RunSummary
+from playmesh.stats.results import MatchResult, Trial
 from playmesh.store import history, run_config
 from playmesh.store.history import Point
 from playmesh.store.metric_files import SnapshotReader
 from playmesh.store.run import RunDirectory
-from playmesh.store.standings import Match, Trial
+from playmesh.store.summary import RunSummary
 from playmesh.telemetry import logs
 from support.meshes import playmesh
 
@@ -53,7 +53,7 @@ def logger():
 def test_each_event_is_one_line_and_the_log_keeps_to_its_size(tmp_path, logger):
     logs.set_up(
         logs.stderr_handler("trainer"),
-        logs.file_handler("trainer", False, str, tmp_path / "logs" / "host.log", 2000),
+        logs.file_handler("trainer", False, tmp_path / "logs" / "host.log", 2000),
     )
     for number in range(100):
         logger.warning("event %d of %s", number, "a\nb\x1b[2J")
@@ -125,7 +125,7 @@ def test_a_run_that_has_only_just_begun_has_a_report(tmp_path):
 
 
 def scoring(score, ci95):
-    return Match(200, 0, 1, score, ci95, score, ci95)
+    return MatchResult(200, 0, 1, score, ci95, score, ci95)
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,7 @@ def test_the_report_says_whether_it_is_learning(finished_run, played, answer):
         )
         for n, one in enumerate(played)
     ]
-    assert report.is_it_learning(RunSummary.read(finished_run)._replace(trials=trials)).startswith(answer)
+    assert report.is_it_learning(RunSummary.read(finished_run).with_trials(trials)).startswith(answer)
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"kind": "tune"}', '{"kind": []}'])
@@ -170,11 +170,11 @@ def test_a_report_refuses_other_files_and_overwrites_none(tmp_path, text):
 def test_compare_shows_what_differs_and_plays_those_that_can(finished_run, tmp_path, capsys):
     twin, other = shutil.copytree(finished_run, tmp_path / HOSTILE), tmp_path / "five"
     run_config.record_changes(run_config.load(Options(twin, assignments=["search.worlds=9"])))
-    run_config.join(Options(other, assignments=["game.players=5"]))
+    run_config.join(Options(other, assignments=["game.options.players=5"]))
     runs = [finished_run, twin, other]
     result = json.loads(playmesh("compare", *runs, "--games=40", "--json", cwd=tmp_path).stdout)
     assert result["differing_settings"]["search.worlds"] == [2, 9, 4]
-    assert "game.cards" not in result["differing_settings"]
+    assert "game.options.cards" not in result["differing_settings"]
     assert result["head_to_head"][HOSTILE]["margin"] == pytest.approx(0, abs=1e-9)
     assert "no model yet" in result["head_to_head"]["five"]["error"]
     assert HOSTILE[:30] in Page(tmp_path / "compare.html").charts["Games a minute"]

@@ -18,8 +18,6 @@ from playmesh.backends.mode import Mode
 from playmesh.backends.model import Model
 from playmesh.backends.webgpu import WebGpu
 from playmesh.config.settings import InferenceSettings
-from playmesh.games import registry
-from playmesh.games.moves import turns_of
 from playmesh.hardware import adapters, gpus
 from playmesh.hardware.placement import Allocation
 from playmesh.inference import catalog
@@ -29,6 +27,8 @@ from playmesh.models.loader import Loader
 from playmesh.models.local import model_metadata
 from playmesh.networks import build
 from playmesh.networks.export import OnnxExporter
+from playmesh.rules import registry
+from playmesh.rules.moves import legal_moves_of
 from playmesh.store import metric_files
 from playmesh.store.models import ModelRepository
 from playmesh.store.run import RunDirectory
@@ -37,6 +37,8 @@ from support import meshes, models
 from support.cards import GB, hardware
 from support.plain_blob import replays
 from support.toys import NETWORKS, random_positions
+
+pytestmark = pytest.mark.slow
 
 PADDED = Mode(16, GB, padding=True)
 ONES = {"x": np.ones((3, 2), np.float32)}
@@ -122,7 +124,7 @@ def test_the_device_unpacks_planes_and_picks_legal_moves_and_serves_plain_caller
     loaded = checked.load(file, Model(file), mode, Device(backend_for(adapter), metrics))
     assert (loaded.mode, loaded.on_cpu, len(opened)) == (mode, {}, 1)
     states = random_positions(game, 8, np.random.default_rng(0))[:8]
-    rows, moves = game.encode(states), np.maximum(turns_of(game, states).moves, 0)
+    rows, moves = game.encode(states), np.maximum(legal_moves_of(game, states).moves, 0)
     policy, value = Model(file).run({"rows": rows})
     sent = compact.inputs(game.shape, rows, moves) | {"policy:columns": moves}
     before = copied("to_device"), copied("from_device")

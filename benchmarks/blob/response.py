@@ -70,7 +70,7 @@ table = Table(folder)
 game, rng, wanted = table.game, table.rng, table.config.settings.network
 network = build.create(wanted.name, game, wanted.options)
 network.load_state_dict(checkpoints.load_newest(table.config.run.checkpoints)[0]["average"])
-learner = Learner(game, network, methods.MMD, SETTINGS, torch.device("cpu"))
+learner = Learner(game, network, methods.Mmd(), SETTINGS, torch.device("cpu"))
 print(f"at first: {mean_of(first := margins())}", flush=True)
 for _ in range(REPORTS):
     deadline = time.monotonic() + float(seconds) / REPORTS

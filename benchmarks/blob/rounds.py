@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from playmesh.config import sources
-from playmesh.evaluation import choosers
-from playmesh.games.base import OVER, margins
+from playmesh.matches import choosers, opponents
 from playmesh.models import versions
 from playmesh.models.local import LocalEvaluator, finish
+from playmesh.rules.base import OVER, margins
 from playmesh.store import run_config
 
 
@@ -20,7 +20,7 @@ class Table:
         self.config = run_config.existing(sources.Options(Path(folder)))
         self.game, self.rng = self.config.game(), np.random.default_rng(0)
         self.evaluator = versions.load(self.game, self.config.run, "latest")
-        self.opponents = {**self.game.opponents(), "network": self.player(self.game, 0)}
+        self.opponents = {**opponents.named(self.game), "network": self.player(self.game, 0)}
 
     def player(self, game, simulations):
         choose = choosers.network(LocalEvaluator(game, self.evaluator.model, 0), simulations, self.rng)

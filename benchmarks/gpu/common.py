@@ -8,12 +8,12 @@ import torch
 
 from playmesh.config import resolve, sources
 from playmesh.errors import PlaymeshError
-from playmesh.games import registry
 from playmesh.models import resources
 from playmesh.models.local import model_metadata
 from playmesh.networks import build
 from playmesh.networks.export import OnnxExporter
 from playmesh.networks.registry import PRESETS
+from playmesh.rules import registry
 
 NETWORKS = [*PRESETS, *registry.create("blob").__declaration__.networks]
 

@@ -43,7 +43,7 @@ print(json.dumps({"model": torch.cuda.get_device_name()}))
 """
 COMPILATION = """
 import asyncio, sys
-from playmesh.games import registry
+from playmesh.rules import registry
 from playmesh.search.warm_up import compile_kernels
 for name in sys.argv[1:]:
     asyncio.run(compile_kernels(registry.create(name)))

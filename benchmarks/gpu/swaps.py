@@ -19,7 +19,7 @@ from statistics import median
 import numpy as np
 
 from common import NETWORKS, arguments, finish, placed, two_versions
-from playmesh.inference.batcher import Batcher, Job, Limits
+from playmesh.inference.batcher import Batcher, Job, QueueLimits
 from playmesh.inference.catalog import Catalog
 from playmesh.inference.metrics import InferenceMetrics
 from playmesh.models.loader import Loader
@@ -62,7 +62,7 @@ async def measure(name, settings, allocation, folder, asked):
     batch, callers = catalog.current["m"].max_batch, [[] for _ in range(catalog.loader.workers)]
     inputs = {"rows": np.resize(game.encode(real_positions(game, 8)), (batch, game.shape.features))}
     turns = []
-    with Batcher(Limits(2**30), metrics).running() as batcher:
+    with Batcher(QueueLimits(2**30), metrics).running() as batcher:
         tasks = [asyncio.create_task(work) for work in (batcher.work(len(callers)), *map(call, callers))]
 
         async def all_answered():

@@ -4,4 +4,4 @@ The public interface is the `playmesh` command, the gRPC API, `playmesh_client` 
 Every other module in this package is private.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"

@@ -17,7 +17,7 @@ def main() -> None:
             "playmesh does not run on native Windows. Install it in WSL2, which can use your NVIDIA GPU: "
             "https://learn.microsoft.com/windows/wsl/install"
         )
-    from playmesh.mesh import heartbeat
+    from playmesh.launch import heartbeat
     from playmesh.telemetry import logs
 
     # These are read at import. playmesh divides the cores itself, and says for itself what went wrong.

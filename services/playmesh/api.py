@@ -1,4 +1,4 @@
-"""The Python API: the one list of public names. docs/python.md and docs/games.md describe them.
+"""The Python API: the one list of public names. docs/python.md, games.md and methods.md describe them.
 
 Those that are slow to import are fetched at their first use, so that a game's module stays light.
 """
@@ -7,8 +7,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.games.base import CHANCE, ONE, OVER, Array, Game, Shape, States, Status, Strategy
-from playmesh.games.extensions import (
+from playmesh.networks.heads import WithHeads
+from playmesh.rules.base import CHANCE, ONE, OVER, Array, Game, Shape, States, Status, Strategy
+from playmesh.rules.extensions import (
     Answer,
     Candidate,
     Minimax,
@@ -25,7 +26,7 @@ from playmesh.games.extensions import (
     WithTerminal,
     WithThreads,
 )
-from playmesh.games.plain import (
+from playmesh.rules.plain import (
     CompiledGame,
     PlainGame,
     WithChoices,
@@ -35,38 +36,49 @@ from playmesh.games.plain import (
     WithPlainTargets,
     WithSetup,
 )
-from playmesh.networks.heads import WithHeads
 
 if TYPE_CHECKING:
-    from playmesh.evaluation.contest import Result
-    from playmesh.evaluation.evaluate import evaluate
-    from playmesh.evaluation.player import Player
     from playmesh.jit import count_bits, highest_bit, kernel, nogil_kernel
-    from playmesh.mesh.train import Summary, train
+    from playmesh.launch.train import Summary, train
+    from playmesh.learning.losses import Loss, Step
+    from playmesh.learning.methods import AlphaZero, Gumbel, Method, Mmd, Pimc, Puct
+    from playmesh.learning.targets import Trajectories
+    from playmesh.matches.contest import Result
+    from playmesh.matches.evaluate import evaluate
+    from playmesh.player.player import Player
 
 __all__ = [
     "CHANCE",
     "ONE",
     "OVER",
+    "AlphaZero",
     "Answer",
     "Array",
     "Candidate",
     "CompiledGame",
     "Game",
+    "Gumbel",
     "InputError",
+    "Loss",
+    "Method",
     "Minimax",
+    "Mmd",
     "ObservedActions",
+    "Pimc",
     "PlainGame",
     "Played",
     "Player",
     "PlaymeshError",
+    "Puct",
     "Result",
     "Shape",
     "States",
     "Status",
+    "Step",
     "Strategy",
     "Summary",
     "Target",
+    "Trajectories",
     "WithAdvance",
     "WithChoices",
     "WithClaims",
@@ -93,11 +105,14 @@ __all__ = [
 
 if not TYPE_CHECKING:  # a type checker would take any name for one of these
     _HOMES = {
-        "playmesh.evaluation.contest": ("Result",),
-        "playmesh.evaluation.player": ("Player",),
+        "playmesh.matches.contest": ("Result",),
+        "playmesh.player.player": ("Player",),
         "playmesh.jit": ("count_bits", "highest_bit", "kernel", "nogil_kernel"),
-        "playmesh.evaluation.evaluate": ("evaluate",),
-        "playmesh.mesh.train": ("Summary", "train"),
+        "playmesh.matches.evaluate": ("evaluate",),
+        "playmesh.learning.losses": ("Loss", "Step"),
+        "playmesh.learning.methods": ("AlphaZero", "Gumbel", "Method", "Mmd", "Pimc", "Puct"),
+        "playmesh.learning.targets": ("Trajectories",),
+        "playmesh.launch.train": ("Summary", "train"),
     }
 
     def __getattr__(name: str) -> Any:

@@ -60,7 +60,7 @@ class _Walk:
         ]
         for key, template in pairs + [(getattr(t, "_attr", None), t) for t in builtin_registry.attributes]:
             module = getattr(function := getattr(template, "_overload_func", None), "__module__", None)
-            if module and not module.startswith("playmesh.games.compiled.") and not is_library(module):
+            if module and not module.startswith("playmesh.rules.compiled.") and not is_library(module):
                 found.setdefault(key, []).append(function)
         return found
 

@@ -16,6 +16,10 @@ class InputError(PlaymeshError):
     exit_code = 2
 
 
+class OutOfRange(InputError):
+    """A game gave a number that the run cannot hold. The stored games that show it are not at fault."""
+
+
 def unknown(
     kind: str, name: object, choices: Iterable[str], *, always_guess: bool = False, prefix: str = ""
 ) -> InputError:

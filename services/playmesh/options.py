@@ -70,9 +70,9 @@ class Declared(NamedTuple):
         """Those that a settings file can hold."""
         return {name: option.default for name, option in self.options.items() if _is_plain(option.default)}
 
-    def check(self, name: str, value: Any, key: str = "") -> Any:
-        """The value as the constructor gets it. `key` is how the user spelled the setting."""
-        key = key or self.prefix + name
+    def check(self, name: str, value: Any) -> Any:
+        """The value as the constructor gets it."""
+        key = self.prefix + name
         if not self.options:
             raise InputError(f"unknown option {key!r}; {self.owner} has none")
         if name not in self.options:

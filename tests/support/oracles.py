@@ -5,11 +5,11 @@ import numpy as np
 import pyspiel
 from sgfmill import boards
 
-from playmesh.games import registry
-from playmesh.games.base import OVER
 from playmesh.games.chess.board import FLIP, PAWN, TARGETS, UNDERPROMOTIONS
-from playmesh.games.moves import random_actions, sample
-from playmesh.games.turns import in_slots
+from playmesh.rules import registry
+from playmesh.rules.base import OVER
+from playmesh.rules.legal_moves import in_slots
+from playmesh.rules.moves import random_actions, sample
 
 
 def check_go(games, rng, size=9, komi=7.5):
@@ -28,11 +28,16 @@ def check_go(games, rng, size=9, komi=7.5):
     ]
     states = game.start(games, rng)
     while twins:
-        turns, choices = game.turns(states, every_legal=True), random_actions(game, states, rng)
-        others = in_slots(turns.moves, sample(turns.legal, rng) % turns.moves.shape[1])
+        legal_moves, choices = game.legal_moves(states, every_legal=True), random_actions(game, states, rng)
+        others = in_slots(legal_moves.moves, sample(legal_moves.legal, rng) % legal_moves.moves.shape[1])
         actions = np.where((rng.random(len(states)) < 0.5) & (others != size * size), others, choices)
         for (twin, seen, played, board), mover, moves, action, state in zip(
-            twins, turns.mover, turns.moves.tolist(), actions.tolist(), states[:, None], strict=True
+            twins,
+            legal_moves.mover,
+            legal_moves.moves.tolist(),
+            actions.tolist(),
+            states[:, None],
+            strict=True,
         ):
             assert (mover == OVER) == twin.is_terminal()
             if mover == OVER:
@@ -48,7 +53,7 @@ def check_go(games, rng, size=9, komi=7.5):
                 played.add((mover, action))
                 seen.add(stones(twin))
             bans += len(banned)
-        going = np.flatnonzero(turns.mover != OVER)
+        going = np.flatnonzero(legal_moves.mover != OVER)
         twins, states = [twins[n] for n in going], game.step(states[going], actions[going])
     return bans
 
@@ -66,20 +71,22 @@ def check_chess(games, rng, shuffling=0.0):
     game, twins, endings = registry.create("chess"), [chess.Board() for _ in range(games)], []
     states = game.start(games, rng)
     while twins:
-        turns, actions = game.turns(states), random_actions(game, states, rng)
-        planes, squares = np.divmod(turns.moves.astype(int), 64)
+        legal_moves, actions = game.legal_moves(states), random_actions(game, states, rng)
+        planes, squares = np.divmod(legal_moves.moves.astype(int), 64)
         targets, flip = TARGETS[squares, planes], FLIP * states["seat"].astype(int)[:, None]
         promotes = (np.take_along_axis(states["board"], squares, 1) == PAWN) & (targets >= 56)
         pieces = promotes * np.where(
             planes < UNDERPROMOTIONS, chess.QUEEN, 2 + (planes - UNDERPROMOTIONS) % 3
         )
-        codes = np.where(turns.legal, (squares ^ flip) + 64 * (targets ^ flip) + 4096 * pieces, -1).tolist()
+        codes = np.where(
+            legal_moves.legal, (squares ^ flip) + 64 * (targets ^ flip) + 4096 * pieces, -1
+        ).tolist()
         for index, twin in enumerate(twins):
             legal = {
                 m.from_square + 64 * m.to_square + 4096 * (m.promotion or 0): m for m in twin.legal_moves
             }
             ending = ending_of(twin, legal)
-            assert (turns.mover[index] == OVER) == bool(ending), twin.fen()
+            assert (legal_moves.mover[index] == OVER) == bool(ending), twin.fen()
             if ending:
                 white = float(not twin.turn) if ending == "checkmate" else 0.5
                 assert game.scores(states[index : index + 1]).tolist() == [[white, 1 - white]]
@@ -89,8 +96,8 @@ def check_chess(games, rng, shuffling=0.0):
             if shuffling and twin.ply() > 1 and rng.random() < shuffling:
                 last = twin.move_stack[-2]
                 if (back := last.to_square + 64 * last.from_square) in legal:
-                    actions[index] = turns.moves[index, codes[index].index(back)]
-            twin.push(legal[codes[index][turns.moves[index].tolist().index(actions[index])]])
-        going = np.flatnonzero(turns.mover != OVER)
+                    actions[index] = legal_moves.moves[index, codes[index].index(back)]
+            twin.push(legal[codes[index][legal_moves.moves[index].tolist().index(actions[index])]])
+        going = np.flatnonzero(legal_moves.mover != OVER)
         twins, states = [twins[n] for n in going], game.step(states[going], actions[going])
     return endings

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from playmesh.games.base import CHANCE, OVER, Game, Shape, Status
 from playmesh.games.blob.game import Blob
-from playmesh.games.moves import advance, random_actions
-from playmesh.games.turns import by_slot
 from playmesh.learning import examples
 from playmesh.networks.registry import PRESETS
+from playmesh.rules.base import CHANCE, OVER, Game, Shape, Status
+from playmesh.rules.legal_moves import by_slot
+from playmesh.rules.moves import advance, random_actions
 from playmesh.search.evaluator import Prediction
 from playmesh.search.search import Search
 

@@ -5,10 +5,11 @@ import asyncio
 import numpy as np
 import torch
 
-from playmesh.evaluation import choosers, matches, openings, opponents, tallies
 from playmesh.hardware.placement import Allocation
+from playmesh.matches import choosers, openings, opponents, tables
 from playmesh.models.local import LocalEvaluator
-from playmesh.selfplay.cohort import Cohort, Habits
+from playmesh.selfplay.cohort import Cohort, SelfplayOptions
+from playmesh.stats import tallies
 from playmesh.store import parquet
 from playmesh.trainer.metrics import TrainerMetrics
 from playmesh.trainer.service import Trainer
@@ -44,7 +45,11 @@ def take_turns(run, rounds, games, moves):
     trainer, rng = new_trainer(run), np.random.default_rng(0)
     plan = run.settings.search.plan(trainer.learner.method)
     cohort = Cohort(
-        run.game(), lambda *asked: evaluator(*asked), games, rng, Habits(run.settings.selfplay.random_moves)
+        run.game(),
+        lambda *asked: evaluator(*asked),
+        games,
+        rng,
+        SelfplayOptions(run.settings.selfplay.random_moves),
     )
     cohort._id_prefix = "seeded"  # ids decide which games are held out
     for _ in range(rounds):
@@ -60,10 +65,10 @@ def take_turns(run, rounds, games, moves):
 def margin_against(run, opponent, games=1000):
     game, rng = run.game(), np.random.default_rng(0)
     network = choosers.network(latest(run), 0, rng)
-    other = matches.fixed(opponents.find(game, opponent), rng)
+    other = tables.fixed(opponents.find(game, opponent), rng)
     return asyncio.run(match(game, games, network, other, rng)).margin
 
 
 async def match(game, games, player, opponent, rng, shared=False, **options):
     starts = openings.for_games(game, games, rng, options, shared)
-    return tallies.match(await matches.play(game, starts, player, opponent, rng, shared))
+    return tallies.match(await tables.play(game, starts, player, opponent, rng, shared))

@@ -15,11 +15,11 @@ from playmesh.agent.metrics import AgentMetrics
 from playmesh.agent.scheduler import Scheduler
 from playmesh.config.settings import AgentSettings
 from playmesh.errors import InputError
-from playmesh.evaluation import questions
-from playmesh.evaluation.questions import Question
-from playmesh.games.base import Game
-from playmesh.games.extensions import Answer
-from playmesh.games.notation import fill_unknown, read_position
+from playmesh.player import levels
+from playmesh.player.levels import Limits
+from playmesh.records.notation import fill_unknown, read_position
+from playmesh.rules.base import Game
+from playmesh.rules.extensions import Answer
 from playmesh_client import RequestError
 from playmesh_client.v1 import agent_pb2 as pb
 
@@ -80,26 +80,26 @@ class AgentCalls:
         self._rng = np.random.default_rng()
         self.has_model = False
 
-    def _question(self, request: pb.MoveRequest, deadline: float) -> Question:
-        limits = self._settings
-        if request.HasField("seconds") and not 0 < request.seconds <= limits.max_seconds:
+    def _question(self, request: pb.MoveRequest, deadline: float) -> Limits:
+        settings = self._settings
+        if request.HasField("seconds") and not 0 < request.seconds <= settings.max_seconds:
             raise InputError(
-                f"seconds must be above 0, within the limit of {limits.max_seconds:g} (agent.max_seconds)"
+                f"seconds must be above 0, within the limit of {settings.max_seconds:g} (agent.max_seconds)"
             )
-        if request.simulations > limits.max_simulations:
+        if request.simulations > settings.max_simulations:
             raise InputError(
-                f"{request.simulations} simulations is over the limit of {limits.max_simulations} "
+                f"{request.simulations} simulations is over the limit of {settings.max_simulations} "
                 "(agent.max_simulations)"
             )
         fields = (
             _given(request, field) for field in ("simulations", "seconds", "level", "temperature", "seed")
         )
-        question = questions.checked(*fields, candidates=request.candidates)  # type: ignore[misc]
-        if question.seconds < math.inf:
-            question = question._replace(
-                seconds=min(question.seconds, SEARCH_SHARE * (deadline - time.monotonic()))
+        limits = levels.checked(*fields, candidates=request.candidates)  # type: ignore[misc]
+        if limits.seconds < math.inf:
+            limits = limits._replace(
+                seconds=min(limits.seconds, SEARCH_SHARE * (deadline - time.monotonic()))
             )
-        return question._replace(simulations=min(question.simulations, limits.max_simulations))
+        return limits._replace(simulations=min(limits.simulations, settings.max_simulations))
 
     def _check_model(self) -> None:
         if not self.has_model:
@@ -117,14 +117,14 @@ class AgentCalls:
     async def Moves(self, request: pb.MovesRequest, deadline: float) -> pb.MovesResponse:
         if len(request.positions) > MAX_POSITIONS:
             raise InputError(f"{len(request.positions)} positions is over the limit of {MAX_POSITIONS}")
-        question, read = self._question(request.request, deadline), []
+        limits, read = self._question(request.request, deadline), []
         began = resumed = time.monotonic()
         for number, position in enumerate(request.positions):
             try:
-                key, inquiry = self._scheduler.read(_position(position), question, number)
+                key, search_request = self._scheduler.read(_position(position), limits, number)
             except InputError as error:
                 raise InputError(f"positions[{number}]: {error}") from None
-            read.append((key, inquiry._replace(asked_at=began)))
+            read.append((key, search_request._replace(asked_at=began)))
             if time.monotonic() > resumed + READING_SECONDS:
                 await asyncio.sleep(0)
                 resumed = time.monotonic()
@@ -135,12 +135,12 @@ class AgentCalls:
     async def Analyse(self, request: pb.AnalyseRequest, deadline: float) -> AsyncIterator[pb.AnalyseResponse]:
         asked, interval = (
             request.request,
-            questions.check_interval(request.interval or questions.USUAL_INTERVAL),
+            levels.check_interval(request.interval or levels.USUAL_INTERVAL),
         )
-        question = self._question(asked, deadline)
+        limits = self._question(asked, deadline)
         if not asked.WhichOneof("budget"):
-            question = question._replace(simulations=self._settings.max_simulations)
-        read = self._scheduler.read(_position(asked.position), question)
+            limits = limits._replace(simulations=self._settings.max_simulations)
+        read = self._scheduler.read(_position(asked.position), limits)
         self._check_model()
         async with contextlib.aclosing(
             self._scheduler.follow(read, _given(asked, "model_version"), interval)

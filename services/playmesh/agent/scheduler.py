@@ -10,12 +10,12 @@ from typing import Any
 
 from grpc import StatusCode
 
-from playmesh.evaluation.analysis import Analyst, Inquiry
-from playmesh.evaluation.followed import FollowedGames
-from playmesh.evaluation.questions import Question
-from playmesh.games.base import Game
-from playmesh.games.extensions import Answer
-from playmesh.search.forest import Growth
+from playmesh.player.analysis import Analyst, SearchRequest
+from playmesh.player.followed import FollowedGames
+from playmesh.player.levels import Limits
+from playmesh.rules.base import Game
+from playmesh.rules.extensions import Answer
+from playmesh.search.forest import SearchJob
 from playmesh_client import RequestError
 
 MAX_WAITING = 2048  # positions
@@ -28,7 +28,7 @@ GRACE_SECONDS = 0.02  # for the round that a timed search is in when its time is
 @dataclass(eq=False)
 class _Caller:
     key: bytes
-    inquiry: Inquiry
+    request: SearchRequest
     interval: float  # between answers
     due: float  # for the next
     news: asyncio.Event = field(default_factory=asyncio.Event)
@@ -47,8 +47,8 @@ class _Lane:
     def __init__(self, analyst: Analyst, followed: FollowedGames, on_round: Callable[[int], None]) -> None:
         self._analyst, self._followed, self._on_round = analyst, followed, on_round
         self._arrived: list[_Caller] = []
-        self._admitted: dict[Growth, _Caller] = {}
-        self._searching: dict[Growth, _Caller] = {}
+        self._admitted: dict[SearchJob, _Caller] = {}
+        self._searching: dict[SearchJob, _Caller] = {}
         self._tasks: dict[object, asyncio.Task[None]] = {}
         self._calls = 0  # that want a search
 
@@ -61,7 +61,7 @@ class _Lane:
         if len(self._arrived) >= MAX_WAITING:  # with no inference service, callers come and go unseen
             self._arrived = [other for other in self._arrived if not other.is_over]
         self._arrived += callers
-        self._calls += any(caller.inquiry.question.simulations for caller in callers)
+        self._calls += any(caller.request.limits.simulations for caller in callers)
         self._keep_running(self._admit)
 
     def _keep_running(self, work: Callable[[], Any]) -> None:
@@ -88,13 +88,13 @@ class _Lane:
             callers = [caller for caller in self._arrived[:ADMITTED_AT_ONCE] if not caller.is_over]
             del self._arrived[:ADMITTED_AT_ONCE]
             try:
-                growths = await self._analyst.begin([caller.inquiry for caller in callers]) if callers else []
-                now, bare = time.monotonic(), dict[Growth, _Caller]()
-                for growth, caller in zip(growths, callers, strict=True):
-                    is_searched = growth.budget.simulations and growth.budget.until > now
-                    (self._admitted if is_searched else bare)[growth] = caller
-                    if is_searched and (seconds := growth.budget.until - now + GRACE_SECONDS) < math.inf:
-                        asyncio.get_running_loop().call_later(seconds, self._answer_late, growth, caller)
+                jobs = await self._analyst.begin([caller.request for caller in callers]) if callers else []
+                now, bare = time.monotonic(), dict[SearchJob, _Caller]()
+                for job, caller in zip(jobs, callers, strict=True):
+                    is_searched = job.budget.simulations and job.budget.until > now
+                    (self._admitted if is_searched else bare)[job] = caller
+                    if is_searched and (seconds := job.budget.until - now + GRACE_SECONDS) < math.inf:
+                        asyncio.get_running_loop().call_later(seconds, self._answer_late, job, caller)
                 if bare:
                     self._on_round(len(bare))
                     self._answer([*bare], bare)
@@ -105,10 +105,10 @@ class _Lane:
                 self._keep_running(self._search)
             await self._let_a_burst_in(calls)
 
-    def _answer_late(self, growth: Growth, caller: _Caller) -> None:
+    def _answer_late(self, job: SearchJob, caller: _Caller) -> None:
         """The inference service is slow, or gone."""
         if not caller.is_over:
-            self._answer([growth], {growth: caller})
+            self._answer([job], {job: caller})
 
     async def _search(self) -> None:
         while self._admitted or self._searching:
@@ -124,32 +124,32 @@ class _Lane:
             await asyncio.sleep(0)  # a round need not have waited for the network
             await self._let_a_burst_in(calls)
 
-    async def _round(self, admitted: dict[Growth, _Caller]) -> None:
+    async def _round(self, admitted: dict[SearchJob, _Caller]) -> None:
         forest, searching = self._analyst.forest, self._searching
-        for growth, caller in admitted.items():
-            forest.plant(growth, caller.inquiry.earlier, caller.inquiry.actions)
-        for growth in [growth for growth, caller in searching.items() if caller.is_over]:
-            self._followed.remember(searching.pop(growth).key, growth)
-            forest.release(growth, keep=True)
+        for job, caller in admitted.items():
+            forest.plant(job, caller.request.earlier, caller.request.actions)
+        for job in [job for job, caller in searching.items() if caller.is_over]:
+            self._followed.remember(searching.pop(job).key, job)
+            forest.release(job, keep=True)
         if not searching:
             return
         self._on_round(len(searching))
         if done := await forest.step():
             self._answer(done, searching)
-        for growth in done:
-            del searching[growth]
-            forest.release(growth, keep=True)
+        for job in done:
+            del searching[job]
+            forest.release(job, keep=True)
         now = time.monotonic()
-        if due := [growth for growth, caller in searching.items() if caller.due <= now]:
+        if due := [job for job, caller in searching.items() if caller.due <= now]:
             self._answer(due, searching, is_final=False)
 
     def _answer(
-        self, growths: Sequence[Growth], callers: dict[Growth, _Caller], is_final: bool = True
+        self, jobs: Sequence[SearchJob], callers: dict[SearchJob, _Caller], is_final: bool = True
     ) -> None:
-        answers = self._analyst.answers([callers[growth].inquiry for growth in growths], growths, is_final)
-        for growth, answer in zip(growths, answers, strict=True):
-            self._followed.remember(callers[growth].key, growth)
-            callers[growth].tell(answer, is_final)
+        answers = self._analyst.answers([callers[job].request for job in jobs], jobs, is_final)
+        for job, answer in zip(jobs, answers, strict=True):
+            self._followed.remember(callers[job].key, job)
+            callers[job].tell(answer, is_final)
 
 
 class Scheduler:
@@ -160,15 +160,15 @@ class Scheduler:
         self._analyst_for, self._on_round = analyst_for, on_round
         self._followed, self._lanes, self._waiting = FollowedGames(game), dict[int | None, _Lane](), 0
 
-    def read(self, position: Any, question: Question, number: int = 0) -> tuple[bytes, Inquiry]:
-        return self._followed.read(position, question, number)
+    def read(self, position: Any, limits: Limits, number: int = 0) -> tuple[bytes, SearchRequest]:
+        return self._followed.read(position, limits, number)
 
-    async def ask(self, read: Sequence[tuple[bytes, Inquiry]], version: int | None) -> list[Answer]:
+    async def ask(self, read: Sequence[tuple[bytes, SearchRequest]], version: int | None) -> list[Answer]:
         with self._callers(read, version, math.inf) as callers:
             return [await _next_answer(caller) for caller in callers]
 
     async def follow(
-        self, read: tuple[bytes, Inquiry], version: int | None, interval: float
+        self, read: tuple[bytes, SearchRequest], version: int | None, interval: float
     ) -> AsyncGenerator[Answer, None]:
         """Better and better answers, until the budget is spent."""
         with self._callers([read], version, interval) as (caller,):
@@ -177,14 +177,14 @@ class Scheduler:
 
     @contextlib.contextmanager
     def _callers(
-        self, read: Sequence[tuple[bytes, Inquiry]], version: int | None, interval: float
+        self, read: Sequence[tuple[bytes, SearchRequest]], version: int | None, interval: float
     ) -> Iterator[list[_Caller]]:
         if self._waiting + len(read) > MAX_WAITING:
             raise RequestError(
                 StatusCode.RESOURCE_EXHAUSTED, f"no more than {MAX_WAITING} positions can wait"
             )
         lane = self._lane(version)
-        callers = [_Caller(key, inquiry, interval, inquiry.asked_at + interval) for key, inquiry in read]
+        callers = [_Caller(key, request, interval, request.asked_at + interval) for key, request in read]
         self._waiting += len(callers)
         try:
             lane.add(callers)

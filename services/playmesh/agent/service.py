@@ -15,16 +15,16 @@ from playmesh.agent.metrics import AgentMetrics
 from playmesh.agent.scheduler import MAX_VERSIONS, Scheduler
 from playmesh.config.settings import Settings
 from playmesh.errors import InputError
-from playmesh.evaluation.analysis import Analyst
-from playmesh.evaluation.warm_up import compile_analysis
-from playmesh.games.base import Array, Game
-from playmesh.mesh import disk, lifetime
-from playmesh.mesh.service_metrics import published
+from playmesh.launch import disk, lifetime
+from playmesh.launch.service_metrics import published
 from playmesh.models import resources
 from playmesh.models.local import LocalEvaluator
 from playmesh.models.remote import RemoteEvaluator
 from playmesh.models.source import Source
+from playmesh.player.analysis import Analyst
+from playmesh.player.warm_up import compile_analysis
 from playmesh.rpc import server
+from playmesh.rules.base import Array, Game
 from playmesh.search.evaluator import Evaluator, Prediction
 from playmesh.store.run_config import Config
 from playmesh_client import RequestError
@@ -41,11 +41,13 @@ async def _listening(
     game: Game,
     settings: Settings,
     evaluator_for: Callable[[int | None], Evaluator],
-    is_mixed: bool,
+    is_stochastic: bool,
     metrics: AgentMetrics,
 ) -> AsyncIterator[tuple[AgentCalls, server.Listening]]:
     def analyst_for(version: int | None) -> Analyst:
-        return Analyst(game, evaluator_for(version), np.random.default_rng(), settings.agent.leaves, is_mixed)
+        return Analyst(
+            game, evaluator_for(version), np.random.default_rng(), settings.agent.leaves, is_stochastic
+        )
 
     calls = AgentCalls(
         game, settings.agent, Scheduler(game, analyst_for, metrics.search_size.observe), metrics
@@ -65,7 +67,7 @@ async def _serve(config: Config, game: Game, metrics: AgentMetrics) -> None:
             game,
             settings,
             lambda version: functools.partial(evaluator, version=version),
-            settings.method_for(game).is_mixed,
+            settings.method_for(game).is_stochastic,
             metrics,
         ) as (calls, listening),
     ):
@@ -80,7 +82,7 @@ def main(config: Config) -> None:
     resources.enter("agent", config.settings)
     game, metrics = config.game(), AgentMetrics()
     with published(metrics, config.run.metrics):
-        compile_analysis(game, config.settings.method_for(game).is_mixed)
+        compile_analysis(game, config.settings.method_for(game).is_stochastic)
         lifetime.run_until_stopped(_serve(config, game, metrics))
 
 
@@ -105,12 +107,12 @@ def stand_alone(source: Source) -> None:
             newest.game,
             settings,
             lambda version: functools.partial(evaluate, version),
-            newest.is_mixed,
+            newest.is_stochastic,
             AgentMetrics(),
         ) as (calls, listening):
             calls.has_model = True
             await listening.set_ready(True)
             await asyncio.Future()
 
-    compile_analysis(newest.game, newest.is_mixed)
+    compile_analysis(newest.game, newest.is_stochastic)
     lifetime.run_until_stopped(serve())

@@ -2,8 +2,7 @@
 
 from prometheus_client import Counter, Gauge
 
-from playmesh.store import standings
-from playmesh.store.standings import Trial
+from playmesh.stats.results import Trial, is_fixed
 from playmesh.telemetry.metrics import Metrics
 
 
@@ -35,5 +34,5 @@ class ArenaMetrics(Metrics):
         for field, gauge in self._of_trial.items():
             gauge.set(getattr(trial, field))
         for opponent, match in trial.matches.items():
-            for field, gauge in self._by_opponent.items() if standings.is_fixed(opponent) else ():
+            for field, gauge in self._by_opponent.items() if is_fixed(opponent) else ():
                 gauge.labels(opponent).set(getattr(match, field))

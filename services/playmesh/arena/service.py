@@ -11,33 +11,25 @@ import numpy as np
 
 from playmesh import plugins
 from playmesh.arena import table
+from playmesh.arena.budget import Account, clock, play_within
 from playmesh.arena.metrics import ArenaMetrics
-from playmesh.arena.pairing import Account, Pairing, clock
 from playmesh.errors import PlaymeshError
-from playmesh.evaluation import (
-    choosers,
-    goals,
-    matches,
-    openings,
-    opponents,
-    ratings,
-    sequential,
-    tallies,
-    trend,
-)
-from playmesh.evaluation.engines import Engine, EngineFailed
-from playmesh.games.base import Array
 from playmesh.hardware import machine
-from playmesh.mesh import disk, heartbeat, lifetime
-from playmesh.mesh.service_metrics import published
+from playmesh.launch import disk, heartbeat, lifetime
+from playmesh.launch.service_metrics import published
+from playmesh.matches import choosers, goals, openings, opponents, tables
+from playmesh.matches.driver import Match
+from playmesh.matches.engines import Engine, EngineFailed
 from playmesh.models import resources
 from playmesh.models.local import LocalEvaluator, NotFinite
 from playmesh.models.remote import RemoteEvaluator
 from playmesh.models.source import Source
+from playmesh.rules.base import Array
 from playmesh.search.warm_up import compile_kernels
+from playmesh.stats import ratings, sprt, tallies, trend
+from playmesh.stats.results import Trial
 from playmesh.store import metric_files, standings
 from playmesh.store.run_config import Config
-from playmesh.store.standings import Trial
 from playmesh_client._wire import LOW_PRIORITY
 
 log = logging.getLogger(__name__)
@@ -62,7 +54,7 @@ class Arena:
         self._source = Source(config, names_device=True)
         self._game, self._rng = self._source.game, np.random.default_rng()
         self._remote: RemoteEvaluator | None = None  # if inference has a GPU
-        self._is_mixed = config.settings.method_for(self._game).is_mixed
+        self._is_stochastic = config.settings.method_for(self._game).is_stochastic
         self._cores = self._settings.share * machine_cores
         self._is_sized = "arena.games" not in config.chosen  # a number that the user gave is kept to
         chosen, patience = self._settings.opponents, config.settings.engine.hang_seconds
@@ -70,7 +62,7 @@ class Arena:
         self._fixed = {name: opponents.rival(self._game, name, self._rng, patience) for name in names}
         self._engines = [rival for rival in self._fixed.values() if isinstance(rival, Engine)]
         self._accounts = collections.defaultdict[tuple[str, str], Account](Account)
-        self._test: Pairing | None = None  # the challenger's
+        self._test: tuple[Match, tuple[tables.Chooser, tables.Chooser]] | None = None  # the challenger's
         self.standings = standings.read(self._run)
         self._shared = any(trial.scale == "result" for trial in self.standings.trials[-1:])
         self._competes = False  # until seats have been seen to differ
@@ -133,7 +125,7 @@ class Arena:
             "version %d: %s", version, "; ".join(filter(None, [trend.margins(trial), trend.rating(trial)]))
         )
 
-    def _network(self, version: int) -> matches.Chooser:
+    def _network(self, version: int) -> tables.Chooser:
         evaluator = LocalEvaluator.load(self._game, self._run.models, version)
         through = None
         if self._remote and self._run.replicas("inference"):  # which has been given the card's memory
@@ -142,51 +134,45 @@ class Arena:
             evaluator = self._source.place(evaluator)
         return choosers.network(evaluator, self._settings.simulations, self._rng, through=through)
 
-    def _earlier(self, version: int | None) -> matches.Chooser | None:
+    def _earlier(self, version: int | None) -> tables.Chooser | None:
         try:
             return self._network(version) if version in self._run.models.versions(self._game.name) else None
         except PlaymeshError as error:
             log.warning("doing without version %d as an opponent: %s", version, error)
             return None
 
-    def _pairing(
-        self, player: matches.Chooser, opponent: matches.Opponent, games: int, repeats: bool
-    ) -> Pairing:
+    def _match(self, games: int, repeats: bool) -> Match:
         """Two networks would only play the same games again from an opening that is repeated."""
         starts = openings.for_games(
-            self._game, games, self._rng, shared=self._shared, is_mixed=self._is_mixed
+            self._game, games, self._rng, shared=self._shared, is_stochastic=self._is_stochastic
         )
-        return Pairing(
-            self._game, starts if repeats else starts.without_repeats(), player, opponent, self._shared
-        )
+        return Match(self._game, starts if repeats else starts.without_repeats(), self._shared)
 
-    async def _play_fixed(self, player: matches.Chooser, seconds: float, is_alone: bool) -> dict[str, Array]:
+    async def _play_fixed(self, player: tables.Chooser, seconds: float, is_alone: bool) -> dict[str, Array]:
         """With no anchor to tie its rating to, a version plays `random` whatever that costs."""
         found = {}
         for name, opponent in [*self._fixed.items()]:
             (account := self._accounts["fixed", name]).grant(seconds / len(self._fixed))
             if account.credit <= 0 and not (name == ratings.ZERO and (is_alone or self._shared)):
                 continue
-            pairing = self._pairing(player, opponent, self._settings.games, repeats=True)
+            match = self._match(self._settings.games, repeats=True)
             try:
-                await pairing.play(account, self._rng)
-                found[name] = pairing.tallies
+                found[name] = await play_within(account, match, (player, opponent), self._rng)
             except (opponents.Misplayed, EngineFailed) as error:
                 log.error("%s. Until a restart, the arena does without it", error)
                 self._metrics.failures.inc()
                 del self._fixed[name]
         return found
 
-    async def _play_anchors(self, version: int, player: matches.Chooser, seconds: float) -> dict[str, Array]:
+    async def _play_anchors(self, version: int, player: tables.Chooser, seconds: float) -> dict[str, Array]:
         there, found = self._run.models.versions(self._game.name), {}
         anchors = [anchor for anchor in self.standings.anchors if anchor in there][-ANCHORS_PLAYED:]
         for place, anchor in enumerate(anchors):
             if opponent := self._earlier(anchor):
                 (account := self._accounts["anchor", str(place)]).grant(seconds / len(anchors))
-                pairing = self._pairing(player, opponent, self._settings.games, repeats=False)
+                match = self._match(self._settings.games, repeats=False)
                 try:
-                    await pairing.play(account, self._rng)
-                    found[str(anchor)] = pairing.tallies
+                    found[str(anchor)] = await play_within(account, match, (player, opponent), self._rng)
                 except NotFinite as error:
                     if error.version == version:
                         raise
@@ -194,7 +180,7 @@ class Arena:
         return found
 
     async def _test_for_promotion(
-        self, version: int, player: matches.Chooser, seconds: float
+        self, version: int, player: tables.Chooser, seconds: float
     ) -> dict[str, Array]:
         """A test may last several trials. Returns the games that are this trial's version's."""
         now, best = self.standings, self.standings.best
@@ -202,21 +188,20 @@ class Arena:
             if best == version or not (opponent := self._earlier(best)):
                 now.best, now.challenger = version, None
                 return {}
-            self._test, now.challenger = (
-                self._pairing(player, opponent, sequential.MOST_GAMES, False),
-                version,
-            )
-        test, challenger = self._test, now.challenger
+            self._test, now.challenger = (self._match(sprt.MOST_GAMES, False), (player, opponent)), version
+        (test, sides), challenger = self._test, now.challenger
         (account := self._accounts["test", ""]).grant(seconds)
         try:
-            await test.play(account, self._rng, TEST_OPENINGS, lambda t: sequential.verdict(t) is not None)
+            await play_within(
+                account, test, sides, self._rng, TEST_OPENINGS, lambda t: sprt.verdict(t) is not None
+            )
         except PlaymeshError as error:
             log.warning("the test of version %d against version %d ends: %s", challenger, best, error)
             now.best = challenger if isinstance(error, NotFinite) and error.version == best else best
             self._test = now.challenger = None
             return {}
-        if (is_better := sequential.verdict(test.tallies)) is None and test.is_over:
-            is_better = sequential.last_word(test.tallies)
+        if (is_better := sprt.verdict(test.tallies)) is None and test.is_over:
+            is_better = sprt.last_word(test.tallies)
         if is_better is not None:
             games, how = test.tallies["games"].sum(), "replaces" if is_better else "does not replace"
             log.info("version %d %s version %d as the best, after %d games", challenger, how, best, games)
@@ -246,7 +231,7 @@ class Arena:
                         await compile_kernels(self._game)
                     began = self._clock()
                     await self.measure(version)
-                except Exception as error:  # under a Procfile runner, the arena's end would end training
+                except Exception as error:  # the next version may well do better
                     log.error("the trial of version %d failed: %s", version, plugins.describe(error))
                     self._metrics.failures.inc()
                     rested = time.monotonic() + FAILED_SECONDS

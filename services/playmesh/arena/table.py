@@ -1,7 +1,8 @@
 """Enters a trial in the standings."""
 
-from playmesh.evaluation import ratings
-from playmesh.store.standings import Standings, Trial
+from playmesh.stats import ratings
+from playmesh.stats.results import Trial
+from playmesh.store.standings import Standings
 
 MAX_TRIALS = 500  # beyond which the history is thinned
 

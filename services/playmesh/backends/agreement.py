@@ -13,7 +13,7 @@ from playmesh.backends.errors import Mismatch, ModelError
 from playmesh.backends.mode import Mode
 from playmesh.backends.model import VARIES, Model
 from playmesh.backends.typical import Positions
-from playmesh.games.base import ONE, POLICY, ROWS
+from playmesh.rules.base import ONE, POLICY, ROWS
 from playmesh_client._wire import BITS, COLUMNS, REST
 
 # For any one number, as a share of its output's largest magnitude. A game's model in int8 is spared it.

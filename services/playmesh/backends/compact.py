@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from playmesh.backends.base import Inputs, Run, Tensors
 from playmesh.backends.errors import ModelError
 from playmesh.backends.model import Model
-from playmesh.games.base import ONE, POLICY, ROWS
+from playmesh.rules.base import ONE, POLICY, ROWS
 from playmesh_client._wire import BITS, COLUMNS, REST
 
 # Bytes that a row must be spared, below which the work is not repaid.

@@ -16,7 +16,7 @@ from playmesh.backends import compact, layout
 from playmesh.backends.base import CPU_PROVIDER
 from playmesh.backends.errors import explained
 from playmesh.backends.mode import Mode
-from playmesh.games.base import POLICY, ROWS
+from playmesh.rules.base import POLICY, ROWS
 from playmesh_client._wire import BITS, COLUMNS, REST
 
 READ_ON_THE_HOST = ("Resize", "Upsample")  # their scales decide a shape

@@ -9,7 +9,7 @@ import onnxruntime as ort
 from playmesh.backends.base import Inputs, SessionOptions, Source, Tensors
 from playmesh.backends.cpu import Cpu
 from playmesh.backends.errors import ModelError, classified, explained
-from playmesh.games.base import POLICY, ROWS, VALUE
+from playmesh.rules.base import POLICY, ROWS, VALUE
 
 VARIES = -1
 LOADS_HOLD_THE_GIL = tuple(map(int, ort.__version__.split(".")[:2])) < (1, 31)

@@ -20,7 +20,7 @@ from playmesh.backends.binding import BoundSession, Weights
 from playmesh.backends.cuda_graphs import CapturedSession
 from playmesh.backends.device import Device, free_with
 from playmesh.backends.mode import Mode
-from playmesh.games.base import POLICY
+from playmesh.rules.base import POLICY
 from playmesh_client._wire import COLUMNS
 
 COLUMN_STEP = 16  # to which a captured graph's columns are padded

@@ -12,7 +12,7 @@ import numpy as np
 from playmesh.backends.base import Inputs
 from playmesh.backends.errors import explained
 from playmesh.backends.model import Model
-from playmesh.games.base import Array
+from playmesh.rules.base import Array
 
 CALIBRATION, POSITIONS = "playmesh.typical_rows", "playmesh.test_positions"  # the keys
 COUNT = 64  # of rows under each
@@ -24,7 +24,7 @@ class Positions(NamedTuple):
 
     @classmethod
     def of(cls, rows: Array, moves: Array, actions: int) -> "Positions":
-        """`moves` are as `Turns` has them."""
+        """`moves` are as `LegalMoves` has them."""
         legal = np.zeros((len(rows), actions + 1), bool)
         np.put_along_axis(legal, np.where(moves < 0, actions, moves), True, axis=1)
         return cls(rows, legal[:, :actions])

@@ -13,13 +13,12 @@ from typing import Any
 import numpy as np
 
 from playmesh.errors import InputError
-from playmesh.evaluation.analysis import Analyst
-from playmesh.evaluation.questions import Question
-from playmesh.games.base import Game, States
-from playmesh.games.extensions import Answer
-from playmesh.games.notation import read_position
 from playmesh.models.local import LocalEvaluator
-from playmesh.text import encoding_of
+from playmesh.player.analysis import Analyst
+from playmesh.player.levels import Limits
+from playmesh.records.notation import read_position
+from playmesh.rules.base import Game, States
+from playmesh.rules.extensions import Answer
 
 MAX_LINE_BYTES = 2**16
 END_SECONDS = 0.2  # for the rest of a line, or the end of the input, before the lines so far are answered
@@ -28,7 +27,7 @@ END_SECONDS = 0.2  # for the rest of a line, or the end of the input, before the
 def _as_utf8(blocks: Iterator[bytes]) -> Iterator[bytes]:
     first = next(blocks, b"")
     blocks = itertools.chain([first], blocks)
-    if encoding_of(first) != "utf-16":
+    if json.detect_encoding(first) != "utf-16":
         return blocks
     return (text.encode() for text in codecs.iterdecode(blocks, "utf-16", "replace"))
 
@@ -67,32 +66,32 @@ def _read(game: Game, line: bytes) -> States | InputError:
         return InputError(f"the line is not JSON: {str(error).replace('line 1 column', 'column')}")
 
 
-def _as_json(answer: Answer, question: Question) -> dict[str, Any]:
-    if question.candidates:
+def _as_json(answer: Answer, limits: Limits) -> dict[str, Any]:
+    if limits.candidates:
         return asdict(answer)
     return {"action": answer.action, "policy": answer.policy, "value": answer.value}
 
 
-def _answer(analyst: Analyst, lines: Mapping[int, bytes], question: Question) -> list[dict[str, Any]]:
+def _answer(analyst: Analyst, lines: Mapping[int, bytes], limits: Limits) -> list[dict[str, Any]]:
     positions = {number: _read(analyst.game, line) for number, line in lines.items()}
     good = [position for position in positions.values() if not isinstance(position, InputError)]
-    answers = iter(analyst.answer_all(np.concatenate(good), question) if good else ())
+    answers = iter(analyst.answer_all(np.concatenate(good), limits) if good else ())
     return [
         {"error": f"line {number}: {position}"}
         if isinstance(position, InputError)
-        else _as_json(next(answers), question)
+        else _as_json(next(answers), limits)
         for number, position in positions.items()
     ]
 
 
-def main(evaluator: LocalEvaluator, question: Question, seed: int | None) -> None:
+def main(evaluator: LocalEvaluator, limits: Limits, seed: int | None) -> None:
     # A caller that starts it anew for each move must not get the same draw each time.
-    is_drawn = evaluator.is_mixed or question.temperature
+    is_drawn = evaluator.is_stochastic or limits.temperature
     analyst = Analyst.local(evaluator, np.random.default_rng(seed if is_drawn else seed or 0))
     numbers = itertools.count(1)
     for lines in batches_of_lines(sys.stdin.fileno()):
         numbered = {next(numbers): line.removeprefix(codecs.BOM_UTF8) for line in lines}
         filled = {number: line for number, line in numbered.items() if line.strip()}
-        for answer in _answer(analyst, filled, question):
+        for answer in _answer(analyst, filled, limits):
             print(json.dumps(answer))
         sys.stdout.flush()

@@ -21,8 +21,8 @@ from playmesh.cli.flags import (
 )
 from playmesh.config import resolve
 from playmesh.config.sources import Options
-from playmesh.games import registry
-from playmesh.mesh import lifetime
+from playmesh.launch import lifetime
+from playmesh.rules import registry
 from playmesh.search.plan import MAX_SIMULATIONS
 from playmesh.store import run_config
 from playmesh.telemetry import logs
@@ -92,7 +92,7 @@ def _with_init(options: Options, init_from: Path | None) -> Options:
 
 
 def _keep_running(service: str, options: Options) -> None:
-    from playmesh.mesh import supervisor
+    from playmesh.launch import supervisor
 
     logs.to_stderr(service)
     supervisor.keep_running(service, options)
@@ -113,7 +113,7 @@ def up(
     ] = False,
 ) -> None:
     """Run the whole mesh, going on from where the run was."""
-    from playmesh.mesh import up
+    from playmesh.launch import up
 
     up.main(_with_init(options, init_from), duration, until_games, worker)
 
@@ -254,7 +254,7 @@ def slurm(
     init_from: InitFrom = None,
 ) -> None:
     """Print, write or submit a Slurm job for a run."""
-    from playmesh.mesh import slurm
+    from playmesh.launch import slurm
 
     slurm.main(_with_init(options, init_from), until_games, workers, out, submit)
 
@@ -326,7 +326,7 @@ def check_game(
 ) -> None:
     """Check that a game and its network keep the rules that playmesh relies on."""
     from playmesh.conformance import command
-    from playmesh.mesh import watchdog
+    from playmesh.launch import watchdog
 
     if not uncompiled:  # which is for a debugger
         watchdog.start(is_check=True)

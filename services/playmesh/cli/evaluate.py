@@ -11,12 +11,14 @@ import numpy as np
 
 from playmesh.cli import recording
 from playmesh.errors import InputError
-from playmesh.evaluation import choosers, intervals, solved
-from playmesh.evaluation.contest import Result, Side, budget
-from playmesh.evaluation.evaluate import play_match
+from playmesh.matches import choosers
+from playmesh.matches.contest import Result, Side, budget
+from playmesh.matches.evaluate import play_match
 from playmesh.models import versions
 from playmesh.models.local import LocalEvaluator, finish
 from playmesh.models.source import Source
+from playmesh.player import solved
+from playmesh.stats import intervals
 from playmesh.store.run import RunDirectory
 
 

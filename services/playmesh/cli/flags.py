@@ -26,9 +26,6 @@ Record = Annotated[
     Path | None,
     Option(metavar="FILE", help="Add the games to this file: .jsonl, or .sgf for Go and .pgn for chess."),
 ]
-Players = Annotated[int | None, Option(help="Blob: at the table.  [default: game.players]")]
-Cards = Annotated[int | None, Option(help="Blob: in each hand.  [default: game.cards]")]
-Match = Annotated[bool, Option("--match", help="Blob: whole matches, from --cards down to 1 and back.")]
 MatchOptions = Annotated[
     list[str] | None,
     Option("--match-option", metavar="KEY=VALUE", help="One that the game declares for a match."),

@@ -10,14 +10,14 @@ from numpy.random import Generator
 
 from playmesh.cli import recording
 from playmesh.errors import InputError
-from playmesh.evaluation import openings
-from playmesh.evaluation.analysis import Analyst
-from playmesh.evaluation.questions import Question
-from playmesh.games import notation
-from playmesh.games.base import CHANCE, OVER, Game, States
-from playmesh.games.extensions import Answer, Played, WithTerminal
-from playmesh.games.moves import final_scores, sample
+from playmesh.matches import openings
 from playmesh.models.local import LocalEvaluator
+from playmesh.player.analysis import Analyst
+from playmesh.player.levels import Limits
+from playmesh.records import notation
+from playmesh.rules.base import CHANCE, OVER, Game, States
+from playmesh.rules.extensions import Answer, Played, extensions_of
+from playmesh.rules.moves import final_scores, sample
 from playmesh.search.plan import USUAL_SIMULATIONS
 
 HELP = "Type a move by its name. `hint` asks the network, `undo` takes your move back, and `quit` leaves."
@@ -28,7 +28,7 @@ Ask = Callable[[States], Answer]
 
 
 class Request(NamedTuple):
-    question: Question
+    limits: Limits
     match_options: Mapping[str, Any]
     seat: int
     seed: int | None
@@ -143,16 +143,16 @@ def main(evaluator: LocalEvaluator, request: Request) -> None:
         ]
 
     def choose(state: States) -> Answer:
-        return analyst.answer_all(state, request.question)[0]
+        return analyst.answer_all(state, request.limits)[0]
 
     def hint(state: States) -> Answer:
-        return analyst.answer_all(state, Question(max(request.question.simulations, USUAL_SIMULATIONS)))[0]
+        return analyst.answer_all(state, Limits(max(request.limits.simulations, USUAL_SIMULATIONS)))[0]
 
     with recording.to_file(game, request.record) as keep:
         print(f"You are seat {request.seat}, against version {evaluator.version}.")
         try:
-            if isinstance(game, WithTerminal):
-                game.play_in_terminal(games, request.seat, choose, hint)
+            if terminal := extensions_of(game).terminal:
+                terminal.play_in_terminal(games, request.seat, choose, hint)
                 return
             print(HELP)
             if not all(map(Session(game, request.seat, choose, hint, rng).play, games)):

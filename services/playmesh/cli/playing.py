@@ -7,12 +7,9 @@ from typer import Option
 
 from playmesh.cli.flags import (
     Budget,
-    Cards,
     Json,
     Level,
-    Match,
     MatchOptions,
-    Players,
     Record,
     Seed,
     Simulations,
@@ -25,15 +22,10 @@ from playmesh.search.plan import MAX_SIMULATIONS
 from playmesh.store import run_config
 
 
-def _match_options(
-    assignments: list[str] | None, players: int | None, cards: int | None, match: bool
-) -> dict[str, Any]:
-    """The last three are released flags for the options of those names."""
-    flags = {"players": players, "cards": cards, "match": match or None}
+def _match_options(assignments: list[str] | None) -> dict[str, Any]:
     if wrong := next((text for text in assignments or () if "=" not in text), None):
         raise InputError(f"--match-option takes KEY=VALUE, not {wrong!r}")
-    given = {key: given.value for key, given in sources.from_assignments(assignments or ()).items()}
-    return {key: value for key, value in flags.items() if value is not None} | given
+    return {key: given.value for key, given in sources.from_assignments(assignments or ()).items()}
 
 
 def games(
@@ -71,9 +63,6 @@ def eval_(
     opponent_run: Annotated[
         Path | None, Option(metavar="RUN", help="Take the opponent from this run.")
     ] = None,
-    players: Players = None,
-    cards: Cards = None,
-    match: Match = False,
     match_options: MatchOptions = None,
     seed: Seed = 0,
     record: Record = None,
@@ -83,7 +72,7 @@ def eval_(
     from playmesh.cli import evaluate
     from playmesh.models.source import Source
 
-    table = _match_options(match_options, players, cards, match)
+    table = _match_options(match_options)
     if (opponent is None) == (positions is None) or (
         positions and (opponent_run or opponent_simulations or table or record)
     ):
@@ -116,19 +105,16 @@ def analyse(
 ) -> None:
     """Answer positions, read as JSON lines from standard input."""
     from playmesh.cli import analyse
-    from playmesh.evaluation import questions
     from playmesh.models.source import Source
+    from playmesh.player import levels
 
-    question = questions.checked(simulations, seconds, level, temperature, candidates=candidates)
-    analyse.main(Source.of_command(options).open(version), question, seed)
+    limits = levels.checked(simulations, seconds, level, temperature, candidates=candidates)
+    analyse.main(Source.of_command(options).open(version), limits, seed)
 
 
 def play(
     options: Options,
     seat: Annotated[int, Option(min=0, help="Yours. Seat 0 is usually first to move.")] = 0,
-    match: Match = False,
-    players: Players = None,
-    cards: Cards = None,
     match_options: MatchOptions = None,
     simulations: Budget = None,
     level: Level = None,
@@ -139,15 +125,15 @@ def play(
 ) -> None:
     """Play against the network in the terminal."""
     from playmesh.cli import play
-    from playmesh.evaluation import questions
     from playmesh.models.source import Source
+    from playmesh.player import levels
 
-    table, question = (
-        _match_options(match_options, players, cards, match),
-        questions.checked(simulations, level=level),
+    table, limits = (
+        _match_options(match_options),
+        levels.checked(simulations, level=level),
     )
     play.main(
-        Source.of_command(options).open(version), play.Request(question, table, seat, seed, position, record)
+        Source.of_command(options).open(version), play.Request(limits, table, seat, seed, position, record)
     )
 
 

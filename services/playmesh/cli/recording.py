@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from playmesh.errors import InputError
-from playmesh.games import writing
-from playmesh.games.base import Game
-from playmesh.games.extensions import Played
+from playmesh.records import writing
+from playmesh.rules.base import Game
+from playmesh.rules.extensions import Played
 
 
 @contextlib.contextmanager

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.games import writing
-from playmesh.games.base import Game
-from playmesh.games.extensions import Played
-from playmesh.games.records import Records, replay
-from playmesh.games.turns import NO_ACTION
+from playmesh.records import writing
+from playmesh.records.stored import Records, replay
+from playmesh.rules.base import Game
+from playmesh.rules.extensions import Played
+from playmesh.rules.legal_moves import NO_ACTION
 from playmesh.store import merging
 from playmesh.store.chunks import Chunk
 from playmesh.store.files import Damaged

@@ -4,9 +4,9 @@ from typing import Any
 
 from playmesh.config import scaling
 from playmesh.config.scaling import Machine
-from playmesh.games.base import Game
-from playmesh.games.calibration import Calibration
+from playmesh.encoding.calibration import Calibration
 from playmesh.learning import window
+from playmesh.rules.base import Game
 
 QUICK_FEATURES = 512  # a step that gives more outweighs a small network and the search
 # Typical of each kind of game. A measured time would make the settings differ from start to start.
@@ -15,7 +15,6 @@ MESH_MICROSECONDS = 3  # for a simulation, outside the game
 REQUEST_MICROSECONDS = 20_000  # of work in a request, beside which its fixed cost is small
 GAME_SECONDS = 60  # that a game may take in an old run; self-play keeps a young run to fewer games
 WINDOW_BYTES = 512e6
-MAGNET_PULL = 0.08  # as a share of the spread of the results
 
 
 def _within(value: float, low: int, high: int) -> int:
@@ -49,22 +48,4 @@ def defaults(game: Game, measured: Calibration, machine: Machine) -> dict[str, A
         "trainer.window_start": _within(250 * length, 20_000, 10**6),
         # The outcome then reaches back a quarter of the game or so.
         "trainer.td_lambda": round(min(max(1 - 4 / length, 0.6), 0.98), 2),
-    }
-
-
-def for_mixed_play(game: Game, measured: Calibration) -> dict[str, Any]:
-    """A move costs one evaluation, so fresh games are cheap, and only they say what to change now."""
-    has_critic = game.shape.features > game.shape.view
-    return {
-        "selfplay.games": 4096,
-        "selfplay.random_moves": round(min(0.3, 1.2 / measured.length), 3),
-        "trainer.replay_ratio": 1,
-        "trainer.window_start": 50_000,
-        "trainer.learning_rate": 0.01,
-        "trainer.batch": 1024,
-        "trainer.magnet_pull": round(MAGNET_PULL * measured.value_spread, 4),
-        # The magnet must wait for the policy to settle, which takes longer with more lines of play.
-        "trainer.magnet_steps": _within(100 * measured.branching ** min(measured.length, 10), 200, 3000),
-        # A value that cannot see a hidden move cannot say what that move was worth.
-        "trainer.td_lambda": 0.9 if has_critic else 1,
     }

@@ -8,18 +8,18 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from playmesh import plugins, schema
-from playmesh.config import engines, released, scaling, sources
+from playmesh.config import engines, scaling, sources
 from playmesh.config.scaling import TWO_CORES, Machine
 from playmesh.config.settings import KEYS, NetworkSettings, Settings
 from playmesh.config.sources import Given, Layer, Options
 from playmesh.errors import InputError, unknown
-from playmesh.games import registry as games
 from playmesh.networks import registry as networks
 from playmesh.options import SCALARS, Declared
+from playmesh.rules import registry as games
 
 if TYPE_CHECKING:
-    from playmesh.games.base import Game
-    from playmesh.games.calibration import Calibration
+    from playmesh.encoding.calibration import Calibration
+    from playmesh.rules.base import Game
 
 
 class Resolved(NamedTuple):
@@ -49,7 +49,7 @@ def checked_options(declared: Declared, layer: Layer) -> dict[str, Any]:
     for key, given in layer.items():
         if key.startswith(declared.prefix):
             with blaming(given):
-                value = declared.check(name := key.removeprefix(declared.prefix), given.value, given.spelling)
+                value = declared.check(name := key.removeprefix(declared.prefix), given.value)
             values[name] = value if type(value) in SCALARS else given.value
     return values
 
@@ -63,7 +63,7 @@ def game_of(layer: Layer) -> tuple["Game", dict[str, Any]]:
     except InputError as error:
         if not (given := {key: value for key, value in layer.items() if key.startswith(games.OPTIONS)}):
             raise
-        listed = ", ".join(f"{value.spelling or key} = {value.value!r}" for key, value in given.items())
+        listed = ", ".join(f"{key} = {value.value!r}" for key, value in given.items())
         with blaming(*given.values()):
             raise InputError(f"{listed}: {error}") from None
 
@@ -91,13 +91,11 @@ def resolve(
         has_begun or layer.get("network.name", usual).value != usual.value
     ):  # they are for that one, and frozen
         defaults = {key: given for key, given in defaults.items() if not key.startswith(networks.OPTIONS)}
-    if has_begun and not measured and methods.choose("auto", game).is_mixed:  # as runs of format 1 began
-        defaults = sources.from_values({"method.name": methods.PIMC.name}, "the run's format") | defaults
     with blaming(asked := (defaults | layer).get("method.name", Given("auto", "the default"))):
         method = methods.choose(str(asked.value), game)
     if measured:
         found = derived.defaults(game, measured, machine)
-        found |= derived.for_mixed_play(game, measured) if method.is_mixed else {}
+        found |= method.measured_defaults(game, measured)
         defaults = sources.from_values(found, f"the measurement of {name}") | defaults
     if measured and not has_begun and (defaults | layer).get("network.name", usual).value == networks.FITTED:
         defaults = sources.from_values(scaling.network_size(machine), "the machine's size") | defaults
@@ -111,7 +109,7 @@ def resolve(
             machine,
             window.example_bytes(game, measured.branching),
             scales_batch="trainer.batch" not in layer,
-            scales_rate=not method.is_mixed,  # whose rate must keep its proportion to the magnet's
+            scales_rate=method.scales_rate,
         )
         defaults |= sources.from_values(fitted, "the machine's size")
     checked = {games.OPTIONS + key: Given(value, name) for key, value in options.items()}
@@ -139,7 +137,7 @@ def network_options(settings: Settings) -> Declared:
 def _check_keys(layer: Layer) -> None:
     for key, given in layer.items():
         if key not in KEYS and not (key.startswith(sources.OPTION_PREFIXES) and key.count(".") == 2):
-            error = unknown("setting", key, [*KEYS, *released.KEYS], always_guess=True)
+            error = unknown("setting", key, KEYS, always_guess=True)
             section, _, rest = key.partition(".")
             if f"{section}.options." in sources.OPTION_PREFIXES:
                 error = InputError(f"{error} An option would be {section}.options.{rest.rpartition('.')[2]}")
@@ -168,16 +166,12 @@ def unused(settings: Settings, game: "Game", keys: Iterable[str]) -> Iterator[st
     """A sentence for each of `keys` that has no effect."""
     method = settings.method_for(game)
     for key in sorted(keys):
-        why = method.why_unused(key, game)
-        if key == "search.root_selection" and settings.search.root_selection != method.root:
-            why = why or f"the method {method.name} has its own"
-        if why:
+        if why := method.why_unused(key, game):
             yield f"{key} has no effect: {why}"
 
 
 def without_run(options: Options, import_game: bool = True) -> Settings:
-    asked = sources.asked(options)
-    layer = released.as_options(asked, game_name(asked))
+    game_name(layer := sources.asked(options))
     return resolve(layer).settings if import_game else validated(layer)
 
 

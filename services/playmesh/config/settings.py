@@ -7,15 +7,15 @@ from pydantic import AfterValidator, Field, field_validator
 
 from playmesh.config import sources
 from playmesh.errors import InputError
-from playmesh.games import registry
 from playmesh.learning.settings import LearningSettings
+from playmesh.rules import registry
 from playmesh.schema import Integer, Number, Section
 from playmesh.search.plan import MAX_SIMULATIONS, MOST_LEAVES, Plan
 
 if TYPE_CHECKING:
-    from playmesh.games.base import Game
-    from playmesh.games.units import Units
+    from playmesh.encoding.units import Units
     from playmesh.learning.methods import Method
+    from playmesh.rules.base import Game
 
 LISTENERS = ("inference", "agent", "exporter")  # the services that have an address
 FREE_PORTS = {f"{service}.address": "127.0.0.1:0" for service in LISTENERS}
@@ -65,7 +65,7 @@ class GameSettings(Section):
 
     def create(self, units: "Units | None" = None) -> "Game":
         """With no `units`, it is in its own, and may not be fit for a network."""
-        from playmesh.games import calibration
+        from playmesh.encoding import calibration
 
         game = registry.create(self.name, self.options)
         vars(game)["__settings__"] = GameSettings(name=self.name, options=self.options)
@@ -90,7 +90,6 @@ class SearchSettings(Section):
     exploration: Number = Field(default=1.5, gt=0, le=100)
     value_weight: Number = Field(default=20.0, gt=0, le=1000)
     value_lead: Number = Field(default=0.0, ge=0, le=25)
-    root_selection: Literal["puct", "gumbel"] = "gumbel"
     proofs: bool = True
     endings: bool = False
     schedule: list[tuple[Annotated[Integer, Field(ge=0)], Simulations]] = Field(default=[], max_length=100)
@@ -113,6 +112,10 @@ class SelfplaySettings(Section):
     processes: Count | Literal["all"] = "auto"
     games: Annotated[Integer, Field(ge=1, le=65_536)] | Auto = 256
     noise: Number = Field(default=0.25, ge=0, le=1)
+    dirichlet_alpha: Number = Field(default=0.5, ge=0.001, le=1000)
+    temperature: list[tuple[Annotated[Integer, Field(ge=0)], Annotated[Number, Field(ge=0, le=100)]]] = Field(
+        default=[], max_length=100
+    )
     random_moves: Number = Field(default=0.05, ge=0, le=1)
     fast_moves: Number = Field(default=0.0, ge=0, le=0.95)
     opening_moves: Integer = Field(default=0, ge=0, le=1000)
@@ -225,7 +228,7 @@ class Settings(Section):
     def method_for(self, game: "Game") -> "Method":
         from playmesh.learning import methods
 
-        return methods.choose(self.method.name, game, self.search.root_selection)
+        return methods.choose(self.method.name, game)
 
     def check_combinations(self) -> None:
         if 0 < self.up.hang_seconds < 2:

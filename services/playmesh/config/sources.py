@@ -14,13 +14,12 @@ from typing import Any, NamedTuple
 import tomli_w
 
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.text import encoding_of
 
 log = logging.getLogger(__name__)
 
 MAX_FILE_BYTES = 2**20
 PATH_KEYS = ("trainer.init_from", "security.tls_cert", "security.tls_key", "security.token_file")
-TEXT_KEYS = (*PATH_KEYS, "game.name", "network.name")
+TEXT_KEYS = (*PATH_KEYS, "game.name", "network.name", "method.name")
 OPTION_PREFIXES = ("game.options.", "network.options.")
 CONFIG_FILE = Path("playmesh.toml")
 _HEADING = re.compile(r"\s*\[+([^\[\]=,]+)\]+\s*(#.*)?$")
@@ -30,7 +29,6 @@ _ASSIGNMENT = re.compile(r"([^#=]+)=")
 class Given(NamedTuple):
     value: Any
     source: str  # for error messages
-    spelling: str = ""  # of its key, if the user wrote a released one
 
 
 Layer = dict[str, Given]  # by dotted key, with those that win last
@@ -139,7 +137,7 @@ def from_file(path: Path) -> Layer:
         if len(data) > MAX_FILE_BYTES:
             raise InputError(f"{path} is over the limit of 1 MiB for a settings file")
         # Editors and web pages bring in other line ends, and spaces that do not break.
-        text = re.sub(r"\r\n?", "\n", data.decode(encoding_of(data))).replace("\u00a0", " ")
+        text = re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data))).replace("\u00a0", " ")
         content = tomllib.loads(text)
     except OSError as error:
         kind = PlaymeshError if error.errno in (errno.ESTALE, errno.EIO) else InputError  # worth a restart

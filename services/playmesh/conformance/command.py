@@ -16,12 +16,13 @@ from playmesh.config.settings import Settings
 from playmesh.conformance import cost, features
 from playmesh.conformance.rules import Broken, Walk, rows_of
 from playmesh.conformance.secrets import Leak, SecretWatch
+from playmesh.encoding import calibration
+from playmesh.encoding.calibration import random_games
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.evaluation import opponents
-from playmesh.games import calibration, registry
-from playmesh.games.adapter import has_worlds
-from playmesh.games.base import Game, States
-from playmesh.games.calibration import random_games
+from playmesh.matches import opponents
+from playmesh.rules import registry
+from playmesh.rules.adapter import has_worlds
+from playmesh.rules.base import Game, States
 
 MAX_SECONDS = 60  # then no further game is begun
 QUICK_SECONDS = 1.5

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from playmesh.games.adapter import Adapter
-from playmesh.games.base import Game, States
-from playmesh.games.batched import Batched
-from playmesh.games.moves import random_actions
+from playmesh.rules.adapter import Adapter
+from playmesh.rules.base import Game, States
+from playmesh.rules.batched import Batched
+from playmesh.rules.moves import random_actions
 
 SECONDS = 0.02  # that a timing should take
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from playmesh.conformance.rules import contents
-from playmesh.games.adapter import Adapter
-from playmesh.games.base import Game, States
+from playmesh.rules.adapter import Adapter
+from playmesh.rules.base import Game, States
 
 COMMON = 0.05  # of the positions; a rare rule, such as one against repetition, may well be left out
 

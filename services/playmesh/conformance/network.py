@@ -10,8 +10,8 @@ import torch
 
 from playmesh.conformance.rules import Broken, require
 from playmesh.errors import PlaymeshError
-from playmesh.games.base import Array, Game
 from playmesh.networks import build
+from playmesh.rules.base import Array, Game
 from playmesh.store.models import ModelRepository
 from playmesh.trainer.publisher import Publisher
 

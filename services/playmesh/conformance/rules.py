@@ -11,22 +11,18 @@ import numpy as np
 from numpy.random import Generator
 
 from playmesh import progress
-from playmesh.evaluation import openings, opponents
-from playmesh.games.adapter import Adapter, has_worlds
-from playmesh.games.base import CHANCE, OVER, Array, Game, States
-from playmesh.games.batched import Batched, as_states
-from playmesh.games.compiled.game import Compiled
-from playmesh.games.extensions import (
-    WithAdvance,
-    WithEndings,
-    WithEvidence,
-    WithOpenings,
-    WithTargets,
+from playmesh.learning.examples import Augmenter
+from playmesh.matches import openings, opponents
+from playmesh.records.notation import parse
+from playmesh.rules.adapter import Adapter, has_worlds
+from playmesh.rules.base import CHANCE, OVER, Array, Game, States
+from playmesh.rules.batched import Batched, as_states
+from playmesh.rules.compiled.game import Compiled
+from playmesh.rules.extensions import (
+    extensions_of,
     targets_of,
 )
-from playmesh.games.moves import endings_by_trial, sample, skip_forced, turns_of
-from playmesh.games.notation import parse
-from playmesh.learning.examples import Augmenter
+from playmesh.rules.moves import endings_by_trial, legal_moves_of, sample, skip_forced
 
 WORLDS = 4
 REPEATS = 16
@@ -172,10 +168,10 @@ class Walk:
         self._check_picture(state)
         if has_worlds(game):
             self._check_worlds(state, mover, legal, row)
-        choices = turns_of(game, state)
+        choices = legal_moves_of(game, state)
         moves, chosen = choices.moves, choices.as_status(game.shape.actions).legal
         require(chosen.any() and (chosen <= legal).all(), "choices() must give some of the legal actions")
-        if isinstance(game, WithEndings) and self._is_thorough:
+        if extensions_of(game).endings and self._is_thorough:
             require(
                 np.array_equal(self._call("endings", state, moves), endings_by_trial(game, state, moves)),
                 "endings() does not give the actions that end the game",
@@ -196,7 +192,7 @@ class Walk:
             and (rows_of(game, worlds)[:, :view] == row[:, :view]).all(),
             "a sampled world changes the mover's view, or the view shows what the mover cannot see",
         )
-        if isinstance(game, WithEvidence):
+        if extensions_of(game).evidence:
             self._check_evidence(worlds, mover)
 
     def _check_picture(self, state: States) -> None:
@@ -255,7 +251,7 @@ class Walk:
                 ),
                 f"symmetry {index} does not commute with play",
             )
-        if isinstance(game, WithAdvance | Adapter):
+        if extensions_of(game).advance or isinstance(game, Adapter):
             require(
                 self._same(
                     self._call("advance", state, action)[0], skip_forced(game, game.step(state, action))[0]
@@ -291,13 +287,13 @@ class Walk:
     def _check_targets(self, end: States) -> None:
         game, targets = self._game, targets_of(self._game)
         seen = [state for state, _ in self.played[self.starts[-1] :] if game.status(state).mover[0] >= 0]
-        if not (isinstance(game, WithTargets) and targets and seen):
+        if not ((own := extensions_of(game).targets) and targets and seen):
             return
         state, size = seen[self._rng.integers(len(seen))], sum(target.size for target in targets.values())
-        _require_array(numbers := game.target_values(state, end), "target_values", np.float32, 1, size)
+        _require_array(numbers := own.target_values(state, end), "target_values", np.float32, 1, size)
         require(np.isfinite(numbers).all(), "target values that are not finite")
         for index, sources in enumerate(Augmenter(game, targets).sources):
-            turned = game.target_values(game.transform(state, index), game.transform(end, index))
+            turned = own.target_values(game.transform(state, index), game.transform(end, index))
             require(
                 np.allclose(turned, numbers[:, sources]),
                 f"under symmetry {index}, the targets do not move as declared",
@@ -334,15 +330,10 @@ class Walk:
         if not self._is_thorough:
             return choosing
         require(len(choosing), "no seat ever has a choice")
-        if isinstance(game, WithOpenings):
+        if extensions_of(game).openings:
             openings.starts_of(game, 2, self._rng)
-        some = choosing[:OPPONENT_POSITIONS]
-        for name, strategy in opponents.named(game).items():
-            chosen = strategy(some, self._rng)
-            require(
-                game.status(some).legal[np.arange(len(some)), chosen].all(),
-                f"the opponent {name} breaks the rules",
-            )
+        for strategy in opponents.named(game).values():
+            strategy(choosing[:OPPONENT_POSITIONS], self._rng)  # which refuses an illegal move
         return choosing
 
     @property

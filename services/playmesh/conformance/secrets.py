@@ -11,9 +11,9 @@ import numpy as np
 from numpy.random import Generator
 
 from playmesh.conformance.rules import Broken, contents, rows_of
-from playmesh.games.adapter import Adapter
-from playmesh.games.base import CHANCE, Array, Game, States
-from playmesh.games.moves import final_scores, sample
+from playmesh.rules.adapter import Adapter
+from playmesh.rules.base import CHANCE, Array, Game, States
+from playmesh.rules.moves import final_scores, sample
 
 DRAWS = (4, 400)  # a first look; and enough to be sure, where it changed nothing
 TWINS = 12  # tried for a state

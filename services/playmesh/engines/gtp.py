@@ -15,12 +15,13 @@ from playmesh.engines.gtp_board import PASS, Board
 from playmesh.engines.lines import Input, say
 from playmesh.engines.thinker import OVERHEAD, Thinker, seconds_for
 from playmesh.errors import InputError
-from playmesh.evaluation.gtp import COLOURS, VERTEX, board_size
-from playmesh.evaluation.questions import LEAST_INTERVAL, Question
-from playmesh.games import notation, registry
-from playmesh.games.base import OVER
-from playmesh.games.extensions import Answer
-from playmesh.games.moves import turns_of
+from playmesh.matches.gtp import COLOURS, VERTEX, board_size
+from playmesh.player.levels import LEAST_INTERVAL, Limits
+from playmesh.records import notation
+from playmesh.rules import registry
+from playmesh.rules.base import OVER
+from playmesh.rules.extensions import Answer
+from playmesh.rules.moves import legal_moves_of
 from playmesh.search.plan import MAX_SIMULATIONS
 
 SYNTAX = "syntax error"
@@ -210,7 +211,7 @@ class Gtp:
     def _think(
         self,
         seat: int,
-        question: Question,
+        limits: Limits,
         interval: float = math.inf,
         is_stopped: Callable[[], bool] = lambda: False,
     ) -> Iterator[Answer]:
@@ -221,17 +222,17 @@ class Gtp:
                 # The other colour has not really passed, so a pass would not end the game.
                 (names,), (moves,) = (
                     self._game.action_names(board.state),
-                    turns_of(self._game, board.state).moves,
+                    legal_moves_of(self._game, board.state).moves,
                 )
                 among = [names[action] for action in moves if names[action] != PASS]
             position = {"actions": board.actions}
-            yield from self._thinker.think(position, question, self._arrived, interval, is_stopped, among)
+            yield from self._thinker.think(position, limits, self._arrived, interval, is_stopped, among)
 
     def _generate(self, seat: int, interval: float) -> Iterator[str]:
         """Any analysis, and last the move, which is played."""
-        question, answer = self._thinker.for_move(self._seconds(seat)), None
+        limits, answer = self._thinker.for_move(self._seconds(seat)), None
         for answer in self._think(
-            seat, question._replace(candidates=CANDIDATES * (interval < math.inf)), interval
+            seat, limits._replace(candidates=CANDIDATES * (interval < math.inf)), interval
         ):
             yield _info(answer, seat)
         self._charge(seat, time.monotonic() - self._arrived)
@@ -305,8 +306,8 @@ class Gtp:
         seat, interval = self._colour_and_interval(words)
 
         def lines() -> Iterator[str]:
-            question = Question(MAX_SIMULATIONS, candidates=CANDIDATES)
-            for answer in self._think(seat, question, interval, lambda: self._input.is_waiting):
+            limits = Limits(MAX_SIMULATIONS, candidates=CANDIDATES)
+            for answer in self._think(seat, limits, interval, lambda: self._input.is_waiting):
                 yield _info(answer, seat)
             while not self._input.is_waiting:  # only the next command ends the answer
                 time.sleep(LEAST_INTERVAL)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from playmesh.errors import InputError
-from playmesh.games import notation
-from playmesh.games.base import OVER, Game, States
+from playmesh.records import notation
+from playmesh.rules.base import OVER, Game, States
 
 PASS = "pass"
 MAX_MOVES = 2000

@@ -10,9 +10,9 @@ from playmesh import __version__
 from playmesh.engines.lines import MAX_LINES, Input, Line, say
 from playmesh.engines.thinker import OVERHEAD, Thinker, seconds_for
 from playmesh.errors import InputError
-from playmesh.evaluation.questions import LEVELS, Question
-from playmesh.evaluation.uci import check_fits
-from playmesh.games.extensions import Answer
+from playmesh.matches.uci import check_fits
+from playmesh.player.levels import LEVELS, Limits
+from playmesh.rules.extensions import Answer
 from playmesh.search.plan import MAX_SIMULATIONS
 
 COMMANDS = (
@@ -121,34 +121,34 @@ class Uci:
         fields = (self._position.get("setup") or {"fen": ""})["fen"].split()
         return (int(fields[1:2] == ["b"]) + len(self._position["actions"])) % 2
 
-    def _question(self, numbers: dict[str, int], given: dict[str, list[str]]) -> Question:
+    def _question(self, numbers: dict[str, int], given: dict[str, list[str]]) -> Limits:
         side, overhead, seconds = "wb"[self._mover()], self._options["Move Overhead"] / 1000, math.inf
         if f"{side}time" in numbers:
             moves = min(numbers.get("movestogo") or MOVES_TO_PLAN_FOR, MOVES_TO_PLAN_FOR)
             seconds = seconds_for(
                 numbers[f"{side}time"] / 1000, moves, numbers.get(f"{side}inc", 0) / 1000, overhead
             )
-        question = self._thinker.for_move(min(seconds, numbers.get("movetime", math.inf) / 1000))
+        limits = self._thinker.for_move(min(seconds, numbers.get("movetime", math.inf) / 1000))
         if "infinite" in given:
-            question = Question(MAX_SIMULATIONS)
+            limits = Limits(MAX_SIMULATIONS)
         elif numbers.keys() & {"nodes", "depth", "mate"}:
-            most = (self._thinker.limit or Question(MAX_SIMULATIONS)).simulations
-            question = question._replace(
+            most = (self._thinker.limit or Limits(MAX_SIMULATIONS)).simulations
+            limits = limits._replace(
                 simulations=min(most, numbers.get("nodes", most), 2 ** min(numbers.get("depth", 20), 20))
             )
-        return question._replace(candidates=self._options["MultiPV"])
+        return limits._replace(candidates=self._options["MultiPV"])
 
     def _go(self, words: list[str], began: float) -> None:
         numbers, given = _limits(words)
-        question, best = self._question(numbers, given), "0000"
+        limits, best = self._question(numbers, given), "0000"
         self._is_stopped, self._is_open_ended = False, bool(given.keys() & {"infinite", "ponder"})
-        self._seconds, self._until, self._is_hearing = question.seconds, math.inf, True
+        self._seconds, self._until, self._is_hearing = limits.seconds, math.inf, True
         if self._is_open_ended:
-            question = question._replace(seconds=math.inf)
+            limits = limits._replace(seconds=math.inf)
         among = given.get("searchmoves", ())
         try:
             for answer in self._thinker.think(
-                self._position, question, began, INFO_SECONDS, self._must_stop, among
+                self._position, limits, began, INFO_SECONDS, self._must_stop, among
             ):
                 self._report(answer, time.monotonic() - began)
             line = next((c.line for c in answer.candidates if c.action == answer.action), [answer.action])

@@ -9,15 +9,17 @@ import time
 from prometheus_client import Counter, Gauge
 
 from playmesh.errors import PlaymeshError
-from playmesh.exporter.summary import point_of, summarise
 from playmesh.hardware.placement import POOLS
-from playmesh.mesh import disk, lifetime, scrape, service_metrics
-from playmesh.mesh.service_metrics import published
-from playmesh.store import files, history, metric_files
+from playmesh.launch import disk, lifetime, scrape, service_metrics
+from playmesh.launch.service_metrics import published
+from playmesh.store import history, metric_files
+from playmesh.store.history import Point
 from playmesh.store.run_config import Config
+from playmesh.store.summary import RunSummary
 from playmesh.telemetry import metrics, snapshots
 from playmesh.telemetry.activity import Activity
 from playmesh.telemetry.gpu_metrics import GpuCollector
+from playmesh.telemetry.snapshots import Totals
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +27,17 @@ POINT_SECONDS = 5
 WRITE_EVERY_SECONDS = 10
 # At a stop, the other services get this long to report their last totals.
 LINGER_SECONDS = 1.5
+
+
+def point_of(activity: Activity, totals: Totals, span: float) -> Point:
+    means = {name: value for name, value in activity._asdict().items() if isinstance(value, int | float)}
+    means |= {f"{service}_memory_mb": size for service, size in activity.memory_mb.items()}
+    return Point(
+        time=time.time(),
+        seconds=totals.get("playmesh_run_seconds_total"),
+        span=span,
+        means={**means, **activity.losses, "memory_mb": sum(activity.memory_mb.values())},
+    )
 
 
 class Exporter:
@@ -77,7 +90,7 @@ class Exporter:
     def save(self) -> None:
         def write() -> None:
             self._history.save()
-            files.write_json(self._run.summary_file, summarise(self._config, self._reader.totals()))
+            RunSummary.of(self._config, self._reader.totals()).save()
 
         try:
             self._outage.attempt(write)

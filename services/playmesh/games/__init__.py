@@ -1,1 +1,1 @@
-"""The interfaces to a game, their adapters, and a folder for each game that ships."""
+"""The shipped games. They import `playmesh.api`, as users' games do."""

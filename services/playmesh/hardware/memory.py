@@ -9,7 +9,7 @@ from playmesh.hardware import machine
 from playmesh.hardware.placement import Placement
 
 if TYPE_CHECKING:
-    from playmesh.games.base import Game
+    from playmesh.rules.base import Game
 
 # Everything here errs low, so that nothing that could run is refused.
 PROCESS_BYTES = 60e6  # of its own, apart from the libraries that processes share

@@ -17,7 +17,7 @@ from playmesh.backends.base import Inputs, Tensors
 from playmesh.backends.errors import DeviceLost, ModelError, OutOfMemory
 from playmesh.clock import cpu_seconds
 from playmesh.errors import PlaymeshError
-from playmesh.hardware.seat import Seat
+from playmesh.hardware.affinity import CpuAffinity
 from playmesh.inference.metrics import InferenceMetrics
 from playmesh.inference.served import ALONE, rows_of
 from playmesh_client import RequestError
@@ -40,7 +40,7 @@ class Runner(Protocol):
         """There was no memory for that many."""
 
 
-class Limits(NamedTuple):
+class QueueLimits(NamedTuple):
     queue_bytes: int  # for each priority
     max_wait: float = 0.0  # seconds that a request may be held for a fuller batch
 
@@ -84,7 +84,7 @@ class _Queue:
 class Batcher:
     """A free worker takes whatever is queued, oldest first, without a trip through the event loop."""
 
-    def __init__(self, limits: Limits, metrics: InferenceMetrics) -> None:
+    def __init__(self, limits: QueueLimits, metrics: InferenceMetrics) -> None:
         self.limits, self._metrics = limits, metrics
         self._loop = asyncio.get_running_loop()
         self._normal, self._low = _Queue(), _Queue()
@@ -133,7 +133,7 @@ class Batcher:
             self._changed.notify()
 
     def _work(self, number: int, workers: int) -> None:
-        seat = Seat(number, workers, NICENESS)
+        seat = CpuAffinity(number, workers, NICENESS)
         while (batch := self._next_batch(seat)) is not None:
             seat.working()
             try:
@@ -149,7 +149,7 @@ class Batcher:
             if answers:
                 self._loop.call_soon_threadsafe(_deliver, answers)
 
-    def _next_batch(self, seat: Seat) -> list[_Slice] | None:
+    def _next_batch(self, seat: CpuAffinity) -> list[_Slice] | None:
         with self._changed:
             while not self._stopped and (wait := self._time_to_wait()) != 0:
                 seat.waiting()

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+from cachetools import LRUCache
 from grpc import StatusCode
 
 from playmesh.backends.errors import ModelError
@@ -54,7 +55,7 @@ class Catalog:
         self.current: dict[str, Served] = {}
         self.is_ready = False  # every model in the repository is being served
         self._references: dict[str, Model] = {}  # whose tensors a new version must have
-        self._pinned: dict[tuple[str, int], Served] = {}
+        self._pinned = LRUCache[tuple[str, int], Served](MAX_PINNED)
         self._pinning, self._opener = asyncio.Lock(), Opener(loader)
         self._strays: set[str] = set()  # that have been warned of
         self._unwanted: set[str] = set()  # models that have none of the versions which their policy names
@@ -93,8 +94,7 @@ class Catalog:
             raise RequestError(StatusCode.FAILED_PRECONDITION, f"{name} version {version} {WITHDRAWN}")
         if key not in self._pinned:
             return await asyncio.shield(self._pin(*key))  # a caller that gives up does not waste the loading
-        served = self._pinned[key] = self._pinned.pop(key)
-        return served
+        return self._pinned[key]
 
     async def _pin(self, name: str, version: int) -> Served:
         async with self._pinning:
@@ -113,8 +113,6 @@ class Catalog:
                 message = f"{name} version {version} was refused: {error}"
                 raise RequestError(StatusCode.FAILED_PRECONDITION, message) from None
             self._pinned[name, version] = served
-            if len(self._pinned) > MAX_PINNED:
-                del self._pinned[next(iter(self._pinned))]
             return served
 
     def loaded(self) -> list[Served]:

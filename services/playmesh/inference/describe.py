@@ -7,7 +7,7 @@ from typing import Any
 from playmesh import __version__
 from playmesh.backends import typical
 from playmesh.backends.model import TensorSpec
-from playmesh.inference.batcher import Limits
+from playmesh.inference.batcher import QueueLimits
 from playmesh.inference.catalog import Catalog
 from playmesh.inference.served import ALONE, Served
 from playmesh_client import RequestError
@@ -30,7 +30,7 @@ def _properties(served: Served) -> dict[str, str]:
 
 
 class DescribeCalls:
-    def __init__(self, catalog: Catalog, limits: Limits) -> None:
+    def __init__(self, catalog: Catalog, limits: QueueLimits) -> None:
         self._catalog, self._limits = catalog, limits
 
     async def ServerLive(self, *_: object) -> pb.ServerLiveResponse:

@@ -15,7 +15,7 @@ from playmesh.inference.batcher import JOB_OVERHEAD_BYTES, Batcher, Job
 from playmesh.inference.catalog import Catalog
 from playmesh.inference.metrics import InferenceMetrics
 from playmesh.inference.served import ALONE, Overridden, Served
-from playmesh.mesh import lifetime
+from playmesh.launch import lifetime
 from playmesh.rpc import server
 from playmesh_client import RequestError, _raw
 from playmesh_client._wire import LOW_PRIORITY, MAX_MESSAGE_BYTES, MERGED, NOT_MERGEABLE, SHARED_MEMORY

@@ -12,14 +12,14 @@ from playmesh.config.settings import Settings
 from playmesh.errors import InputError
 from playmesh.hardware import gpus
 from playmesh.hardware.placement import Allocation
-from playmesh.inference.batcher import Batcher, Limits
+from playmesh.inference.batcher import Batcher, QueueLimits
 from playmesh.inference.catalog import POLL_SECONDS, Catalog
 from playmesh.inference.describe import DescribeCalls
 from playmesh.inference.metrics import InferenceMetrics
 from playmesh.inference.rpc import InferCalls
 from playmesh.inference.served import Served
-from playmesh.mesh import disk, lifetime, scrape
-from playmesh.mesh.service_metrics import published
+from playmesh.launch import disk, lifetime, scrape
+from playmesh.launch.service_metrics import published
 from playmesh.models import resources
 from playmesh.models.loader import Loader
 from playmesh.rpc import server
@@ -41,7 +41,7 @@ LONG_CALL_SECONDS = 10
 async def serving(
     settings: Settings, catalog: Catalog, metrics: InferenceMetrics
 ) -> AsyncIterator[tuple[server.Listening, Batcher]]:
-    limits = Limits(int(settings.inference.queue_mb * 1e6), settings.inference.max_wait_ms / 1000)
+    limits = QueueLimits(int(settings.inference.queue_mb * 1e6), settings.inference.max_wait_ms / 1000)
     with Batcher(limits, metrics).running() as batcher:
         servicers = [InferCalls(catalog, batcher, metrics), DescribeCalls(catalog, limits)]
         api = server.Api(

@@ -1,6 +1,7 @@
 """A model's config.pbtxt, as written for Triton."""
 
 import functools
+import json
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,6 @@ from typing import NamedTuple
 from google.protobuf import text_format
 
 from playmesh.backends.errors import ModelError
-from playmesh.text import encoding_of
 
 NAME = "config.pbtxt"
 MAX_BYTES = 2**20
@@ -49,7 +49,7 @@ def policy(folder: Path) -> VersionPolicy:
 @functools.lru_cache(maxsize=32)
 def _fields(data: bytes) -> TritonConfig:
     """protobuf skips the fields that it does not know without naming them."""
-    tokens = text_format.Tokenizer(data.decode(encoding_of(data)).splitlines())
+    tokens = text_format.Tokenizer(data.decode(json.detect_encoding(data)).splitlines())
     size, depth, field, fields = None, 0, list[str](), dict[str, list[str]]()
     while not tokens.AtEnd() and depth >= 0:
         token = tokens.token

@@ -16,7 +16,6 @@ from playmesh.backends.model import Model
 from playmesh.inference import batching, triton_config
 from playmesh.inference.served import ALONE, Served
 from playmesh.models.loader import Loader, Rules
-from playmesh.store import held_path
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +84,7 @@ def _steady(file: Path) -> Iterator[Path]:
         try:
             yield copy / file.name
         except ModelError as error:
-            raise ModelError(held_path.shown(str(error).replace(str(copy), str(file.parent)))) from None
+            raise ModelError(str(error).replace(str(copy), str(file.parent))) from None
 
 
 def _check_same_tensors(new: Model, old: Model) -> None:

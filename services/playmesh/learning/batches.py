@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from playmesh.games.base import Array, Game
 from playmesh.learning.examples import Examples
+from playmesh.rules.base import Array, Game
 
 ALIGNMENT = 256  # bytes; a GPU's quickest kernels need it
 

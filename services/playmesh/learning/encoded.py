@@ -4,7 +4,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from playmesh.games.base import Array, Game, States
+from playmesh.rules.base import Array, Game, States
 
 
 class Encoded(Game):

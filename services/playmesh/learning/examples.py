@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from playmesh.errors import PlaymeshError
-from playmesh.games.base import OVER, Array, Game, States, rotate
-from playmesh.games.extensions import Target, WithTargets, targets_of
-from playmesh.games.moves import drawn
-from playmesh.games.records import Records, replay
-from playmesh.games.turns import NO_ACTION, Turns, realigned, widened
 from playmesh.learning.encoded import Encoded
 from playmesh.learning.targets import Trajectories, ValueTarget, likelihoods
+from playmesh.records.stored import Records, replay
+from playmesh.rules.base import OVER, Array, Game, States, rotate
+from playmesh.rules.extensions import Target, extensions_of, targets_of
+from playmesh.rules.legal_moves import NO_ACTION, LegalMoves, realigned, widened
+from playmesh.rules.moves import drawn
 
 HELD_OUT_ONE_IN = 50
 
@@ -36,8 +36,8 @@ class Replayed(NamedTuple):
     """All that training needs from the rules, for the d searched decisions of n games."""
 
     states: States  # [d]: the game's, or `Encoded`'s
-    turns: Turns  # [d]
-    policy: Array  # float16 [d, slots]: for the moves in `turns`
+    legal_moves: LegalMoves  # [d]
+    policy: Array  # float16 [d, slots]: for the moves in `legal_moves`
     extras: Array  # [d], as in `Examples`
     outcomes: Array  # float32 [n, seats]
 
@@ -45,16 +45,16 @@ class Replayed(NamedTuple):
 def replayed(game: Game, records: Records) -> Replayed:
     """The costly part of making examples. It needs no network, so any process can do it."""
     owner = np.nonzero(records.searched)[0]
-    states, turns, ends, finished = _decisions(game, records)
+    states, legal_moves, ends, finished = _decisions(game, records)
     outcomes = drawn(game, ends)
     if finished.any():
         outcomes[finished] = game.values(ends.compress(finished))
     resigned = records.resigned >= 0
     outcomes[resigned] = np.where(np.arange(game.shape.seats) == records.resigned[resigned, None], -1, 1)
     extras = _extras(game, states, ends, owner, (records.weight > 0) & finished[owner])
-    policy = realigned(records.policy.astype(np.float32), records.moves, turns.moves).astype(np.float16)
+    policy = realigned(records.policy.astype(np.float32), records.moves, legal_moves.moves).astype(np.float16)
     return Replayed(
-        Encoded(game).of(states) if states.dtype.hasobject else states, turns, policy, extras, outcomes
+        Encoded(game).of(states) if states.dtype.hasobject else states, legal_moves, policy, extras, outcomes
     )
 
 
@@ -66,30 +66,32 @@ def from_replayed(
     critic: Callable[[States], Array],
 ) -> tuple[Examples, Examples]:
     """The examples to train on and those held out. Whole games are held out, always the same ones."""
-    (owner, turn), (states, turns, policy, extras, outcomes) = np.nonzero(records.searched), found
+    (owner, turn), (states, legal_moves, policy, extras, outcomes) = np.nonzero(records.searched), found
     actions, used = records.actions[owner, turn], records.weight > 0
     trajectories = Trajectories(
         owner,
         played=likelihoods(records.policy.astype(np.float32), records.moves, actions),
         search_values=records.value.astype(np.float32),
-        critic_values=lambda: rotate(critic(states), -turns.mover, turns.players),
+        critic_values=lambda: rotate(critic(states), -legal_moves.mover, legal_moves.players),
         outcomes=outcomes,
     )
-    value = rotate(target(trajectories, td_lambda), turns.mover, turns.players)
+    value = rotate(target(trajectories, td_lambda), legal_moves.mover, legal_moves.players)
     path = np.stack(
         [
-            (turns.moves == actions[:, None]).argmax(axis=1),
-            turns.mover,
+            (legal_moves.moves == actions[:, None]).argmax(axis=1),
+            legal_moves.mover,
             np.bincount(owner).cumsum()[owner] - np.arange(len(owner)) - 1,
         ],
         axis=1,
     ).astype(np.int16)
-    examples = Examples(states, turns.moves, policy, value, records.weight, turns.players, extras, path)
+    examples = Examples(
+        states, legal_moves.moves, policy, value, records.weight, legal_moves.players, extras, path
+    )
     held_out = np.array([zlib.crc32(name.encode()) % HELD_OUT_ONE_IN == 0 for name in records.ids])[owner]
     return examples.take(np.flatnonzero(used & ~held_out)), examples.take(np.flatnonzero(used & held_out))
 
 
-def _decisions(game: Game, records: Records) -> tuple[States, Turns, States, Array]:
+def _decisions(game: Game, records: Records) -> tuple[States, LegalMoves, States, Array]:
     """The searched states and their turns; and each game's last state, and whether it is over there."""
     index = np.cumsum(records.searched).reshape(records.searched.shape) - 1
     count, lengths = int(records.searched.sum()), (records.actions != NO_ACTION).sum(axis=1)
@@ -111,15 +113,15 @@ def _decisions(game: Game, records: Records) -> tuple[States, Turns, States, Arr
             states.put(places, reached.compress(searched))
             mover[places], players[places] = there.mover[searched], there.players[searched]
             moves[places, : there.moves.shape[1]] = there.moves[searched]
-    return states, Turns(mover, moves, players), ends, finished
+    return states, LegalMoves(mover, moves, players), ends, finished
 
 
 def _extras(game: Game, states: States, ends: States, owner: Array, known: Array) -> Array:
     extras = np.full(
         (len(states), sum(target.size for target in targets_of(game).values())), np.nan, np.float16
     )
-    if isinstance(game, WithTargets) and extras.size and known.any():
-        found = game.target_values(states.compress(known), ends.take(owner[known]))
+    if (own := extensions_of(game).targets) and extras.size and known.any():
+        found = own.target_values(states.compress(known), ends.take(owner[known]))
         if found.shape != extras[known].shape or not np.isfinite(found).all():
             raise PlaymeshError(f"{game.name}: target_values() must give {extras.shape[1]} finite numbers")
         extras[known] = found

@@ -4,34 +4,32 @@ import contextlib
 import copy
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from playmesh.errors import PlaymeshError
-from playmesh.games.base import Array, Game, States
-from playmesh.games.extensions import targets_of
-from playmesh.learning import batches, losses, mirror, muon, window
+from playmesh import plugins
+from playmesh.errors import InputError, PlaymeshError
+from playmesh.learning import batches, losses, muon, window
 from playmesh.learning.batches import Batch, Packed
 from playmesh.learning.encoded import Encoded
 from playmesh.learning.examples import Examples
 from playmesh.learning.methods import Method
 from playmesh.learning.settings import LearningSettings
+from playmesh.learning.targets import Trajectories
 from playmesh.networks.heads import WithHeads
+from playmesh.rules.base import Array, Game, States
+from playmesh.rules.extensions import targets_of
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
-MUON_RATE = 5  # as a multiple of AdamW's
-WEIGHT_DECAY = 0.01
 MAX_GRADIENT_NORM = 2.0
 AVERAGE_EVERY = 4  # steps
-# The published mean spans a share of the steps so far, up to a limit. A mixed strategy circles round the
-# balance, and its mean must span a whole circle.
-AVERAGE_SPAN, MIXED_SPAN = (1 / 40, 1000), (1 / 4, 50_000)
 ESTIMATE_BATCH = 1024
 
 
@@ -40,14 +38,6 @@ class Losses(NamedTuple):
 
     by_head: dict[str, float]
     entropy: float  # of the network's policy
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    """In hardware. Older cards have only float16, whose narrow range is not worth the risk."""
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device) >= (8, 0)
-    capabilities = torch.cpu.get_capabilities() if device.type == "cpu" else {}
-    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
 def _log_policy(logits: Tensor, moves: Tensor) -> Tensor:
@@ -84,15 +74,11 @@ class Learner:
         # What is published: a running mean of recent weights, which is free of the last steps' noise.
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         # A mean that starts more slowly, to which the policy is drawn.
-        self._magnet = copy.deepcopy(self.average) if method.is_mixed else None
+        self._magnet = copy.deepcopy(self.average) if method.has_magnet else None
         self.steps = 0
         self._parameters: list[Tensor] = list(self.network.parameters())
-        self._mixed = settings.precision == "auto" and _has_bfloat16(device)
-        # Momentum carries a mixed strategy past the balance, and Muon magnifies the noise in its gradient.
-        self._betas = (0.0 if method.is_mixed else 0.9, 0.99)
-        matrices = [p for p in self._parameters if muon.suits(p) and not method.is_mixed]
-        self._left_to_adam = [p for p in self._parameters if not muon.suits(p) or method.is_mixed]
-        self._muon = muon.Muon(matrices, WEIGHT_DECAY, torch.bfloat16 if self._mixed else torch.float32)
+        self._in_bfloat16 = muon.uses_bfloat16(settings, device)
+        self._rates = [settings.learning_rate]  # of the optimiser's groups, before the schedule
         self._optimiser: torch.optim.Optimizer | None = None
         self._validating = copy.deepcopy(self.average)
         self._changing = threading.Lock()  # held while the weights change, or are copied
@@ -100,19 +86,48 @@ class Learner:
 
     @property
     def optimiser(self) -> torch.optim.Optimizer:
-        """For what Muon leaves. Made on first use, so that the first model need not wait for its imports."""
+        """Made on first use, so that the first model need not wait for its imports."""
         if self._optimiser is None:
-            self._optimiser = torch.optim.AdamW(
-                [{"params": self._left_to_adam}],  # which may be none
-                betas=self._betas,
-                weight_decay=WEIGHT_DECAY,
-                fused=True,
-            )
+            with self._blamed("optimiser"):
+                made = self.method.optimiser(self.network, self._settings)
+                self._optimiser, self._rates = made, [group["lr"] for group in made.param_groups]
         return self._optimiser
 
     @property
     def learning_rate(self) -> float:
-        return self._settings.learning_rate_at(self.steps)
+        return self._rates[0] * self._schedule()
+
+    def _schedule(self) -> float:
+        with self._blamed("schedule"):
+            if not (factor := float(self.method.schedule(self.steps, self._settings))) >= 0:
+                raise ValueError(f"it gave {factor} at step {self.steps}")
+        return factor
+
+    @contextlib.contextmanager
+    def _blamed(self, part: str) -> Iterator[None]:
+        """A fault in a user's method is put down to its line."""
+        try:
+            yield
+        except Exception as error:
+            is_shipped = type(self.method).__module__ == Method.__module__
+            if is_shipped or is_lack_of_memory(error) or isinstance(error, PlaymeshError):
+                raise
+            raise InputError(
+                f"the {part} of the method {self.method.name}: {plugins.describe(error)}"
+            ) from None
+
+    def value_target(self, games: Trajectories, td_lambda: float) -> Array:
+        with self._blamed("value_target"):
+            found = np.asarray(self.method.value_target(games, td_lambda), np.float32)
+            if found.shape != games.search_values.shape:
+                raise ValueError(f"it must give an array of the shape {games.search_values.shape}")
+        return found
+
+    def _sum(self, name: str, step: losses.Step) -> Tensor:
+        with self._blamed(f"loss {name}"):
+            if not isinstance(total := self._losses[name].function(step), Tensor) or total.ndim:
+                raise ValueError("it must give a tensor of one number, the sum over the batch")
+        return total
 
     def pack(self, examples: Examples) -> Packed:
         return self.pack_several(examples, 1)[0]
@@ -129,12 +144,17 @@ class Learner:
 
         means = self._within_memory(batch.size, backwards)
         finite = torch.nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM).isfinite()
-        optimiser = self.optimiser
+        is_fused = (optimiser := self.optimiser).defaults.get("fused")
         with self._changing:
-            optimiser.param_groups[0]["lr"] = self.learning_rate
-            optimiser.found_inf = (~finite).float()  # type: ignore[attr-defined]  # as GradScaler does
-            optimiser.step()
-            self._muon.step(MUON_RATE * self.learning_rate, finite)
+            factor = self._schedule()
+            for group, rate in zip(optimiser.param_groups, self._rates, strict=True):
+                group["lr"] = rate * factor
+            # A fused optimiser skips the step by itself, as under GradScaler. Any other makes a GPU wait.
+            if is_fused:
+                optimiser.found_inf = (~finite).float()  # type: ignore[attr-defined]
+            if is_fused or finite:
+                with self._blamed("optimiser"):
+                    optimiser.step()
             self.steps += 1
             if self.steps % AVERAGE_EVERY == 0:
                 self._update_average()
@@ -181,7 +201,9 @@ class Learner:
         for at in range(0, packed.size, most):
             part = Batch(*(column[at : at + most] for column in batch))
             with (
-                torch.autocast(self.device.type, torch.bfloat16) if self._mixed else contextlib.nullcontext()
+                torch.autocast(self.device.type, torch.bfloat16)
+                if self._in_bfloat16
+                else contextlib.nullcontext()
             ):
                 logits, values, *extras = (
                     cast(WithHeads, network).with_extras(part.rows)
@@ -198,12 +220,10 @@ class Learner:
                 self._settings,
                 magnet,
             )
-            step = step if magnet is None else mirror.relabelled(step)
-            sums = [loss.function(step) for loss in terms]
+            step = self.method.relabelled(step)
+            sums = [self._sum(name, step) for name in self._losses]
             if torch.is_grad_enabled():
-                weighted = [
-                    loss.weight_in(self._settings) * total for loss, total in zip(terms, sums, strict=True)
-                ]
+                weighted = [loss.weight * total for loss, total in zip(terms, sums, strict=True)]
                 torch.autograd.backward(torch.stack(weighted).sum() / packed.size)
             with torch.no_grad():
                 totals += torch.stack([*sums, losses.entropy(step)]) / packed.size
@@ -211,7 +231,7 @@ class Learner:
 
     @torch.no_grad()
     def _update_average(self) -> None:
-        share, most = MIXED_SPAN if self.method.is_mixed else AVERAGE_SPAN
+        share, most = self.method.average_span
         span = min(AVERAGE_EVERY + share * self.steps, most)
         _follow(self.average, self.network, span)
         if self._magnet is not None:
@@ -229,10 +249,7 @@ class Learner:
         """By the method's own terms, as at the first step, so that any two networks can be compared."""
         means = self._within_memory(batch.size, lambda: self._mean_losses(self.average, batch, 0)).tolist()
         return float(
-            sum(
-                loss.weight_in(self._settings) * mean
-                for loss, mean in zip(self.method.losses.values(), means, strict=False)
-            )
+            sum(loss.weight * mean for loss, mean in zip(self.method.losses.values(), means, strict=False))
         )
 
     @torch.no_grad()
@@ -266,7 +283,8 @@ class Learner:
                 "network": self.network.state_dict(),
                 "average": self.average.state_dict(),
                 "optimiser": self._optimiser.state_dict() if self._optimiser else None,
-                "momenta": self._muon.momenta,
+                "optimiser_kind": type(self._optimiser).__name__,
+                "momenta": getattr(self._optimiser, "momenta", []),
                 "steps": self.steps,
                 **({} if self._magnet is None else {"magnet": self._magnet.state_dict()}),
             }
@@ -277,8 +295,11 @@ class Learner:
         self.average.load_state_dict(state["average"])
         if self._magnet is not None:
             self._magnet.load_state_dict(state.get("magnet", state["average"]))
-        if state["optimiser"] and ("magnet" in state) == self.method.is_mixed:  # or the method is new
-            self.optimiser.load_state_dict(state["optimiser"])
-            for ours, saved in zip(self._muon.momenta, state["momenta"], strict=True):
-                ours.copy_(saved)
+        if (saved := state["optimiser"]) and state["optimiser_kind"] == type(self.optimiser).__name__:
+            # The groups keep the method's present settings. With other groups, it starts afresh.
+            groups = self.optimiser.state_dict()["param_groups"]
+            if [group["params"] for group in groups] == [group["params"] for group in saved["param_groups"]]:
+                self.optimiser.load_state_dict({"state": saved["state"], "param_groups": groups})
+                for ours, kept in zip(getattr(self.optimiser, "momenta", []), state["momenta"], strict=True):
+                    ours.copy_(kept)
         self.steps = state["steps"]

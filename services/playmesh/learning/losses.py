@@ -8,8 +8,8 @@ import itertools
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from playmesh.games.extensions import Target
 from playmesh.learning.settings import LearningSettings
+from playmesh.rules.extensions import Target
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -37,10 +37,7 @@ class Loss(NamedTuple):
     """`function` gives a sum over the batch. It must not read a tensor's value, which waits for a GPU."""
 
     function: Callable[[Step], "Tensor"]
-    weight: float | str = 1.0  # or the name of a field of `LearningSettings`
-
-    def weight_in(self, settings: LearningSettings) -> float:
-        return float(getattr(settings, self.weight) if isinstance(self.weight, str) else self.weight)
+    weight: float = 1.0
 
 
 def _divergence(step: Step, forward_share: float) -> "Tensor":

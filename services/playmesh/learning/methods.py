@@ -1,140 +1,202 @@
-"""The methods: each names its search, its targets and its losses. Nothing else chooses among those."""
+"""`Method`, which a user may subclass, and the five that ship. Importing this module loads no torch."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from playmesh import plugins
 from playmesh.errors import InputError, unknown
-from playmesh.games.adapter import has_worlds
-from playmesh.games.base import Game
-from playmesh.games.extensions import WithEvidence, WithParser
-from playmesh.learning import losses, mirror, targets
-from playmesh.learning.losses import Loss
-from playmesh.search.plan import BARE, LEAVES, Plan, Root
+from playmesh.learning import mirror, targets
+from playmesh.learning.losses import Loss, Step, annealed_reverse_kl, cross_entropy, squared_value_error
+from playmesh.learning.settings import LearningSettings
+from playmesh.learning.targets import Trajectories
+from playmesh.rules.adapter import has_worlds
+from playmesh.rules.base import Array, Game
+from playmesh.rules.extensions import extensions_of
+from playmesh.search.plan import BARE, Plan, Root
 
-BARE_WORLDS = 32  # over which the bare network's value is averaged, where a position may leave some out
-MAX_CANDIDATES = 256
-MOST_TRIED = 32  # a game with more actions seldom has them all legal
+if TYPE_CHECKING:
+    import torch
+
+    from playmesh.encoding.calibration import Calibration
+
+WEIGHT_DECAY = 0.01
+_VALUE = Loss(squared_value_error, weight=4.0)
+_MAGNET = {"trainer.magnet_pull", "trainer.magnet_steps"}
+_WORLDS = {"search.worlds", "search.candidates"}
+_NOISE = {"selfplay.noise", "selfplay.dirichlet_alpha"}
 
 
-class Method(NamedTuple):
-    name: str
-    description: str
-    for_hidden: bool  # whether it is for games with hidden information, or for the others
-    root: Root  # which also decides the policy's target
-    value_target: targets.ValueTarget
-    losses: Mapping[str, Loss]  # by the label `head` of their metric
-    unused: frozenset[str]  # the settings that it does not read
-    defaults: Mapping[str, Any] = {}  # which go before the game's
-    is_mixed: bool = False  # its policy is a strategy to draw from, which a search would only spoil
+class Method:
+    """How self-play searches, and what the network learns from it. docs/methods.md says how to write one."""
+
+    name: ClassVar[str]  # the class's, in lower case
+    description: ClassVar[str] = ""
+    for_hidden: ClassVar[bool] = False  # whether it is for games with hidden information, or for the others
+    root: ClassVar[Root] = "gumbel"  # which also decides the policy's target
+    losses: ClassVar[Mapping[str, Loss]] = {"policy": Loss(cross_entropy), "value": _VALUE}  # by metric label
+    # A move's score in the tree, from (value, prior, visits, parent_visits, exploration). None is PUCT.
+    select: ClassVar[Callable[..., float] | None] = None
+    defaults: ClassVar[Mapping[str, Any]] = {}  # settings, which go before the game's
+    unused: ClassVar[Collection[str]] = _MAGNET  # the settings that it does not read
+
+    # The rest of these differ only for a method that learns a mixed strategy.
+    is_stochastic: ClassVar[bool] = False  # players draw from its policy, which a search would only spoil
+    has_magnet: ClassVar[bool] = False  # a slow mean of the weights; such a method trains on whole games
+    scales_rate: ClassVar[bool] = True  # with the batch, on a larger machine
+    # The published weights are a mean over this share of the steps so far, and over at most this many.
+    average_span: ClassVar[tuple[float, int]] = (1 / 40, 1000)
+
+    def __init_subclass__(cls) -> None:
+        cls.name, cls.description = cls.__name__.lower(), " ".join((cls.__doc__ or "").split())
+
+    def value_target(self, games: Trajectories, td_lambda: float) -> Array:
+        """[decisions, seats], by seat."""
+        return (targets.critic_returns if self.for_hidden else targets.search_returns)(games, td_lambda)
+
+    def optimiser(self, network: "torch.nn.Module", settings: LearningSettings) -> "torch.optim.Optimizer":
+        from playmesh.learning.muon import MuonWithAdamW
+
+        return MuonWithAdamW([*network.parameters()], settings, WEIGHT_DECAY)
+
+    def schedule(self, step: int, settings: LearningSettings) -> float:
+        """What the optimiser's own learning rates are multiplied by."""
+        return settings.learning_rate_at(step) / settings.learning_rate
+
+    def relabelled(self, step: Step) -> Step:
+        """For targets that depend on the network as it is now."""
+        return step
+
+    def measured_defaults(self, game: Game, measured: "Calibration") -> Mapping[str, Any]:
+        """Unlike `defaults`, they give way to the game's."""
+        return {}
+
+    def imitation(self) -> "Method":
+        """For a new network that is to learn from stored games what another knows."""
+        return self
 
     def selfplay_plan(self, asked: Plan) -> Plan:
-        if self.is_mixed:
-            return BARE
-        if self.for_hidden:
-            return asked._replace(root=self.root, proofs=False)
-        return asked._replace(root=self.root, worlds=1, candidates=0)
+        plan = asked._replace(root=self.root, select=type(self).select)
+        return plan._replace(proofs=False) if self.for_hidden else plan._replace(worlds=1, candidates=0)
 
     def why_unused(self, key: str, game: Game) -> str | None:
-        others = {loss.weight for method in METHODS.values() for loss in method.losses.values()}
-        if {key, key.partition(".")[0] + ".*"} & self.unused or key.removeprefix("trainer.") in others - {
-            loss.weight for loss in self.losses.values()
-        }:
+        if key in self.unused or key.partition(".")[0] + ".*" in self.unused:
             return f"the method {self.name} does not use it"
-        if key == "search.candidates" and not isinstance(game, WithEvidence):
+        if key == "search.candidates" and not extensions_of(game).evidence:
             return f"{game.name} gives no evidence about its hidden worlds"
         return None
 
 
-_VALUE = Loss(losses.squared_value_error, weight=4.0)
-_MAGNET = frozenset({"trainer.magnet_pull", "trainer.magnet_steps"})
-_WORLDS = _MAGNET | {"search.worlds", "search.candidates"}
+class Gumbel(Method):
+    """Gumbel search; its improved policy by cross-entropy; lambda-returns of the search's values"""
 
-GUMBEL = Method(
-    "gumbel",
-    "Gumbel search; its improved policy by cross-entropy; lambda-returns of the search's values",
-    for_hidden=False,
-    root="gumbel",
-    value_target=targets.search_returns,
-    losses={"policy": Loss(losses.cross_entropy), "value": _VALUE},
-    unused=_WORLDS | {"selfplay.noise"},
-)
-PUCT = GUMBEL._replace(
-    name="puct",
-    description="PUCT search; visit counts by cross-entropy; lambda-returns of the search's values",
-    root="puct",
-    unused=_WORLDS | {"search.value_weight", "search.value_lead"},
-)
-ALPHAZERO = PUCT._replace(
-    name="alphazero",
-    description="PUCT search; visit counts by cross-entropy; the final outcome",
-    value_target=targets.final_outcome,
-    losses={"policy": Loss(losses.cross_entropy), "value": Loss(losses.squared_value_error)},
-    unused=PUCT.unused | {"trainer.td_lambda"},
-    defaults={"search.proofs": False, "selfplay.random_moves": 0, "selfplay.fast_moves": 0},
-)
-PIMC = Method(
-    "pimc",
-    "search in sampled worlds; its improved policy by reverse KL; lambda-returns of the critic's values",
-    for_hidden=True,
-    root="try_all",
-    value_target=targets.critic_returns,
-    losses={"policy": Loss(losses.annealed_reverse_kl), "value": _VALUE},
-    unused=_MAGNET
-    | {"search.root_selection", "search.proofs", "search.endings", "search.value_lead", "agent.leaves"},
-)
-MMD = Method(
-    "mmd",
-    "no search; magnetic mirror descent, towards a mixed equilibrium; V-trace returns of the critic's values",
-    for_hidden=True,
-    root="try_all",
-    value_target=targets.final_outcome,
-    losses={"policy": Loss(mirror.pushed_logits, weight=4.0), "value": _VALUE},
-    unused=frozenset({"search.*", "selfplay.noise", "arena.simulations", "agent.leaves"}),
-    defaults={"selfplay.fast_moves": 0, "selfplay.opening_moves": 0, "arena.simulations": 0},
-    is_mixed=True,
-)
-METHODS = {method.name: method for method in (GUMBEL, PUCT, ALPHAZERO, PIMC, MMD)}
+    unused = _MAGNET | _WORLDS | _NOISE
 
 
+class Puct(Method):
+    """PUCT search; visit counts by cross-entropy; lambda-returns of the search's values"""
+
+    root = "puct"
+    unused = _MAGNET | _WORLDS | {"search.value_weight", "search.value_lead"}
+
+
+class AlphaZero(Puct):
+    """PUCT search; visit counts by cross-entropy; the final outcome"""
+
+    losses = {"policy": Loss(cross_entropy), "value": Loss(squared_value_error)}
+    defaults = {"search.proofs": False, "selfplay.random_moves": 0, "selfplay.fast_moves": 0}
+    unused = {*Puct.unused, "trainer.td_lambda"}
+
+    def value_target(self, games: Trajectories, td_lambda: float) -> Array:
+        return targets.final_outcome(games)
+
+
+class Pimc(Method):
+    """search in sampled worlds; its improved policy by reverse KL; lambda-returns of the critic's values"""
+
+    for_hidden, root = True, "try_all"
+    losses = {"policy": Loss(annealed_reverse_kl), "value": _VALUE}
+    unused = _MAGNET | {"search.proofs", "search.endings", "search.value_lead", "agent.leaves"}
+
+
+class _Imitation(Method):
+    for_hidden = True
+
+
+class Mmd(Method):
+    """no search; magnetic mirror descent, towards a mixed equilibrium; V-trace returns of the critic's
+    values
+    """
+
+    for_hidden, root, is_stochastic, has_magnet = True, "try_all", True, True
+    losses = {"policy": Loss(mirror.pushed_logits, weight=4.0), "value": _VALUE}
+    defaults = {"selfplay.fast_moves": 0, "selfplay.opening_moves": 0, "arena.simulations": 0}
+    unused = _NOISE | {"search.*", "selfplay.temperature", "arena.simulations", "agent.leaves"}
+    scales_rate = False  # the rate must keep its proportion to the magnet's
+    average_span = (
+        1 / 4,
+        50_000,
+    )  # the strategy circles round the equilibrium, and this spans a whole circle
+
+    def value_target(self, games: Trajectories, td_lambda: float) -> Array:
+        return targets.final_outcome(games)
+
+    def optimiser(self, network: "torch.nn.Module", settings: LearningSettings) -> "torch.optim.Optimizer":
+        """Momentum would carry the strategy past the equilibrium, and Muon would magnify its noise."""
+        import torch
+
+        rate, betas = settings.learning_rate, (0.0, 0.99)
+        return torch.optim.AdamW(network.parameters(), rate, betas, weight_decay=WEIGHT_DECAY, fused=True)
+
+    def relabelled(self, step: Step) -> Step:
+        return mirror.relabelled(step)
+
+    def measured_defaults(self, game: Game, measured: "Calibration") -> Mapping[str, Any]:
+        return mirror.defaults(game, measured)
+
+    def imitation(self) -> Method:
+        return _Imitation()
+
+    def selfplay_plan(self, asked: Plan) -> Plan:
+        return BARE
+
+
+SHIPPED = {kind.name: kind for kind in (Gumbel, Puct, AlphaZero, Pimc, Mmd)}
+
+
+@functools.lru_cache(maxsize=16)
 def named(name: str) -> Method:
-    if name not in METHODS:
-        raise unknown("method.name", name, ["auto", *METHODS])
-    return METHODS[name]
+    if name not in SHIPPED and not plugins.NAME.fullmatch(name):
+        raise unknown("method.name", name, ["auto", *SHIPPED, "module:Class"])
+    kind = SHIPPED.get(name) or plugins.load(name)
+    if not (isinstance(kind, type) and issubclass(kind, Method)) or kind is Method:
+        raise InputError(f"{name} is not a subclass of playmesh.api.Method")
+    losses = kind.losses if isinstance(kind.losses, Mapping) else {}
+    if not losses or not all(isinstance(key, str) and isinstance(loss, Loss) for key, loss in losses.items()):
+        raise InputError(f"{name}.losses must give each of its names a Loss(function, weight)")
+    if kind.root not in (roots := ("try_all", "puct") if kind.for_hidden else ("gumbel", "puct", "try_all")):
+        raise InputError(f"{name}.root must be one of {', '.join(roots)}")
+    with plugins.blamed_on(name):
+        return kind()
 
 
-def choose(name: str, game: Game, root_selection: str = "gumbel") -> Method:
-    if name == "auto":
-        if not game.hidden:
-            return METHODS[root_selection]
-        # Evidence is of use only to a search.
-        return PIMC if isinstance(game, WithEvidence) and has_worlds(game) else MMD
+def choose(name: str, game: Game) -> Method:
+    if name == "auto":  # evidence is of use only to a search
+        name = (
+            "gumbel"
+            if not game.hidden
+            else "pimc"
+            if extensions_of(game).evidence and has_worlds(game)
+            else "mmd"
+        )
     if (method := named(name)).for_hidden != bool(game.hidden):
-        fitting = [other.name for other in METHODS.values() if other.for_hidden != method.for_hidden]
+        fitting = [other.name for other in SHIPPED.values() if other.for_hidden != method.for_hidden]
         raise InputError(
             f"method.name = {name} does not fit {game.name}, which has {'no ' * (not game.hidden)}hidden "
             f"information; choose from {', '.join(fitting)}"
         )
-    if method is PIMC and not has_worlds(game):
+    if method.for_hidden and not method.is_stochastic and not has_worlds(game):
         raise InputError(
-            f"method.name = pimc searches sampled worlds, and {game.name} cannot resample; use mmd"
+            f"method.name = {name} searches sampled worlds, and {game.name} cannot resample; use mmd"
         )
     return method
-
-
-def imitating(method: Method) -> Method:
-    """For a network that is to learn from stored games what another knows."""
-    return PIMC._replace(losses=GUMBEL.losses) if method.is_mixed else method
-
-
-def playing_plan(game: Game, simulations: int, leaves: int = LEAVES) -> Plan:
-    """The strongest way known to spend `simulations` in all on one move, whichever method has trained."""
-    if not game.hidden:
-        return Plan(1, simulations, proofs=True, endings=True, leaves=leaves)
-    if not simulations:
-        return Plan(BARE_WORLDS if isinstance(game, WithParser) else 1, 0)
-    worlds = max(1, simulations // min(game.shape.actions, MOST_TRIED))  # each can just try every action
-    candidates = min(worlds // 2, MAX_CANDIDATES) if worlds >= 8 and isinstance(game, WithEvidence) else 0
-    # With more worlds the values are less noisy, and deserve more say against the prior.
-    return Plan(
-        worlds, simulations // worlds, candidates, value_weight=min(10 + worlds / 2, 50), root="try_all"
-    )

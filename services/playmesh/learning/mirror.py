@@ -6,13 +6,17 @@ go round in circles, so every game is weighted as if the present policy had play
 Only tensors' own methods are used here, so that choosing a method loads no torch.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from playmesh.learning.losses import Step
+from playmesh.rules.base import Game
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from playmesh.encoding.calibration import Calibration
+
+MAGNET_PULL = 0.08  # as a share of the spread of the results
 DOUBLINGS = 6  # a sum reaches over 2 ** this many decisions
 MOST_RATIO, MOST_REACH = 2.0, 4.0  # of importance weights: one decision's, and a whole game's
 # Without the others' moves that are now unlikely, nothing would be learned about answering them.
@@ -79,3 +83,23 @@ def pushed_logits(step: Step) -> "Tensor":
     pushed = -step.settings.magnet_pull * (step.batch.policy * step.log_policy).sum()
     distance = (step.log_policy.exp() * (step.log_policy - step.log_magnet)).sum()
     return pushed + (distance - pushed).detach()
+
+
+def defaults(game: Game, measured: "Calibration") -> dict[str, Any]:
+    """A move costs one evaluation, so fresh games are cheap, and only they say what to change now."""
+    has_critic = game.shape.features > game.shape.view
+    return {
+        "selfplay.games": 4096,
+        "selfplay.random_moves": round(min(0.3, 1.2 / measured.length), 3),
+        "trainer.replay_ratio": 1,
+        "trainer.window_start": 50_000,
+        "trainer.learning_rate": 0.01,
+        "trainer.batch": 1024,
+        "trainer.magnet_pull": round(MAGNET_PULL * measured.value_spread, 4),
+        # The magnet must wait for the policy to settle, which takes longer with more lines of play.
+        "trainer.magnet_steps": round(
+            min(max(100 * measured.branching ** min(measured.length, 10), 200), 3000)
+        ),
+        # A value that cannot see a hidden move cannot say what that move was worth.
+        "trainer.td_lambda": 0.9 if has_critic else 1,
+    }

@@ -4,10 +4,14 @@ torch has one, but it always computes in bfloat16, which is many times slower on
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from playmesh.learning.settings import LearningSettings
+
+MUON_RATE = 5  # as a multiple of AdamW's
 MOMENTUM = 0.95
 ITERATIONS = 5
 # The published quintic, which takes singular values in (0, 1] to roughly 1.
@@ -57,3 +61,32 @@ class Muon:
             torch.mul(updates.reshape(gradients.shape), length, out=gradients)
             torch._foreach_mul_(group, decay)
             torch._foreach_sub_(group, gradients.unbind())
+
+
+def uses_bfloat16(settings: LearningSettings, device: torch.device) -> bool:
+    """Only in hardware. Older cards have only float16, whose narrow range is not worth the risk."""
+    if settings.precision != "auto":
+        return False
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    capabilities = torch.cpu.get_capabilities() if device.type == "cpu" else {}
+    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+class MuonWithAdamW(torch.optim.AdamW):
+    """Muon for the matrices that suit it, and AdamW for the rest."""
+
+    found_inf: Tensor  # set before each step, as torch's GradScaler does
+
+    def __init__(self, parameters: Sequence[Tensor], settings: LearningSettings, weight_decay: float) -> None:
+        rest = [
+            {"params": [parameter for parameter in parameters if not suits(parameter)]}
+        ]  # which may be none
+        super().__init__(rest, settings.learning_rate, (0.9, 0.99), weight_decay=weight_decay, fused=True)
+        dtype = torch.bfloat16 if uses_bfloat16(settings, parameters[0].device) else torch.float32
+        self._muon = Muon([*filter(suits, parameters)], weight_decay, dtype)
+        self.momenta = self._muon.momenta
+
+    def step(self, closure: Any = None) -> Any:
+        super().step()
+        self._muon.step(MUON_RATE * self.param_groups[0]["lr"], self.found_inf == 0)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from playmesh.games.base import Array
+from playmesh.rules.base import Array
 
 # A move that the search gave less than this was exploration, and says little about the position before it.
 TRUSTED_PROBABILITY = 0.05
@@ -37,7 +37,7 @@ def likelihoods(policy: Array, moves: Array, actions: Array) -> Array:
     return own
 
 
-def final_outcome(games: Trajectories, _td_lambda: float) -> Array:
+def final_outcome(games: Trajectories) -> Array:
     return games.outcomes.take(games.owner, axis=0)
 
 

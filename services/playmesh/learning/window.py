@@ -5,13 +5,13 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from playmesh.games.base import Array, Game
-from playmesh.games.calibration import is_plain
-from playmesh.games.extensions import targets_of
-from playmesh.games.turns import NO_ACTION
+from playmesh.encoding.calibration import is_plain
 from playmesh.jit import nogil_kernel
 from playmesh.learning.encoded import Encoded
 from playmesh.learning.examples import Examples
+from playmesh.rules.base import Array, Game
+from playmesh.rules.extensions import targets_of
+from playmesh.rules.legal_moves import NO_ACTION
 
 SLACK = 1.25  # by which the ring of moves grows
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from playmesh.backends.compact import WORTH_PACKING, WORTH_PICKING
-from playmesh.games.base import ONE, POLICY, ROWS, Array, Shape
 from playmesh.jit import kernel
+from playmesh.rules.base import ONE, POLICY, ROWS, Array, Shape
 from playmesh_client._wire import BITS, COLUMNS, REST
 
 

@@ -7,12 +7,12 @@ from pydantic import BaseModel, Field
 
 from playmesh import plugins
 from playmesh.config.settings import GameSettings
+from playmesh.encoding import fingerprint
+from playmesh.encoding.units import Units
 from playmesh.errors import InputError
-from playmesh.games import fingerprint
-from playmesh.games.base import ONE, POLICY, ROWS, VALUE
-from playmesh.games.units import Units
 from playmesh.models import versions
 from playmesh.models.local import LocalEvaluator
+from playmesh.rules.base import ONE, POLICY, ROWS, VALUE
 from playmesh.store import files
 from playmesh.store.models import ModelRepository
 from playmesh.store.run import RunDirectory
@@ -40,7 +40,7 @@ def _tensors(evaluator: LocalEvaluator) -> dict[str, _Tensor]:
         f"{board or ''} The policy reads only the first {game.shape.view} bytes. "
         "The agent service's Encode makes such rows.",
         POLICY: "A logit for each action, by its number. Take the softmax over the legal ones, and "
-        + ("draw the move from it." if evaluator.is_mixed else "search, or play the likeliest."),
+        + ("draw the move from it." if evaluator.is_stochastic else "search, or play the likeliest."),
         VALUE: "What each seat can expect, from the mover on in order of play, in the network's units.",
     }
     return {

@@ -8,10 +8,10 @@ import numpy as np
 
 from playmesh import progress
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.games.base import POLICY, ROWS, Array, Game
-from playmesh.games.turns import by_slot
 from playmesh.hardware.placement import CPU_BATCH
 from playmesh.models import compact, cores
+from playmesh.rules.base import POLICY, ROWS, Array, Game
+from playmesh.rules.legal_moves import by_slot
 from playmesh.search.evaluator import Prediction
 from playmesh.store.models import ModelRepository
 from playmesh_client._wire import COLUMNS
@@ -34,9 +34,9 @@ def model_metadata(game: Game) -> dict[str, str]:
     }
 
 
-def strategy_metadata(is_mixed: bool) -> dict[str, str]:
+def strategy_metadata(is_stochastic: bool) -> dict[str, str]:
     """What a model file says about how it is to be played."""
-    return {MIXED: "true"} if is_mixed else {}
+    return {MIXED: "true"} if is_stochastic else {}
 
 
 class NotFinite(PlaymeshError):
@@ -76,7 +76,7 @@ class LocalEvaluator:
                     f"model version {version} has {key} {model.metadata.get(key)}, and this game {value}"
                 )
         self.game, self.model, self.version = game, model, version
-        self.is_mixed = MIXED in model.metadata
+        self.is_stochastic = MIXED in model.metadata
         self.device = "cpu"
         self._loaded: Loaded | None = None  # on a GPU
         self._sharer: cores.Sharer | None = None
@@ -94,7 +94,7 @@ class LocalEvaluator:
 
     def affords(self, simulations: int) -> int:
         """None for a mixed strategy, which a search would give away."""
-        return 0 if self.is_mixed else simulations
+        return 0 if self.is_stochastic else simulations
 
     def for_game(self, game: Game) -> Self:
         """For another instance of its game. Raises InputError if the model does not fit that."""

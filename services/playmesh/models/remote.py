@@ -10,10 +10,10 @@ import grpc
 
 from playmesh import progress
 from playmesh.errors import PlaymeshError
-from playmesh.games.base import POLICY, ROWS, VALUE, Array, Game
 from playmesh.models import compact
 from playmesh.models.local import LocalEvaluator, NotFinite, checked, joined
 from playmesh.rpc import security
+from playmesh.rules.base import POLICY, ROWS, VALUE, Array, Game
 from playmesh.search.evaluator import Evaluator, Prediction
 from playmesh.store.files import DiskFull
 from playmesh.store.run_config import Config

@@ -12,9 +12,9 @@ from playmesh.config import resolve, sources
 from playmesh.config.settings import InferenceSettings
 from playmesh.config.sources import Options
 from playmesh.errors import PlaymeshError
-from playmesh.games.base import Game
 from playmesh.models import exports, resources, versions
 from playmesh.models.local import LocalEvaluator
+from playmesh.rules.base import Game
 from playmesh.store import run_config
 from playmesh.store.run import RunDirectory
 from playmesh.store.run_config import Config
@@ -120,9 +120,9 @@ def _loader(settings: InferenceSettings) -> "Loader | None":
 
 def _random_positions(game: Game) -> "Positions":
     from playmesh.backends import typical
-    from playmesh.games.calibration import random_games
-    from playmesh.games.moves import turns_of
+    from playmesh.encoding.calibration import random_games
+    from playmesh.rules.moves import legal_moves_of
 
     rng = np.random.default_rng(0)
     states = rng.permutation(random_games(game, RANDOM_GAMES, rng)[0])[: typical.COUNT]
-    return typical.Positions.of(game.encode(states), turns_of(game, states).moves, game.shape.actions)
+    return typical.Positions.of(game.encode(states), legal_moves_of(game, states).moves, game.shape.actions)

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from playmesh.encoding import fingerprint
 from playmesh.errors import InputError
-from playmesh.games import fingerprint
-from playmesh.games.base import Game
 from playmesh.models.local import LocalEvaluator
+from playmesh.rules.base import Game
 from playmesh.store import standings
 from playmesh.store.run import RunDirectory
 

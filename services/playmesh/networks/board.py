@@ -9,9 +9,9 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from playmesh.errors import InputError
-from playmesh.games.base import ONE, Shape
 from playmesh.networks.general import Depth, Width
 from playmesh.networks.heads import WithHeads
+from playmesh.rules.base import ONE, Shape
 
 POOL_EVERY = 3  # blocks, from the second on
 

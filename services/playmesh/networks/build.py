@@ -9,10 +9,10 @@ from torch import nn
 
 from playmesh import plugins
 from playmesh.errors import InputError
-from playmesh.games.base import ONE, Game, Shape
-from playmesh.games.extensions import targets_of
 from playmesh.networks import registry
 from playmesh.networks.heads import WithHeads
+from playmesh.rules.base import ONE, Game, Shape
+from playmesh.rules.extensions import targets_of
 
 
 def create(name: str, game: Game, options: Mapping[str, Any] = {}, seed: int | None = None) -> nn.Module:

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from playmesh import plugins
-from playmesh.games.base import POLICY, ROWS, VALUE, Shape
+from playmesh.rules.base import POLICY, ROWS, VALUE, Shape
 
 OPSET = 18
 

@@ -8,8 +8,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from playmesh.errors import InputError
-from playmesh.games.base import ONE, Shape
 from playmesh.networks.heads import WithHeads
+from playmesh.rules.base import ONE, Shape
 
 Width = Annotated[int, Field(ge=1, le=16_384)]
 Depth = Annotated[int, Field(ge=0, le=256)]

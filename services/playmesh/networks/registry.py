@@ -12,7 +12,7 @@ OPTIONS = "network.options."
 FITTED = "board"  # a new run chooses its size for the machine
 _MLP, _RESNET = "playmesh.networks.general:Mlp", "playmesh.networks.general:Resnet"
 _TRANSFORMER = "playmesh.networks.transformer:OneTokenTransformer"
-# For any game: a class, and the options that differ from its own defaults. The names are released.
+# For any game: a class, and the options that differ from its own defaults.
 PRESETS: Mapping[str, tuple[str, Mapping[str, int]]] = {
     "mlp": (_MLP, {}),
     "mlp-large": (_MLP, {"width": 512, "depth": 4}),

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from playmesh.errors import InputError
-from playmesh.games.base import ONE, Shape
 from playmesh.networks.general import Depth, Width
+from playmesh.rules.base import ONE, Shape
 
 
 class OneTokenTransformer(nn.Module):

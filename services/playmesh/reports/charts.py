@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from playmesh.hardware.placement import POOLS
 from playmesh.reports import page
 from playmesh.reports.page import Chart, Line
-from playmesh.reports.run_summary import RunSummary
-from playmesh.store.standings import is_fixed
+from playmesh.stats.results import is_fixed
+from playmesh.store.summary import RunSummary
 from playmesh.telemetry.activity import STAGE_NAMES
 
 
@@ -24,13 +24,13 @@ def _curves(runs: Sequence[RunSummary], title: str, caption: str, unit: str, par
 
 
 def _margins(run: RunSummary, opponent: str) -> Line:
-    run = run._replace(trials=[trial for trial in run.trials if opponent in trial.matches])
+    run = run.with_trials([trial for trial in run.trials if opponent in trial.matches])
     intervals = run.over_trials(lambda trial: trial.matches[opponent].margin_ci95)[1]
     return Line(*run.over_trials(lambda trial: trial.matches[opponent].margin), intervals)
 
 
 def _ratings(run: RunSummary) -> Line:
-    run = run._replace(trials=[trial for trial in run.trials if trial.scale == run.trials[-1].scale])
+    run = run.with_trials([trial for trial in run.trials if trial.scale == run.trials[-1].scale])
     return Line(*run.over_trials(lambda t: t.rating), run.over_trials(lambda t: t.rating_ci95)[1])
 
 

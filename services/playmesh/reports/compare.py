@@ -9,17 +9,17 @@ from typing import Any
 import rich.table
 from rich.console import Console
 
-from playmesh.config import released, sources
+from playmesh.config import sources
 from playmesh.config.sources import Layer, Options
 from playmesh.errors import InputError
-from playmesh.evaluation import intervals, trend
-from playmesh.evaluation.contest import Result, Side, budget
-from playmesh.evaluation.evaluate import play_match
+from playmesh.matches.contest import Result, Side, budget
+from playmesh.matches.evaluate import play_match
 from playmesh.models import versions
 from playmesh.models.source import DEVICE, Source
 from playmesh.reports import charts, page
 from playmesh.reports.page import Section, Table
-from playmesh.reports.run_summary import RunSummary, shown
+from playmesh.stats import intervals, trend
+from playmesh.store.summary import RunSummary, shown
 from playmesh.telemetry.activity import STAGE_NAMES
 
 MAX_RUNS = 8
@@ -61,11 +61,8 @@ def _verdict(first: str, other: str, match: Result | str) -> str:
 
 def _strength(run: RunSummary) -> str:
     """The arena's last trial may be of a version long past."""
-    if not run.trials:
-        return "-"
-    trial, models = run.trials[-1], run.config.run.models
-    latest = max(models.versions(run.config.settings.game.short_name), default=trial.version)
-    return f"{trend.rating(trial)}, at version {trial.version} of {latest}"
+    trial = run.last_trial
+    return f"{trend.rating(trial)}, at version {trial.version} of {run.latest}" if trial else "-"
 
 
 def _tables(runs: Sequence[RunSummary], differing: dict[str, list[Any]]) -> list[Table]:
@@ -111,7 +108,7 @@ def main(
     runs = [RunSummary.read(path) for path in paths]
     if len({run.name for run in runs}) < len(runs):
         runs = [run._replace(name=f"{run.name} ({number})") for number, run in enumerate(runs, 1)]
-    settings = [released.as_released(run.config.settings.flat()) for run in runs]
+    settings = [run.config.settings.flat() for run in runs]
     columns = {key: [values.get(key) for values in settings] for keys in settings for key in keys}
     differing = {key: values for key, values in columns.items() if any(v != values[0] for v in values)}
     played: dict[str, Result | str] = {}

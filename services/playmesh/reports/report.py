@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from playmesh.config.sources import Options
-from playmesh.evaluation import trend
 from playmesh.reports import charts, page, results
 from playmesh.reports.page import Section, Table
-from playmesh.reports.run_summary import RunSummary, shown
+from playmesh.stats import trend
 from playmesh.store import run_config
+from playmesh.store.summary import RunSummary, shown
 from playmesh.telemetry.activity import STAGE_NAMES
 
 

@@ -12,9 +12,11 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from playmesh.evaluation import trend
-from playmesh.store import metric_files, standings
+from playmesh.stats import trend
+from playmesh.stats.results import Trial
+from playmesh.store import metric_files
 from playmesh.store.run_config import Config
+from playmesh.store.summary import RunSummary
 from playmesh.telemetry import snapshots
 from playmesh.telemetry.activity import Activity, bottleneck
 
@@ -25,21 +27,21 @@ Snapshots = dict[str, dict[str, Any]]
 
 
 def status(config: Config, before: Snapshots, after: Snapshots) -> dict[str, Any]:
-    run, totals, trials = config.run, snapshots.add_up(after.values()), standings.read(config.run).trials
+    run = RunSummary.of(config, totals := snapshots.add_up(after.values()))
     running = any(map(snapshots.is_live, after.values()))
     activity = Activity.of(snapshots.rates(before, after))
     return {
         "run": run.name,
         "game": config.settings.game.short_name,
         "running": running,
-        "seconds": totals.get("playmesh_run_seconds_total"),
-        "games": run.chunks.listing().games,
+        "seconds": run.seconds,
+        "games": run.games,
         "stalled_games": int(totals.get("playmesh_selfplay_stalled_games_total")),
-        "latest_version": max(run.models.usable_versions(config.settings.game.short_name), default=None),
+        "latest_version": run.latest,
         "served_version": int(totals.get("playmesh_model_version")) or None,
-        "strength": trials[-1].model_dump() if trials else None,
-        "trend": trend.of(trials)._asdict(),
-        "disk_free_gb": shutil.disk_usage(run.path).free / 1e9,
+        "strength": run.last_trial and run.last_trial.model_dump(),
+        "trend": trend.of(run.trials)._asdict(),
+        "disk_free_gb": shutil.disk_usage(config.run.path).free / 1e9,
         "bottleneck": bottleneck(activity)._asdict() if running else None,
         **activity._asdict(),
         "model_age_seconds": totals.get("playmesh_model_age_seconds"),
@@ -64,7 +66,7 @@ def _listed(values: dict[str, float], form: str) -> str:
 def _strength(found: dict[str, Any] | None) -> dict[str, str]:
     if found is None:
         return {"strength": "not measured yet"}
-    trial = standings.Trial.model_validate(found)
+    trial = Trial.model_validate(found)
     return {"strength": f"{trend.rating(trial)}, at version {trial.version}", "margins": trend.margins(trial)}
 
 

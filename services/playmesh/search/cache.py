@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from playmesh.games.base import Array, Shape
 from playmesh.jit import kernel, nogil_kernel, prefetch
+from playmesh.rules.base import Array, Shape
 from playmesh.search.evaluator import Evaluator, Prediction
 
 AHEAD = 12  # rows, for which entries are being fetched

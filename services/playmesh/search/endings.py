@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from playmesh.games import moves
-from playmesh.games.base import Array, Game, States
-from playmesh.games.turns import Turns
+from playmesh.rules import moves
+from playmesh.rules.base import Array, Game, States
+from playmesh.rules.legal_moves import LegalMoves
 from playmesh.search.evaluator import Prediction
 from playmesh.search.tree import SURE
 
@@ -29,14 +29,17 @@ class Endings(NamedTuple):
         return self.take(self.value >= SURE)
 
 
-def best(game: Game, states: States, turns: Turns, among: Array) -> Endings | None:
+def best(game: Game, states: States, legal_moves: LegalMoves, among: Array) -> Endings | None:
     """`among` indexes the states to look at, in each of which a seat is to move."""
-    if not len(among) or not (ends := moves.endings(game, states.take(among), turns.moves[among])).any():
+    if (
+        not len(among)
+        or not (ends := moves.endings(game, states.take(among), legal_moves.moves[among])).any()
+    ):
         return None
     owners, slots = np.nonzero(ends)
     owners = among[owners]
-    after = game.step(states.take(owners), turns.moves[owners, slots].astype(np.int64))
-    own = game.values(after)[np.arange(len(owners)), turns.mover[owners]]
+    after = game.step(states.take(owners), legal_moves.moves[owners, slots].astype(np.int64))
+    own = game.values(after)[np.arange(len(owners)), legal_moves.mover[owners]]
     order = np.lexsort((-own, owners))
     first = order[np.flatnonzero(np.diff(owners[order], prepend=-1))]
     return Endings(owners[first], slots[first], after.take(first), own[first])

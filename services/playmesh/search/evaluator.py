@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from playmesh.games.base import Array
+from playmesh.rules.base import Array
 
 
 class Prediction(NamedTuple):
@@ -14,7 +14,7 @@ class Prediction(NamedTuple):
     version: int  # of the model that answered
 
 
-# From uint8 rows [n, features], with n at least 1, and their states' moves, as `Turns` has them.
+# From uint8 rows [n, features], with n at least 1, and their states' moves, as `LegalMoves` has them.
 Evaluator = Callable[[Array, Array], Awaitable[Prediction]]
 
 

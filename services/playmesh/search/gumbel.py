@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from playmesh.games.base import Array
+from playmesh.rules.base import Array
 from playmesh.search.tree import SMALLEST_GAP
 
 MOST_DRAWN = 16

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from playmesh.games.base import OVER, Array, Game, States
-from playmesh.games.moves import turns_of
-from playmesh.games.notation import names_of
+from playmesh.records.notation import names_of
+from playmesh.rules.base import OVER, Array, Game, States
+from playmesh.rules.moves import legal_moves_of
 from playmesh.search import endings, upkeep
 from playmesh.search.tree import NONE, Trees
 
@@ -20,14 +20,16 @@ def principal(game: Game, trees: Trees, states: States, roots: Array, actions: A
     for _ in range(LONGEST):
         for index, name in zip(live.tolist(), names_of(game, states, actions), strict=True):
             lines[index].append(name)
-        turns = turns_of(game, states := game.step(states, actions))
-        actions = np.where((turns.mover >= 0) & (nodes != NONE), turns.moves[:, 0], NONE).astype(np.int64)
-        choosing = np.flatnonzero((actions != NONE) & turns.has_choice)
+        legal_moves = legal_moves_of(game, states := game.step(states, actions))
+        actions = np.where((legal_moves.mover >= 0) & (nodes != NONE), legal_moves.moves[:, 0], NONE).astype(
+            np.int64
+        )
+        choosing = np.flatnonzero((actions != NONE) & legal_moves.has_choice)
         winning = choosing[trees.nodes["mover"][nodes[choosing]] == OVER]
         actions[choosing] = upkeep.favourites(*trees, nodes[choosing])
         nodes[choosing] = upkeep.children_by(trees.nodes, trees.edges, nodes[choosing], actions[choosing])
-        if wins := endings.best(game, states, turns, winning):
-            actions[wins.owner] = turns.moves[wins.owner, wins.slot]
+        if wins := endings.best(game, states, legal_moves, winning):
+            actions[wins.owner] = legal_moves.moves[wins.owner, wins.slot]
         if not (going := actions != NONE).any():
             break
         live, states, nodes, actions = live[going], states.compress(going), nodes[going], actions[going]
@@ -43,6 +45,6 @@ def descendant(game: Game, trees: Trees, state: States, node: int, actions: Sequ
         # A player from outside may make a move that the search leaves out.
         if node == NONE or forced not in (None, action[0]) or trees.nodes["mover"][node] == OVER:
             return NONE
-        turns = turns_of(game, state := game.step(state, action))
-        forced = turns.moves[0, 0] if turns.is_forced[0] else None
+        legal_moves = legal_moves_of(game, state := game.step(state, action))
+        forced = legal_moves.moves[0, 0] if legal_moves.is_forced[0] else None
     return node if forced is None else NONE

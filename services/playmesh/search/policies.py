@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from playmesh.games.base import Array
-from playmesh.games.turns import Turns
+from playmesh.rules.base import Array
+from playmesh.rules.legal_moves import LegalMoves
 from playmesh.search.evaluator import softmax
 from playmesh.search.plan import Plan
 from playmesh.search.tree import SURE
 
 # Below 1, so that a policy which is trained on its own search can change its mind.
 PRIOR_WEIGHT = 0.9
+COLDEST = 1e-3  # a lower temperature is 0
 
 
 class RootStats(NamedTuple):
@@ -21,8 +22,8 @@ class RootStats(NamedTuple):
     values: Array  # [n, slots, seats]: by seat, averaged over worlds
     proven: Array  # bool [n, slots]: the value is exact
 
-    def for_mover(self, turns: Turns) -> Array:
-        own: Array = self.values[np.arange(len(self.values)), :, turns.mover]
+    def for_mover(self, legal_moves: LegalMoves) -> Array:
+        own: Array = self.values[np.arange(len(self.values)), :, legal_moves.mover]
         return own
 
     def mean_under(self, policy: Array) -> Array:
@@ -43,9 +44,19 @@ def log(probabilities: Array) -> Array:
     return np.asarray(np.log(np.maximum(probabilities, 1e-12)))
 
 
-def improved(prior: Array, found: RootStats, turns: Turns, plan: Plan, weight: float | Array) -> Array:
-    policy = from_visits(found) if plan.root == "puct" else from_values(prior, found, turns, weight)
-    return within_proofs(policy + 1e-6 * prior, found, turns) if plan.proofs else policy
+def tempered(policy: Array, temperature: Array) -> Array:
+    """The policy to the power of 1 / temperature, which is [n, 1]. At 0, only the likeliest move is left."""
+    best = np.arange(policy.shape[1]) == policy.argmax(axis=1)[:, None]
+    return np.where(
+        temperature < COLDEST, best, softmax(log(policy) / np.maximum(temperature, COLDEST), policy > 0)
+    )
+
+
+def improved(
+    prior: Array, found: RootStats, legal_moves: LegalMoves, plan: Plan, weight: float | Array
+) -> Array:
+    policy = from_visits(found) if plan.root == "puct" else from_values(prior, found, legal_moves, weight)
+    return within_proofs(policy + 1e-6 * prior, found, legal_moves) if plan.proofs else policy
 
 
 def from_visits(found: RootStats) -> Array:
@@ -53,23 +64,23 @@ def from_visits(found: RootStats) -> Array:
     return shares
 
 
-def from_values(prior: Array, found: RootStats, turns: Turns, weight: float | Array) -> Array:
+def from_values(prior: Array, found: RootStats, legal_moves: LegalMoves, weight: float | Array) -> Array:
     """Tilt the prior towards actions that do well.
 
     Over several worlds, summed visits would favour an action that is best in most, however badly it does
     in the rest. Under sequential halving, visits say only how long an action lasted.
     """
-    expected = found.mean_under(prior)[np.arange(len(prior)), turns.mover]
-    gain = np.where(found.visits > 0, found.for_mover(turns) - expected[:, None], 0)
-    return softmax(PRIOR_WEIGHT * log(prior) + weight * gain, turns.legal)
+    expected = found.mean_under(prior)[np.arange(len(prior)), legal_moves.mover]
+    gain = np.where(found.visits > 0, found.for_mover(legal_moves) - expected[:, None], 0)
+    return softmax(PRIOR_WEIGHT * log(prior) + weight * gain, legal_moves.legal)
 
 
-def within_proofs(policy: Array, found: RootStats, turns: Turns) -> Array:
+def within_proofs(policy: Array, found: RootStats, legal_moves: LegalMoves) -> Array:
     """Without the actions for which another is proven better."""
-    own = found.for_mover(turns)
+    own = found.for_mover(legal_moves)
     at_least = np.where(found.proven, own, -1).max(axis=1, keepdims=True)
     at_most = np.where(found.proven, own, np.where(at_least >= SURE, -np.inf, 1))
-    hopeful = turns.legal & (at_most >= at_least - (1 - SURE)) & (at_most > -SURE)
-    kept: Array = (policy + 1e-15) * np.where(hopeful.any(axis=1, keepdims=True), hopeful, turns.legal)
+    hopeful = legal_moves.legal & (at_most >= at_least - (1 - SURE)) & (at_most > -SURE)
+    kept: Array = (policy + 1e-15) * np.where(hopeful.any(axis=1, keepdims=True), hopeful, legal_moves.legal)
     kept /= kept.sum(axis=1, keepdims=True)
     return kept

@@ -7,11 +7,11 @@ from numpy.random import Generator
 
 from playmesh.clock import cpu_seconds
 from playmesh.errors import InputError
-from playmesh.games.base import CHANCE, OVER, Array, Game, States
-from playmesh.games.extensions import WithEndings, WithEvidence
-from playmesh.games.moves import advance, turns_of
-from playmesh.games.turns import NO_ACTION, Turns, trimmed, widened
-from playmesh.search import endings, policies, tree
+from playmesh.rules.base import CHANCE, OVER, Array, Game, States
+from playmesh.rules.extensions import extensions_of
+from playmesh.rules.legal_moves import NO_ACTION, LegalMoves, trimmed, widened
+from playmesh.rules.moves import advance, legal_moves_of
+from playmesh.search import endings, own_rule, policies, tree
 from playmesh.search.evaluator import Evaluator, Prediction, softmax
 from playmesh.search.plan import Plan
 
@@ -29,8 +29,8 @@ class Cost:
     encode: float = 0.0
 
 
-class Pool:
-    """What `Search` and `Forest` share."""
+class NodePool:
+    """The one loop of selection, expansion and backup is `_round`. `Search` and `Forest` schedule it."""
 
     def __init__(self, game: Game, evaluator: Evaluator, rng: Generator) -> None:
         self.cost = Cost()
@@ -38,7 +38,7 @@ class Pool:
         self._trees = tree.allocate(0, 0, game.shape.seats)
         self._states: States = np.empty(0)
         self._size = self._free_edge = 0
-        self._resumed = 0.0
+        self._resumed, self._select = 0.0, own_rule.select_by(None)
         self._checks_endings = False
         self._endings: list[endings.Endings] = []  # by node, of the leaves that wait for the network
 
@@ -55,33 +55,44 @@ class Pool:
 
     async def _evidence(self, candidates: States) -> Array:
         """[n, seats]: the log-likelihood of each seat's earlier choices, in each of these worlds."""
-        game = self._game
-        assert isinstance(game, WithEvidence)
-        evidence, observed = np.zeros((len(candidates), game.shape.seats)), game.observed_actions(candidates)
+        game, own = self._game, extensions_of(self._game).evidence
+        assert own
+        evidence, observed = np.zeros((len(candidates), game.shape.seats)), own.observed_actions(candidates)
         if len(observed.world):
-            past = turns_of(game, observed.states)
+            past = legal_moves_of(game, observed.states)
             policy = softmax((await self._evaluate(observed.states, past.moves)).logits, past.legal)
             chosen = np.einsum("ns,ns->n", policy, past.moves == observed.actions[:, None])
             likelihood = SURPRISE + (1 - SURPRISE) * chosen
             np.add.at(evidence, (observed.world, past.mover), np.log(likelihood))
         return evidence
 
-    def _prior(self, roots: States, turns: Turns, plan: Plan, prediction: Prediction) -> Array:
-        game, logits, considered = self._game, prediction.logits, turns.legal
+    def _prior(self, roots: States, legal_moves: LegalMoves, plan: Plan, prediction: Prediction) -> Array:
+        game, logits, considered = self._game, prediction.logits, legal_moves.legal
         self._checks_endings = plan.proofs and plan.endings
         if not self._checks_endings:
             return softmax(logits, considered)
-        if found := endings.best(game, roots, turns, np.arange(len(roots))):
-            endings.favour(found, found.owner, turns.moves, prediction)
+        if found := endings.best(game, roots, legal_moves, np.arange(len(roots))):
+            endings.favour(found, found.owner, legal_moves.moves, prediction)
             wins = found.wins()
             considered[wins.owner] = False
             considered[wins.owner, wins.slot] = True
         return softmax(logits, considered)
 
-    def _add_roots(self, states: States, turns: Turns, prior: Array, values: Array) -> Array:
+    def _selection(self, plan: Plan, leaves: int) -> tree.Selection:
+        self._select = own_rule.select_by(plan.select)
+        return tree.Selection(float(plan.exploration), plan.root == "try_all", plan.proofs, leaves)
+
+    def _root_stats(self, roots: Array, owners: Array, legal_moves: LegalMoves) -> policies.RootStats:
+        """`owners` says which of the positions in `legal_moves` each root is a world of."""
+        return policies.RootStats(*tree.tally(*self._trees, roots, owners, *legal_moves.moves.shape))
+
+    def _add_roots(
+        self, states: States, legal_moves: LegalMoves, prior: Array, values: Array, salts: Array
+    ) -> Array:
         none = np.full(len(states), tree.NONE)
-        roots = self._add(states, turns, none, none)
-        tree.absorb(*self._trees, roots, policies.log(prior).astype(np.float32), values)
+        roots = self._add(states, legal_moves, none, none)
+        tree.expand_and_backup(*self._trees, roots, policies.log(prior).astype(np.float32), values)
+        self._trees.nodes["salt"][roots] = salts
         return roots
 
     async def _round(self, roots: Array, left: Array, selection: tree.Selection) -> None:
@@ -92,42 +103,42 @@ class Pool:
             for ends in self._endings:
                 endings.favour(ends, np.searchsorted(leaves, ends.owner), moves, prediction)
             self._endings.clear()
-            tree.absorb(*self._trees, leaves, prediction.logits, prediction.values)
+            tree.expand_and_backup(*self._trees, leaves, prediction.logits, prediction.values)
 
-    def _take_wins(self, children: States, turns: Turns, parents: Array) -> Turns:
+    def _take_wins(self, children: States, legal_moves: LegalMoves, parents: Array) -> LegalMoves:
         """A child whose mover can win at once becomes that win. Other endings are noted for their leaves."""
-        among = np.flatnonzero(turns.mover >= 0)
+        among = np.flatnonzero(legal_moves.mover >= 0)
         # Without a quick way, each check costs a step for every action. Then it stops at the replies.
-        if not isinstance(self._game, WithEndings):
+        if not extensions_of(self._game).endings:
             among = among[self._trees.nodes["parent"][parents[among]] == tree.NONE]
-        if not (found := endings.best(self._game, children, turns, among)):
-            return turns
+        if not (found := endings.best(self._game, children, legal_moves, among)):
+            return legal_moves
         if (lesser := found.value < tree.SURE).any():
             self._endings.append(found._replace(owner=self._size + found.owner).take(lesser))
-        wins, mover = found.wins(), turns.mover.copy()
+        wins, mover = found.wins(), legal_moves.mover.copy()
         children.put(wins.owner, wins.after)
         mover[wins.owner] = OVER
-        return turns._replace(mover=mover)
+        return legal_moves._replace(mover=mover)
 
     def _expand(self, starts: Array, left: Array, selection: tree.Selection) -> tuple[Array, Array]:
         """One round of walks down from each start. Returns the new nodes for the network, and their moves."""
         game, before = self._game, left.sum()
-        parents, ways, actions = tree.select(*self._trees, starts, left, selection)
+        parents, ways, actions = self._select(*self._trees, starts, left, selection)
         if not len(parents):
             if left.sum() == before:
                 raise InputError(f"{game.name} has no legal action in a live state; run playmesh check-game")
             return parents, np.empty((0, 1), np.int16)
         if selection.leaves > 1:
             tree.count_walks(self._trees.nodes, parents, -1)
-        children, turns = advance(game, self._states.take(parents), actions)
+        children, legal_moves = advance(game, self._states.take(parents), actions)
         if self._checks_endings:
-            turns = self._take_wins(children, turns, parents)
-        new, seated = self._add(children, turns, parents, ways), turns.mover >= 0
-        leaves, moves = new.compress(seated), turns.moves.compress(seated, axis=0)
-        if len(over := new[turns.mover == OVER]):
+            legal_moves = self._take_wins(children, legal_moves, parents)
+        new, seated = self._add(children, legal_moves, parents, ways), legal_moves.mover >= 0
+        leaves, moves = new.compress(seated), legal_moves.moves.compress(seated, axis=0)
+        if len(over := new[legal_moves.mover == OVER]):
             values = game.values(self._states.take(over)).reshape(len(over), game.shape.seats)
             tree.finish(*self._trees, over, values, selection.proofs)
-        if not len(rolling := new[turns.mover == CHANCE]):
+        if not len(rolling := new[legal_moves.mover == CHANCE]):
             return leaves, moves
         chances = game.chances(self._states.take(rolling))
         require(chances.shape == (len(rolling), game.shape.actions), game, "table of chances")
@@ -136,15 +147,15 @@ class Pool:
         both = [widened(moves, more.shape[1], NO_ACTION), widened(more, moves.shape[1], NO_ACTION)]
         return np.concatenate([leaves, later]), trimmed(np.concatenate(both))
 
-    def _add(self, states: States, turns: Turns, parents: Array, ways: Array) -> Array:
-        check_turns(self._game, turns)
+    def _add(self, states: States, legal_moves: LegalMoves, parents: Array, ways: Array) -> Array:
+        check_turns(self._game, legal_moves)
         first, end = self._size, self._size + len(states)
-        self._reserve(end, self._free_edge + turns.moves.size, states)
+        self._reserve(end, self._free_edge + legal_moves.moves.size, states)
         new = np.arange(first, end)
         self._states.put(new, states)  # assignment would copy records field by field, ten times slower
         self._size, self._free_edge = (
             end,
-            tree.attach(*self._trees, first, self._free_edge, parents, ways, *turns),
+            tree.attach(*self._trees, first, self._free_edge, parents, ways, *legal_moves),
         )
         return new
 
@@ -172,9 +183,13 @@ def require(fits: object, game: Game, part: str) -> None:
         raise InputError(f"the {part} of {game.name} does not fit its shape; run playmesh check-game")
 
 
-def check_turns(game: Game, turns: Turns) -> None:
+def check_turns(game: Game, legal_moves: LegalMoves) -> None:
     require(
-        OVER <= turns.mover.min() <= turns.mover.max() < turns.players.max() <= game.shape.seats,
+        OVER
+        <= legal_moves.mover.min()
+        <= legal_moves.mover.max()
+        < legal_moves.players.max()
+        <= game.shape.seats,
         game,
         "status",
     )

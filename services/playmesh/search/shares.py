@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from playmesh.games.base import Array
+from playmesh.rules.base import Array
 from playmesh.search.plan import LEAVES
 from playmesh.search.search import FULL_BATCH
 
@@ -27,20 +27,24 @@ def with_room(owners: Array, visits: Array, left: Array, most_nodes: int) -> Arr
 
 
 def of_worlds(owners: Array, left: Array) -> Array:
-    """One walk in each of a search's first unfinished worlds."""
+    """One leaf from each unfinished world, up to the search's share of the batch."""
     is_open = left > 0
     before, count = is_open.cumsum() - is_open, np.count_nonzero(np.bincount(owners, is_open))
     is_first = before - before[np.searchsorted(owners, owners)] < ROUND_ROWS / max(int(count), 1)
     return np.asarray(is_open & is_first, np.int64)
 
 
-def of_trees(visits: Array, left: Array, is_steady: Array, leaves: int, round_: int) -> Array:
-    """For searches of one tree. A steady one takes as many as if it were alone, and sits some rounds out."""
+def of_trees(visits: Array, left: Array, is_seeded: Array, leaves: int, round_: int) -> Array:
+    """How many leaves each tree adds to the next batch.
+
+    A seeded search must not depend on the others, so it keeps the batch size that it would have alone, and
+    skips rounds to stay within its share.
+    """
     count = max(int(np.count_nonzero(left)), 1)
     share = math.ceil(ROUND_ROWS / count)
     alone = np.minimum(np.maximum(visits // (2 * VISITS_PER_LEAF), LEAVES), leaves)
     shared = np.maximum(math.ceil(FULL_BATCH / count), np.minimum(visits // VISITS_PER_LEAF, share))
     is_due = (np.arange(len(left)) + round_) % -(-alone // share) == 0
     return np.asarray(
-        np.minimum(np.where(is_steady, alone * is_due, shared), np.minimum(left, alone)), np.int64
+        np.minimum(np.where(is_seeded, alone * is_due, shared), np.minimum(left, alone)), np.int64
     )

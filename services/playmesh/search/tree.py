@@ -1,11 +1,12 @@
 """Many search trees in one pool of nodes, and the kernels that walk them."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from playmesh.games.base import CHANCE, OVER, Array
 from playmesh.jit import kernel, nogil_kernel, prefetch
+from playmesh.rules.base import CHANCE, OVER, Array
 
 NONE, CLAIMED = -1, -2  # in place of a child; another walk of this round has claimed the edge
 SURE = 1 - 1e-6  # a proven value this high is a win, and its negative a loss
@@ -190,12 +191,17 @@ def count_walks(nodes: Array, ends: Array, change: int) -> None:
 
 
 @kernel
+def puct(value: float, prior: float, visits: int, parent_visits: int, exploration: float) -> float:
+    return value + exploration * math.sqrt(parent_visits) * prior / (1 + visits)
+
+
+@kernel
 def _choose(
     nodes: Array, edges: Array, totals: Array, node: int, exploration: float, try_all: bool, proofs: bool
 ) -> int:
-    """An edge, by PUCT. NONE if every one is claimed."""
+    """The edge with the best score. NONE if every one is claimed."""
     seat, visits = nodes[node].mover, nodes[node].visits
-    scale = exploration * np.sqrt(visits + nodes[node].walks)
+    parent_tries = visits + nodes[node].walks
     # An untried action is taken to be as good as its node; with `try_all`, a root's are irresistible.
     untried = 1e3 if try_all and nodes[node].parent == NONE else totals[node, seat] / visits
     best, best_score = NONE, -np.inf
@@ -204,13 +210,14 @@ def _choose(
         if child == CLAIMED:
             continue
         if child == NONE:
-            score = untried + scale * prior
+            mean, tries = untried, 0
         else:
             mean, walks = totals[child, seat] / nodes[child].visits, nodes[child].walks
             if proofs and nodes[child].proven and mean <= -SURE:
                 continue
             tries = nodes[child].visits + walks
-            score = (mean - VIRTUAL_LOSS * walks / tries if walks else mean) + scale * prior / (1 + tries)
+            mean = mean - VIRTUAL_LOSS * walks / tries if walks else mean
+        score = puct(mean, np.float64(prior), tries, parent_tries, exploration)
         if not score <= best_score:  # so written that a legal action wins even if scores are NaN
             best, best_score = edge, score
     return best
@@ -314,7 +321,9 @@ def finish(nodes: Array, edges: Array, totals: Array, leaves: Array, values: Arr
 
 
 @nogil_kernel
-def absorb(nodes: Array, edges: Array, totals: Array, leaves: Array, logits: Array, values: Array) -> None:
+def expand_and_backup(
+    nodes: Array, edges: Array, totals: Array, leaves: Array, logits: Array, values: Array
+) -> None:
     """Give new leaves the network's priors, and back up its values, which start from the mover."""
     for index in range(len(leaves)):
         leaf = leaves[index]

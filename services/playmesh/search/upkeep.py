@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from playmesh.games.base import Array
 from playmesh.jit import kernel
+from playmesh.rules.base import Array
 from playmesh.search.tree import NONE, SURE
 
 

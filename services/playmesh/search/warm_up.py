@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from playmesh.games.adapter import has_worlds
-from playmesh.games.base import OVER, Array, Game
-from playmesh.games.moves import random_actions
-from playmesh.games.notation import parse
-from playmesh.games.turns import by_slot
+from playmesh.records.notation import parse
+from playmesh.rules.adapter import has_worlds
+from playmesh.rules.base import OVER, Array, Game
+from playmesh.rules.legal_moves import by_slot
+from playmesh.rules.moves import random_actions
 from playmesh.search.cache import Cache
 from playmesh.search.evaluator import Evaluator, Prediction
 from playmesh.search.plan import BARE, Plan

@@ -3,32 +3,35 @@
 import json
 import math
 import secrets
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from playmesh.games.base import CHANCE, OVER, Array, Game, States
-from playmesh.games.moves import automatic_actions, final_scores, random_actions, turns_of
-from playmesh.games.records import NOBODY, Records
-from playmesh.games.turns import NO_ACTION, Turns, trimmed, widened
+from playmesh.records.stored import NOBODY, Records
+from playmesh.rules.base import CHANCE, OVER, Array, Game, States
+from playmesh.rules.legal_moves import NO_ACTION, LegalMoves, in_slots, trimmed, widened
+from playmesh.rules.moves import automatic_actions, final_scores, legal_moves_of, random_actions, sample
+from playmesh.search import policies
 from playmesh.search.evaluator import Evaluator
 from playmesh.search.plan import BARE, Plan
 from playmesh.search.search import Search, SearchResult
-from playmesh.selfplay.history import History
+from playmesh.selfplay.game_log import GameLog
 from playmesh.selfplay.resignation import PLAYED_OUT, Resignation, despair_of
 from playmesh.selfplay.threads import ThreadedSearch, Threads
 
 FAST_DIVISOR = 4
 
 
-class Habits(NamedTuple):
+class SelfplayOptions(NamedTuple):
     """How self-play departs from the search's own moves. docs/settings.md explains each."""
 
     random_moves: float = 0.0
     fast_moves: float = 0.0
     opening_moves: int = 0
     resignation: Resignation | None = None
+    temperature: Sequence[tuple[int, float]] = ()  # in order: from which action of a game on, and how high
 
 
 class Cohort:
@@ -38,13 +41,13 @@ class Cohort:
         evaluator: Evaluator,
         size: int,
         rng: Generator,
-        habits: Habits = Habits(),  # noqa: B008
+        options: SelfplayOptions = SelfplayOptions(),  # noqa: B008
         threads: Threads | None = None,
     ) -> None:
         self.search = (
             ThreadedSearch(game, evaluator, rng, threads) if threads else Search(game, evaluator, rng)
         )
-        self._game, self._rng, self._habits = game, rng, habits
+        self._game, self._rng, self._options = game, rng, options
         self._moves = self._ended = 0
         self.most = size  # that play; if it is lowered, the others first finish their games
         self._in_play = np.zeros(size, bool)
@@ -54,8 +57,10 @@ class Cohort:
         self._id_prefix = secrets.token_hex(10)
         self._starts = game.start(size, rng)
         self._states = self._starts.copy()
-        self._turns = Turns(*map(np.array, turns_of(game, self._states)))  # kept, since asking can be slow
-        self._history = History(game, size)
+        self._legal_moves = LegalMoves(
+            *map(np.array, legal_moves_of(game, self._states))
+        )  # kept, since asking can be slow
+        self._log = GameLog(game, size)
         self._opening = np.zeros(size, np.int64)  # random choices still to be made
         self._is_played_out, self._resigned = np.zeros(size, bool), np.full(size, NOBODY, np.int8)
         self._last_value = np.zeros((size, game.shape.seats), np.float32)
@@ -78,50 +83,61 @@ class Cohort:
         self._moves += 1
         self._in_play[: self.playing()] = True
         games = np.flatnonzero(self._in_play)
-        live, decided = self._turns.mover[games] != OVER, self._resigned[games] != NOBODY
+        live, decided = self._legal_moves.mover[games] != OVER, self._resigned[games] != NOBODY
         if len(deciding := games[live & ~decided]):
             await self._decide(deciding, plan)
         if len(hurried := games[live & decided]):
             self._play(
                 hurried,
-                (await self.search.run(self._states.take(hurried), BARE, self._turns_of(hurried))).best,
+                (await self.search.run(self._states.take(hurried), BARE, self._legal_moves_of(hurried))).best,
             )
         self._skip_to_decisions(games)
-        return self._replace(over) if len(over := games[self._turns.mover[games] == OVER]) else None
+        return self._replace(over) if len(over := games[self._legal_moves.mover[games] == OVER]) else None
 
-    def _turns_of(self, games: Array) -> Turns:
-        turns = self._turns.take(games)
-        return turns._replace(moves=trimmed(turns.moves))
+    def _legal_moves_of(self, games: Array) -> LegalMoves:
+        legal_moves = self._legal_moves.take(games)
+        return legal_moves._replace(moves=trimmed(legal_moves.moves))
 
     def _set(self, games: Array, states: States) -> None:
         self._states.put(games, states)
-        mover, moves, players = turns_of(self._game, states)
-        self._turns = all_ = self._turns._replace(moves=widened(self._turns.moves, moves.shape[1], NO_ACTION))
+        mover, moves, players = legal_moves_of(self._game, states)
+        self._legal_moves = all_ = self._legal_moves._replace(
+            moves=widened(self._legal_moves.moves, moves.shape[1], NO_ACTION)
+        )
         all_.mover[games], all_.players[games] = mover, players
         all_.moves[games] = widened(moves, all_.moves.shape[1], NO_ACTION)
 
     def _stop(self, games: Array) -> None:
-        self._turns.mover[games], self._turns.moves[games] = OVER, NO_ACTION
+        self._legal_moves.mover[games], self._legal_moves.moves[games] = OVER, NO_ACTION
 
     async def _decide(self, games: Array, plan: Plan) -> None:
-        states, habits = self._states.take(games), self._habits
+        states, options = self._states.take(games), self._options
         # A fast move only carries the game on, and is not trained on. Games are at different turns, so
         # one toss can serve them all.
-        fast = habits.fast_moves > 0 and self._rng.random() < habits.fast_moves
+        fast = options.fast_moves > 0 and self._rng.random() < options.fast_moves
         quick = plan._replace(simulations=math.ceil(plan.simulations / FAST_DIVISOR), noise=0.0)
-        decisions = await self.search.run(states, quick if fast else plan, self._turns_of(games))
+        decisions = await self.search.run(states, quick if fast else plan, self._legal_moves_of(games))
         if not plan.simulations:  # with no search, training needs the odds that the move really had
             legal = decisions.moves >= 0
             uniform = legal / legal.sum(axis=1, keepdims=True)
-            decisions.policy[:] += habits.random_moves * (uniform - decisions.policy)
-        self._history.add_decisions(games, decisions, weight=not fast)
-        actions = decisions.drawn
+            decisions.policy[:] += options.random_moves * (uniform - decisions.policy)
+        self._log.add_decisions(games, decisions, weight=not fast)
+        actions = (
+            self._drawn(games, decisions) if options.temperature and plan.simulations else decisions.drawn
+        )
         # A few random moves show the critic what follows from the actions that the policy has given up.
-        if (wild := self._rng.random(len(games)) < habits.random_moves).any():
+        if (wild := self._rng.random(len(games)) < options.random_moves).any():
             actions[wild] = random_actions(self._game, states.compress(wild), self._rng)
         self._play(games, actions)
-        if habits.resignation:
-            self._resign(games, decisions, habits.resignation)
+        if options.resignation:
+            self._resign(games, decisions, options.resignation)
+
+    def _drawn(self, games: Array, decisions: SearchResult) -> Array:
+        """By the schedule of temperatures. Before its first entry, the search's own draw stands."""
+        starts, temperatures = np.array(self._options.temperature).T
+        stage = np.searchsorted(starts, self._log.turn[games], "right") - 1
+        odds = policies.tempered(decisions.policy, temperatures[stage, None])
+        return np.where(stage < 0, decisions.drawn, in_slots(decisions.moves, sample(odds, self._rng)))
 
     def _resign(self, games: Array, decisions: SearchResult, resignation: Resignation) -> None:
         despair, self._last_value[games] = (
@@ -129,46 +145,51 @@ class Cohort:
             decisions.value,
         )
         is_lost = (despair.min(axis=1) < resignation.threshold) & ~self._is_played_out[games]
-        is_lost &= self._turns.mover[games] != OVER
+        is_lost &= self._legal_moves.mover[games] != OVER
         self._resigned[games[is_lost]] = despair[is_lost].argmin(axis=1)
         resignation.resigned += int(is_lost.sum())
         if resignation.stops:
             self._stop(games[is_lost])
 
     def _play(self, games: Array, actions: Array) -> None:
-        self._history.add_actions(games, actions)
+        self._log.add_actions(games, actions)
         self._set(games, self._game.step(self._states.take(games), actions))
-        if len(long := games[self._history.turn[games] >= self._game.longest]):
-            self._stop(stalled := long[self._turns.mover[long] != OVER])
+        if len(long := games[self._log.turn[games] >= self._game.longest]):
+            self._stop(stalled := long[self._legal_moves.mover[long] != OVER])
             self.stalled += len(stalled)
 
     def _skip_to_decisions(self, games: Array) -> None:
         """Play forced moves, chance and the opening."""
         while len(games):
-            turns = self._turns.take(games)
-            is_opening = (self._opening[games] > 0) & (turns.mover >= 0) & turns.has_choice
-            automatic = np.flatnonzero((turns.mover == CHANCE) | turns.is_forced | is_opening)
+            legal_moves = self._legal_moves.take(games)
+            is_opening = (self._opening[games] > 0) & (legal_moves.mover >= 0) & legal_moves.has_choice
+            automatic = np.flatnonzero((legal_moves.mover == CHANCE) | legal_moves.is_forced | is_opening)
             self._opening[games[is_opening]] -= 1
             if len(games := games[automatic]):
                 choose = random_actions if is_opening.any() else automatic_actions
                 self._play(
                     games,
-                    choose(self._game, self._states.take(games), rng=self._rng, turns=turns.take(automatic)),
+                    choose(
+                        self._game,
+                        self._states.take(games),
+                        rng=self._rng,
+                        legal_moves=legal_moves.take(automatic),
+                    ),
                 )
 
     def _begin(self, games: Array) -> None:
         self._resigned[games], self._last_value[games] = NOBODY, 0
-        if most := self._habits.opening_moves:
+        if most := self._options.opening_moves:
             self._opening[games] = self._rng.integers(most + 1, size=len(games))
-        if self._habits.resignation:
+        if self._options.resignation:
             self._is_played_out[games] = self._rng.random(len(games)) < PLAYED_OUT
         self._skip_to_decisions(games)
 
     def _replace(self, games: Array) -> Records:
         scores, resigned = final_scores(self._game, self._states.take(games)), self._resigned[games]
-        if resignation := self._habits.resignation:
+        if resignation := self._options.resignation:
             for game in np.flatnonzero(self._is_played_out[games]):
-                values, points = self._history.values_of(games[game]), scores[game]
+                values, points = self._log.values_of(games[game]), scores[game]
                 if len(values) > 1:
                     resignation.learn(
                         despair_of(values[1:], values[:-1]), int(points.argmin()) if np.ptp(points) else -1
@@ -181,10 +202,10 @@ class Cohort:
                 json.dumps(setup, separators=(",", ":"))
                 for setup in self._game.setups(self._starts.take(games))
             ],
-            players=self._turns.players[games],
+            players=self._legal_moves.players[games],
             scores=scores,
             resigned=resigned,
-            **self._history.take(games),
+            **self._log.take(games),
         )
         self._ended += len(games)
         self._in_play[games[games >= self.most]] = False

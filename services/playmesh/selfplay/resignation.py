@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from playmesh.games.base import Array
+from playmesh.rules.base import Array
 
 PLAYED_OUT = 0.2  # of the games
 # Of the games that would be resigned, the share that the resigner would not have lost. The threshold is

@@ -11,24 +11,24 @@ from collections import deque
 import numpy as np
 from prometheus_client import Counter, Gauge
 
+from playmesh.encoding.calibration import Calibration, random_games
 from playmesh.errors import PlaymeshError
-from playmesh.games.base import Game
-from playmesh.games.calibration import Calibration, random_games
-from playmesh.games.extensions import WithThreads
-from playmesh.games.records import Records
 from playmesh.hardware import memory, placement
 from playmesh.hardware.placement import Placement
-from playmesh.mesh import disk, lifetime
-from playmesh.mesh.service_metrics import published
+from playmesh.launch import disk, lifetime
+from playmesh.launch.service_metrics import published
 from playmesh.models import resources
 from playmesh.models.remote import RemoteEvaluator
+from playmesh.records.stored import Records
+from playmesh.rules.base import Game
+from playmesh.rules.extensions import extensions_of
 from playmesh.search.cache import Cache
 from playmesh.search.evaluator import Evaluator
 from playmesh.search.plan import Plan
 from playmesh.search.pool import Cost
 from playmesh.search.warm_up import compile_kernels
 from playmesh.selfplay import sizing
-from playmesh.selfplay.cohort import Cohort, Habits
+from playmesh.selfplay.cohort import Cohort, SelfplayOptions
 from playmesh.selfplay.resignation import Resignation
 from playmesh.selfplay.threads import Threads
 from playmesh.store import parquet
@@ -100,19 +100,21 @@ class Selfplay:
         self._threads: Threads | None = None
         own = self._settings.selfplay
         resignation = None if own.resign == "never" else Resignation(stops=own.resign == "stop")
-        self._habits = Habits(own.random_moves, own.fast_moves, own.opening_moves, resignation)
+        self._options = SelfplayOptions(
+            own.random_moves, own.fast_moves, own.opening_moves, resignation, sorted(own.temperature)
+        )
 
     def _plan_after(self, games: int) -> Plan:
-        self._games_in_run = max(games, self._games_in_run, self._finished)
+        self._games_in_run, own = max(games, self._games_in_run, self._finished), self._settings.selfplay
         plan = self._settings.search.plan(self._settings.method_for(self._game), self._games_in_run)
-        return plan._replace(noise=self._settings.selfplay.noise)
+        return plan._replace(noise=own.noise, dirichlet_alpha=own.dirichlet_alpha)
 
     async def play(self, placed: Placement, replica: int) -> None:
         evaluator = RemoteEvaluator(self._game, self._config, LOW_PRIORITY, replica)
         if megabytes := self._settings.selfplay.cache_mb:
             self._cache = Cache(evaluator, self._game.shape, megabytes * 1e6)
         cores = placed.pools[placement.ACTING].cores // placed.selfplay_processes
-        if cores > 1 and isinstance(self._game, WithThreads):
+        if cores > 1 and extensions_of(self._game).threads:
             self._threads = Threads(min(cores, placement.COHORTS))
         async with evaluator.connected():
             games = placed.games
@@ -154,7 +156,7 @@ class Selfplay:
             raise PlaymeshError(f"{lost:,} finished games were not saved: {error}") from None
 
     async def _play_cohort(self, evaluator: Evaluator, size: int, most: int, affordable: int) -> None:
-        cohort = Cohort(self._game, evaluator, size, np.random.default_rng(), self._habits, self._threads)
+        cohort = Cohort(self._game, evaluator, size, np.random.default_rng(), self._options, self._threads)
         brisk = "selfplay.games" in self._game.__declaration__.defaults
         while True:
             await self._may_play.wait()
@@ -178,7 +180,7 @@ class Selfplay:
             self._metrics.stage_seconds.labels("search").inc(cost.search)
             self._metrics.stage_seconds.labels("encode").inc(cost.encode)
             self._metrics.simulations.inc(cost.simulations)
-            if giving_up := self._habits.resignation:
+            if giving_up := self._options.resignation:
                 for kind in ("resigned", "checked", "wrong"):
                     self._metrics.resignations.labels(kind).inc(getattr(giving_up, kind))
                     setattr(giving_up, kind, 0)

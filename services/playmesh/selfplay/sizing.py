@@ -5,10 +5,10 @@ import time
 
 import numpy as np
 
-from playmesh.games.base import Game
-from playmesh.games.calibration import Calibration, random_games
-from playmesh.games.moves import turns_of
+from playmesh.encoding.calibration import Calibration, random_games
 from playmesh.hardware.placement import COHORTS
+from playmesh.rules.base import Game
+from playmesh.rules.moves import legal_moves_of
 from playmesh.search.evaluator import Evaluator
 from playmesh.search.plan import Plan
 
@@ -46,7 +46,7 @@ async def games_at_once(
     if most <= FEWEST or not len(choices := random_games(game, 1, np.random.default_rng(0))[0]):
         return most
     rows, affordable = game.encode(choices[:1]).repeat(256, axis=0), 0.0
-    moves = turns_of(game, choices[:1]).moves.repeat(len(rows), axis=0)
+    moves = legal_moves_of(game, choices[:1]).moves.repeat(len(rows), axis=0)
     await evaluator(rows[:1], moves[:1])  # which waits for the model
     size, deadline = 16, time.monotonic() + PATIENCE_SECONDS
     while affordable < most and time.monotonic() < deadline:

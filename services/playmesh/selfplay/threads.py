@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from numpy.random import Generator as Rng
 
-from playmesh.games.base import Array, Game, States
-from playmesh.games.turns import Turns
-from playmesh.hardware.seat import Seat
+from playmesh.hardware.affinity import CpuAffinity
+from playmesh.rules.base import Array, Game, States
+from playmesh.rules.legal_moves import LegalMoves
 from playmesh.search.evaluator import Evaluator, Prediction
 from playmesh.search.plan import Plan
 from playmesh.search.search import Search, SearchResult
@@ -36,7 +36,7 @@ class Threads:
         self.are_needed = False
 
     def _sit_down(self) -> None:
-        self._own.seat = Seat(next(self._numbers), self._count, NICENESS)
+        self._own.seat = CpuAffinity(next(self._numbers), self._count, NICENESS)
 
     def reconsider(self) -> None:
         """Call a few times a second."""
@@ -78,8 +78,8 @@ class ThreadedSearch(Search):
         super().__init__(game, _pass_on, rng)
         self._on_the_loop, self._threads, self._usual_seconds = evaluator, threads, 0.0
 
-    async def run(self, states: States, plan: Plan, turns: Turns | None = None) -> SearchResult:
-        search, prediction = super().run(states, plan, turns), None
+    async def run(self, states: States, plan: Plan, legal_moves: LegalMoves | None = None) -> SearchResult:
+        search, prediction = super().run(states, plan, legal_moves), None
         while True:
             step = functools.partial(self._go_on, search, prediction)
             is_worth_it = self._threads.are_needed and self._usual_seconds > WORTH_A_THREAD_SECONDS

@@ -25,11 +25,35 @@ class DiskFull(PlaymeshError):
     pass
 
 
+class Gone(PlaymeshError):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(
+            f"the run in {folder} has been moved or deleted, so it stops. "
+            "If you moved it, resume it with --run-dir at its new place"
+        )
+
+
 class Damaged(PlaymeshError):
     def __init__(self, path: Path, why: object, part: str | None = None) -> None:
         """`part` is the source at fault in a merged file."""
         super().__init__(f"{path} is damaged: {why}")
         self.path, self.part = path, part
+
+
+_runs: set[Path] = set()
+
+
+def never_make(run: Path) -> None:
+    """If this folder is moved, a write must not begin a second run under its old name."""
+    _runs.add(run)
+
+
+def make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        for run in _runs:
+            if folder.is_relative_to(run) and not run.exists():
+                raise Gone(run)
+        folder.mkdir(parents=True, exist_ok=True)
 
 
 @contextlib.contextmanager
@@ -60,7 +84,7 @@ def publishing(path: Path, *, durable: bool = True, replace: bool = True) -> Ite
     """
     scratch = scratch_name(path)
     with writing_errors(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
         try:
             with scratch.open("wb") as file:
                 yield file

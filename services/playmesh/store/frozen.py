@@ -5,7 +5,7 @@ from typing import Any
 from playmesh.config import resolve, sources
 from playmesh.config.sources import Given, Layer
 from playmesh.errors import InputError
-from playmesh.games import registry
+from playmesh.rules import registry
 from playmesh.store.run import RunDirectory
 
 PREFIXES = ("game.", "network.")
@@ -37,7 +37,7 @@ def _real_change(changed: Layer, stored: Layer) -> tuple[str, Any, Given] | None
             before, after = (resolve.checked_options(declared, layer) for layer in (stored, stored | changed))
             for key in keys:
                 if (old := before.get(name := key.removeprefix(prefix))) != after[name]:
-                    return changed[key].spelling or key, old, changed[key]
+                    return key, old, changed[key]
     return None
 
 

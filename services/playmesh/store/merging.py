@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Generator
 
-from playmesh.games.base import Shape
-from playmesh.games.records import Records
+from playmesh.records.stored import Records
+from playmesh.rules.base import Shape
 from playmesh.store import files, parquet
 from playmesh.store.chunks import MERGED, Chunk, Chunks
 

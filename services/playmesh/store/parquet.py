@@ -13,9 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from playmesh.games.base import Array, Shape
-from playmesh.games.records import NOBODY, Records
-from playmesh.games.turns import NO_ACTION
+from playmesh.records.stored import Records
+from playmesh.rules.base import Array, Shape
+from playmesh.rules.legal_moves import NO_ACTION
+from playmesh.store import migrations
 from playmesh.store.files import Damaged
 
 SOURCES = b"playmesh.sources"  # the key of a merged file's list of names, one for each row group
@@ -37,13 +38,13 @@ def concatenate(paths: Sequence[Path], file: BinaryIO) -> Iterator[None]:
     schemas = []
     for path in paths:
         with _opened(path) as source:
-            schemas.append(_upgraded(source.schema_arrow.empty_table()).schema)
+            schemas.append(migrations.games(source.schema_arrow.empty_table()).schema)
         yield
     schema = statistics.mode(schemas)
     with pq.ParquetWriter(file, schema, **_OPTIONS) as writer:
         for path in paths:
             with _opened(path) as source:
-                table = _upgraded(source.read(use_threads=False))
+                table = migrations.games(source.read(use_threads=False))
                 if not len(table) or not table.schema.equals(schema):
                     raise ValueError("its columns are not those of the files beside it")
             writer.write_table(table, row_group_size=len(table))
@@ -99,23 +100,6 @@ def _table(records: Records) -> Any:
     )
 
 
-def _upgraded(table: Any) -> Any:
-    """From format 1, which has a probability for every action, and no resignations."""
-    if "moves" in table.column_names:
-        return table
-    dense = table["policy"].combine_chunks()
-    policy = _flat(dense.flatten()).reshape(-1, dense.type.value_type.list_size)
-    offsets, listed = np.concatenate([[0], _lengths(dense).cumsum()]).astype(np.int32), policy != 0
-    moves, shares = (
-        pa.ListArray.from_arrays(offsets, _lists(flat, listed))
-        for flat in (np.nonzero(listed)[1].astype(np.int16), policy[listed])
-    )
-    place = table.column_names.index("policy")
-    table = table.set_column(place, "policy", shares).add_column(place, "moves", moves)
-    table = table.append_column("resigned", pa.array(np.full(len(table), NOBODY, np.int8)))
-    return table
-
-
 def _lists(flat: Any, present: Array) -> Any:
     """One list per row of `present`, as long as the row has true elements."""
     offsets = np.concatenate([[0], present.sum(axis=1).cumsum()]).astype(np.int32)
@@ -135,7 +119,7 @@ def read(path: Path, shape: Shape, source: str | None = None) -> Records:
         groups = range(file.num_row_groups) if source is None else [_sources(file).index(source)]
         table = file.read_row_groups(groups, use_threads=False)
         table.validate(full=True)
-        table = _upgraded(table)
+        table = migrations.games(table)
         columns = {name: table[name].combine_chunks() for name in table.column_names}
         actions = _padded(columns["actions"], NO_ACTION)
         searched = np.zeros(actions.shape, bool)

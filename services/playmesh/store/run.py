@@ -19,7 +19,7 @@ from playmesh.store.chunks import Chunks
 from playmesh.store.models import ModelRepository
 
 if TYPE_CHECKING:
-    from playmesh.games.fingerprint import Fingerprint
+    from playmesh.encoding.fingerprint import Fingerprint
 
 # Format 1 has no calibration, and stores a probability for every action. Formats 1 and 2 round features.
 FORMAT_VERSION = 3
@@ -60,7 +60,7 @@ class RunDirectory:
         return bool(self.models.names() or files.names(self.checkpoints))
 
     def fingerprint(self) -> "Fingerprint | None":
-        from playmesh.games.fingerprint import Fingerprint
+        from playmesh.encoding.fingerprint import Fingerprint
 
         return (
             files.read_record(self.fingerprint_file, Fingerprint) if self.fingerprint_file.exists() else None
@@ -186,7 +186,7 @@ def _locked(path: Path) -> Iterator[bool]:
 def _record_lock(path: Path) -> Iterator[bool]:
     """It dies with its process, and works on NFS."""
     with files.writing_errors(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        files.make_folder(path.parent)
         file = path.open("a")
     with file:
         held = True

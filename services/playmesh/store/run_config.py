@@ -11,22 +11,25 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import tomli_w
 
 from playmesh import plugins
-from playmesh.config import engines, released, resolve, sources, unremembered
+from playmesh.config import engines, resolve, sources, unremembered
 from playmesh.config.settings import Settings
 from playmesh.config.sources import Given, Layer, Options
 from playmesh.errors import InputError
-from playmesh.games import registry
 from playmesh.hardware import machine
-from playmesh.store import files, frozen
+from playmesh.rules import registry
+from playmesh.store import files, frozen, migrations
 from playmesh.store.run import FORMAT_VERSION, RunDirectory
 
 if TYPE_CHECKING:
-    from playmesh.games.base import Game
-    from playmesh.games.calibration import Calibration
+    from playmesh.encoding.calibration import Calibration
+    from playmesh.rules.base import Game
 
 MAX_CHANGES = 1000
 # The settings that can name a module, and how a user does.
-CODE_KEYS = {"game.name": "--game ", **{key: f"--set {key}=" for key in ("network.name", engines.KEY)}}
+CODE_KEYS = {
+    "game.name": "--game ",
+    **{key: f"--set {key}=" for key in ("network.name", "method.name", engines.KEY)},
+}
 FIRST_FORMAT = "began_in_format"  # in the run.toml of a run that has been migrated
 
 
@@ -53,9 +56,7 @@ class Config(NamedTuple):
         """The values that the run keeps."""
         kept = frozen.PREFIXES if freeze else ("game.name",)
         values = self.settings.flat().items()
-        return released.as_released(
-            {key: value for key, value in values if key.startswith(kept) or key in self.layer}
-        )
+        return {key: value for key, value in values if key.startswith(kept) or key in self.layer}
 
     def pinned(self) -> Options:
         """Options that go on giving these settings, whatever becomes of the file that they came from."""
@@ -63,8 +64,8 @@ class Config(NamedTuple):
 
     def game(self) -> "Game":
         """The run's game, unless its code has changed what the run's games or its network mean."""
-        from playmesh.games import calibration, fingerprint
-        from playmesh.games.units import Units
+        from playmesh.encoding import calibration, fingerprint
+        from playmesh.encoding.units import Units
 
         game = self.settings.game.create()
         try:
@@ -103,7 +104,6 @@ def load(options: Options, import_game: bool = True) -> Config:
         raise InputError(
             f"{asked['trainer.init_from'].value} is a run of {other}, so give the new run a --run-dir"
         )
-    asked = released.as_options(asked, name)
     if source:
         frozen.check_fits_source(source, asked, asked["trainer.init_from"].value)
         asked = source | asked
@@ -132,12 +132,13 @@ def _refuse_its_code(stored: Layer, folder: Path, asked: Layer) -> None:
 
 
 def _resolved(layer: Layer, run: RunDirectory, measured: "Calibration | None") -> Config:
+    layer = migrations.method(layer, run.has_begun() and not measured and _first_format(run) == 1)
     settings, defaults = resolve.resolve(layer, measured, run.has_begun(), machine.for_defaults(layer))
     return Config(settings, run, layer, defaults, measured)
 
 
 def _calibration_of(run: RunDirectory) -> "Calibration | None":
-    from playmesh.games.calibration import Calibration
+    from playmesh.encoding.calibration import Calibration
 
     with contextlib.suppress(files.Damaged):
         if run.calibration_file.exists():
@@ -150,7 +151,7 @@ def calibrated(config: Config, afresh: bool = False) -> Config:
 
     Until a run has a model, its game may be edited. `afresh` takes no earlier measurement on trust.
     """
-    from playmesh.games import calibration
+    from playmesh.encoding import calibration
 
     run, settings = config.run, config.settings.game
     if (has_begun := run.has_begun()) and (config.calibration or _first_format(run) == 1):
@@ -160,8 +161,8 @@ def calibrated(config: Config, afresh: bool = False) -> Config:
     if config.calibration and config.calibration.subject == subject and not afresh:
         return config
     measured = calibration.measure(game, subject)
-    if has_begun and _first_format(run) == 2:  # which has lost its file, and had no layout
-        measured.units.layout, measured.units.lossless = None, False
+    if has_begun and _first_format(run) == 2:
+        migrations.calibration(measured)
     if not has_begun and (source := config.settings.trainer.init_from):  # whose weights expect its units
         theirs = _calibration_of(RunDirectory(Path(source))) or calibration.Calibration()
         measured.units = theirs.units
@@ -203,7 +204,9 @@ def _without_import(layer: Layer, run: RunDirectory) -> Config:
         defaults = files.read_json(run.defaults_file)
     if not isinstance(defaults, dict):  # as in the first release, whose users' games had none
         defaults = resolve.resolve(layer).defaults if resolve.game_name(layer) in registry.SHIPPED else {}
-    settings = resolve.validated(sources.from_values(defaults, str(run.defaults_file)) | layer)
+    settings = resolve.validated(
+        migrations.settings(sources.from_values(defaults, str(run.defaults_file))) | layer
+    )
     return Config(settings, run, layer, defaults)
 
 
@@ -272,11 +275,11 @@ def record_changes(config: Config, freeze: bool = True) -> None:
     """Make the present settings the run's own, noting what differs from before."""
     run = config.run
     earlier = sources.from_file(run.settings_file).get("changes", Given([], "")).value
-    before = released.as_released(as_stored(run.path).settings.flat())
+    before = as_stored(run.path).settings.flat()
     now = datetime.datetime.now(datetime.UTC).replace(microsecond=0)
     changes = [
         {"time": now, "key": key, "from": before[key], "to": value}
-        for key, value in _remembered(released.as_released(config.settings.flat())).items()
+        for key, value in _remembered(config.settings.flat()).items()
         if value != before.get(key, value)
     ]
     record_defaults(config)
@@ -333,4 +336,4 @@ def _stored(run: RunDirectory) -> Layer:
     stored = {
         key: given._replace(value=unremembered.without(key, given.value)) for key, given in stored.items()
     }
-    return released.as_options(stored, stored.get("game.name", Given(registry.DEFAULT, "")).value)
+    return migrations.settings(stored)

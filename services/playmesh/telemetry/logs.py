@@ -7,7 +7,7 @@ import json
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 _borrowing = threading.Lock()
@@ -17,13 +17,13 @@ _borrowed: list[
 
 
 class _Lines(logging.Formatter):
-    def __init__(self, service: str, as_json: bool, clock: str, shown: Callable[[str], str] = str) -> None:
+    def __init__(self, service: str, as_json: bool, clock: str) -> None:
         super().__init__()
-        self.service, self._as_json, self._clock, self._shown = service, as_json, clock, shown
+        self.service, self._as_json, self._clock = service, as_json, clock
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.datetime.fromtimestamp(record.created).astimezone()
-        message = self._shown(record.getMessage())
+        message = record.getMessage()
         if self._as_json:
             event = {
                 "time": time.isoformat(timespec="milliseconds"),
@@ -60,18 +60,15 @@ class _SharedFile(logging.Handler):
                         self._path.replace(f"{self._path}.1")
 
 
-def stderr_handler(service: str, as_json: bool = False, shown: Callable[[str], str] = str) -> logging.Handler:
-    """`shown` has the last word on a message's text."""
+def stderr_handler(service: str, as_json: bool = False) -> logging.Handler:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Lines(service, as_json, "%H:%M:%S", shown))
+    handler.setFormatter(_Lines(service, as_json, "%H:%M:%S"))
     return handler
 
 
-def file_handler(
-    service: str, as_json: bool, shown: Callable[[str], str], path: Path, max_bytes: float
-) -> logging.Handler:
+def file_handler(service: str, as_json: bool, path: Path, max_bytes: float) -> logging.Handler:
     handler = _SharedFile(path, max_bytes) if max_bytes else logging.NullHandler()
-    handler.setFormatter(_Lines(service, as_json, "%Y-%m-%d %H:%M:%S", shown))
+    handler.setFormatter(_Lines(service, as_json, "%Y-%m-%d %H:%M:%S"))
     return handler
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from playmesh.store import files
+from playmesh.store import files, migrations
 from playmesh.store.files import Damaged
 
 KEEP = 3
@@ -83,4 +83,4 @@ def _load(path: Path) -> dict[str, Any]:
         raise Damaged(path, "a part is missing, or does not match its checksum")
     if any(isinstance(weight, torch.Tensor) and weight.isnan().any() for weight in weights):
         raise Damaged(path, "some weights are NaN")
-    return state
+    return migrations.checkpoint(state)

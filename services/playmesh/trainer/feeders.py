@@ -14,14 +14,14 @@ from typing import Any, TypeVar
 
 from playmesh import plugins, progress
 from playmesh.config.settings import GameSettings
+from playmesh.encoding.units import Units
 from playmesh.errors import PlaymeshError
-from playmesh.games.base import Game
-from playmesh.games.extensions import WithThreads
-from playmesh.games.records import Records
-from playmesh.games.units import Units
+from playmesh.launch.lifetime import STOP_SIGNALS
 from playmesh.learning import examples, window
 from playmesh.learning.examples import Replayed
-from playmesh.mesh.lifetime import STOP_SIGNALS
+from playmesh.records.stored import Records
+from playmesh.rules.base import Game
+from playmesh.rules.extensions import extensions_of
 from playmesh.store.run_config import Config
 from playmesh.trainer.metrics import TrainerMetrics
 
@@ -41,9 +41,9 @@ class Feeders:
         self._threads: ThreadPoolExecutor | None = None
         self._processes: ProcessPoolExecutor | None = None
         # A window of rows is packed without the game's help.
-        if count > 1 and (isinstance(game, WithThreads) or window.holds_rows(game)):
+        if count > 1 and (extensions_of(game).threads or window.holds_rows(game)):
             self._threads = ThreadPoolExecutor(count, "feeder")
-        if count > 1 and not isinstance(game, WithThreads):
+        if count > 1 and not extensions_of(game).threads:
             os.environ["PYTHONSAFEPATH"] = "1"  # or they would import from the working directory first
             context = multiprocessing.get_context("spawn")
             self._notes = context.RawValue("q")  # the processes' signs of life

@@ -14,13 +14,12 @@ import torch
 from playmesh.config import resolve, sources
 from playmesh.config.sources import Layer, Options
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.games.base import Game
 from playmesh.hardware import machine
-from playmesh.learning import methods
 from playmesh.learning.learner import Learner
 from playmesh.models import resources
 from playmesh.models.local import model_metadata, strategy_metadata
 from playmesh.networks import build, registry
+from playmesh.rules.base import Game
 from playmesh.store import run_config
 from playmesh.store.run_config import Config
 from playmesh.trainer import checkpoints, device, recovery
@@ -66,7 +65,7 @@ def _learner(config: Config, game: Game, where: torch.device) -> Learner:
     network = build.create(chosen.name, game, chosen.options, settings.seed)
     if game.hidden and build.policy_sees_hidden(network, game.shape):
         raise InputError(f"the policy of {chosen.name} uses hidden features")
-    return Learner(game, network, methods.imitating(config.settings.method_for(game)), settings, where)
+    return Learner(game, network, config.settings.method_for(game).imitation(), settings, where)
 
 
 def _size(learner: Learner) -> str:
@@ -158,7 +157,7 @@ def _adopt(old: Config, new: Config, game: Game, state: Mapping[str, Any], publi
     )
     checkpoints.settle_growth(run.checkpoints, network.model_dump_json())
     metadata = dict.fromkeys((recovery.STEPS, recovery.CHECKPOINT), str(state["steps"]))
-    metadata |= strategy_metadata(old.settings.method_for(game).is_mixed)
+    metadata |= strategy_metadata(old.settings.method_for(game).is_stochastic)
     version = publisher.publish(state["average"], recovery.last_version(run, game), metadata)
     recovery.note_version(run, version)
     log.info("version %d is the new network's. `playmesh up` goes on with it", version)

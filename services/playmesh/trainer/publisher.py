@@ -11,9 +11,9 @@ from torch import nn
 from playmesh.backends.errors import ModelError
 from playmesh.backends.model import Model
 from playmesh.errors import PlaymeshError
-from playmesh.games.base import ONE, ROWS, Array, Game
 from playmesh.models.local import model_metadata
 from playmesh.networks.export import OnnxExporter
+from playmesh.rules.base import ONE, ROWS, Array, Game
 from playmesh.store.models import ModelRepository
 
 TOLERANCE = 1e-3  # of an output's largest magnitude, or of 1

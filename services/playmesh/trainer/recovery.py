@@ -10,7 +10,7 @@ from onnx import numpy_helper
 from pydantic import BaseModel
 
 from playmesh.errors import PlaymeshError
-from playmesh.games.base import Game
+from playmesh.rules.base import Game
 from playmesh.store import files, merging, standings
 from playmesh.store.run import RunDirectory
 

@@ -11,16 +11,16 @@ from typing import NamedTuple
 from numpy.random import Generator
 
 from playmesh.config.settings import TrainerSettings
-from playmesh.errors import InputError
-from playmesh.games.base import OVER, Game
-from playmesh.games.extensions import targets_of
-from playmesh.games.records import Records, replay
-from playmesh.games.turns import NO_ACTION
+from playmesh.errors import InputError, OutOfRange
 from playmesh.learning import examples
 from playmesh.learning.batches import Packed
 from playmesh.learning.examples import HELD_OUT_ONE_IN, Examples, Replayed
 from playmesh.learning.learner import Learner
 from playmesh.learning.window import ReplayWindow
+from playmesh.records.stored import Records, replay
+from playmesh.rules.base import OVER, Game
+from playmesh.rules.extensions import targets_of
+from playmesh.rules.legal_moves import NO_ACTION
 from playmesh.store import chunks, damage, merging
 from playmesh.store.chunks import Chunk
 from playmesh.store.files import Damaged
@@ -52,7 +52,8 @@ class Replay:
         self._started: dict[Chunk, _Reading] = {}  # the oldest of `unread`
         self.on_replayed: Callable[[], object] = lambda: None  # from any thread
         self._training, self._held_out = (
-            ReplayWindow(settings.window // share, learner.method.is_mixed) for share in (1, HELD_OUT_ONE_IN)
+            ReplayWindow(settings.window // share, learner.method.has_magnet)
+            for share in (1, HELD_OUT_ONE_IN)
         )
         self._augmented = examples.Augmenter(learner.game, targets_of(game))
         self._known: set[str] = set()
@@ -105,9 +106,14 @@ class Replay:
                 return False
             del self._started[oldest], self.unread[oldest]
             try:
-                self._add(records, self._feeders.finish_replay(replay) if replay else None)
+                replayed = self._feeders.finish_replay(replay) if replay else None
+                self._warn_of_stalls(records)
+            except OutOfRange:
+                raise
             except InputError as error:
                 self._suspects.append(Damaged(self._run.chunks.folder / holder.name, error, oldest.name))
+            else:
+                self._add(records, replayed)
         self._deal_with_suspects()
         return True
 
@@ -131,12 +137,10 @@ class Replay:
             raise InputError(f"no stored game can be replayed; run playmesh check-game ({self._suspects[0]})")
 
     def _add(self, records: Records, replayed: Replayed | None) -> None:
-        if not self._has_warned:
-            self._warn_of_stalls(records)
         if replayed:
             learner = self._learner
             training, held_out = examples.from_replayed(
-                records, replayed, learner.method.value_target, self._settings.td_lambda, learner.estimate
+                records, replayed, learner.value_target, self._settings.td_lambda, learner.estimate
             )
             self._training.add(training)
             self._held_out.add(held_out)
@@ -144,9 +148,13 @@ class Replay:
 
     def _warn_of_stalls(self, records: Records) -> None:
         """Here, since a run has one trainer, and it sees the games of every self-play process."""
-        if not (
-            ((records.actions != NO_ACTION).sum(axis=1) >= self._game.longest) & ~records.scores.any(axis=1)
-        ).any():
+        if (
+            self._has_warned
+            or not (
+                ((records.actions != NO_ACTION).sum(axis=1) >= self._game.longest)
+                & ~records.scores.any(axis=1)
+            ).any()
+        ):
             return
         *_, (_, _, turns) = replay(self._game, records)
         if (turns.mover != OVER).any():

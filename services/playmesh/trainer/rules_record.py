@@ -3,13 +3,14 @@
 import contextlib
 import json
 
+from playmesh.encoding import calibration, fingerprint
+from playmesh.encoding.fingerprint import Fingerprint
+from playmesh.encoding.units import Units
 from playmesh.errors import InputError
-from playmesh.games import calibration, fingerprint, registry
-from playmesh.games.base import Game
-from playmesh.games.compiled.game import Compiled
-from playmesh.games.fingerprint import Fingerprint
-from playmesh.games.records import Records
-from playmesh.games.units import Units
+from playmesh.records.stored import Records
+from playmesh.rules import registry
+from playmesh.rules.base import Game
+from playmesh.rules.compiled.game import Compiled
 from playmesh.store import files, parquet
 from playmesh.store.run_config import Config
 
@@ -39,7 +40,9 @@ class RulesRecord:
 
     def _sample(self) -> None:
         if (records := self._newest()) and records.ids:
-            self._taken.played, change = fingerprint.of_stored(self._game, records)
+            self._taken.played, change = fingerprint.of_stored(
+                self._game, records.setups, records.actions, records.scores
+            )
             if change:
                 raise self._config.changed(change)
 

@@ -14,17 +14,17 @@ import torch
 
 from playmesh.backends import typical
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.games.extensions import targets_of
 from playmesh.hardware import memory, placement
+from playmesh.launch import disk, heartbeat, lifetime
+from playmesh.launch.service_metrics import published
 from playmesh.learning.batches import Packed
 from playmesh.learning.learner import Learner, Losses, is_lack_of_memory
-from playmesh.mesh import disk, heartbeat, lifetime
-from playmesh.mesh.service_metrics import published
 from playmesh.models import resources
 from playmesh.models.local import strategy_metadata
 from playmesh.networks import build
 from playmesh.networks.board import Board
 from playmesh.networks.heads import WithHeads
+from playmesh.rules.extensions import targets_of
 from playmesh.store.run import PACE_LIFETIME_SECONDS, Pace
 from playmesh.store.run_config import Config, record_changes
 from playmesh.trainer import checkpoints, device, recovery, retention
@@ -105,7 +105,7 @@ class Trainer:
     def _publish_version(self) -> None:
         steps = self.learner.steps
         metadata = {recovery.STEPS: str(steps), recovery.CHECKPOINT: str(self._saved_steps)}
-        metadata |= strategy_metadata(self.learner.method.is_mixed)
+        metadata |= strategy_metadata(self.learner.method.is_stochastic)
         if self._last_batch:
             rows, moves, *_ = (column[: 2 * typical.COUNT] for column in self._last_batch.to(device.CPU))
             positions = typical.Positions.of(rows.numpy(), moves.numpy(), self._game.shape.actions)

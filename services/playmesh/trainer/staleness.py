@@ -3,8 +3,9 @@
 from collections import deque
 
 import numpy as np
+from cachetools import FIFOCache
 
-from playmesh.games.base import Array
+from playmesh.rules.base import Array
 
 MOST_VERSIONS, MOST_FILES = 4096, 32  # that are remembered; that the figures cover
 
@@ -13,13 +14,11 @@ class Staleness:
     """In steps, from a version's publication until a move that it made can first be trained on."""
 
     def __init__(self) -> None:
-        self._steps_of: dict[int, int] = {}  # by version, oldest first
+        self._steps_of = FIFOCache[int, int](MOST_VERSIONS)
         self._files = deque[tuple[int, int, int]](maxlen=MOST_FILES)  # moves; their sum; their most
 
     def note_version(self, version: int, steps: int) -> None:
         self._steps_of[version] = steps
-        if len(self._steps_of) > MOST_VERSIONS:
-            del self._steps_of[next(iter(self._steps_of))]
 
     def note_moves(self, versions: Array, steps: int) -> None:
         """Those of versions from before this start are left out."""

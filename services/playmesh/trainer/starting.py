@@ -7,10 +7,10 @@ from typing import Any
 
 from playmesh import plugins
 from playmesh.errors import InputError
-from playmesh.games.base import Game
+from playmesh.launch import disk
 from playmesh.learning.learner import Learner
-from playmesh.mesh import disk
 from playmesh.models.local import model_metadata
+from playmesh.rules.base import Game
 from playmesh.store import damage
 from playmesh.store.run import RunDirectory
 from playmesh.store.run_config import Config

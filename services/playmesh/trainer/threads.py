@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Self
 
-from playmesh.mesh import disk, heartbeat
+from playmesh.launch import disk, heartbeat
 
 IDLE_SECONDS = 0.05
 TASK_SHARE = 0.03  # of the time, for each chore

@@ -18,9 +18,9 @@ from playmesh.backends.device import Device, backend_for
 from playmesh.backends.mode import Mode
 from playmesh.backends.model import Model
 from playmesh.errors import PlaymeshError
-from playmesh.games.base import ROWS, Array
 from playmesh.hardware import gpus
 from playmesh.models.loader import fitted
+from playmesh.rules.base import ROWS, Array
 
 Result = TypeVar("Result")
 

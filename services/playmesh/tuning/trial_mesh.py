@@ -11,7 +11,7 @@ from typing import Any
 
 from playmesh.config.sources import Options
 from playmesh.errors import PlaymeshError
-from playmesh.mesh.processes import Launch, Services
+from playmesh.launch.processes import Launch, Services
 from playmesh.models import resources
 from playmesh.store import metric_files
 from playmesh.store.run_config import Config

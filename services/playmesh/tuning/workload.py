@@ -9,8 +9,8 @@ import numpy as np
 from playmesh.config import sources
 from playmesh.config.settings import FREE_PORTS
 from playmesh.config.sources import Options
-from playmesh.games.base import Game, States
-from playmesh.games.calibration import Calibration, random_games
+from playmesh.encoding.calibration import Calibration, random_games
+from playmesh.rules.base import Game, States
 from playmesh.store import run_config
 from playmesh.store.models import ModelRepository
 from playmesh.store.run_config import Config

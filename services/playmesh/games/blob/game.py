@@ -1,6 +1,6 @@
 """Blob behind the `Game` interface, with its options, defaults and networks."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -16,7 +16,6 @@ from playmesh.api import (
     Played,
     States,
     Status,
-    Strategy,
     WithAdvance,
     WithEvidence,
     WithOpenings,
@@ -48,6 +47,20 @@ NETWORKS = {
 }
 
 
+def _redealt(states: States, count: int, rng: Generator) -> States:
+    sampled = states.repeat(count)
+    worlds.redeal_all(sampled, ~(1 << sampled["mover"].astype(np.int64)), _seed(rng))
+    return sampled
+
+
+def _rule(states: States, _rng: Generator) -> Array:
+    return opponents.rule_all(states)
+
+
+def _rollout(states: States, rng: Generator) -> Array:
+    return opponents.rollout_all(_redealt(states, opponents.ROLLOUT_WORLDS, rng))
+
+
 class Blob(
     Game,
     WithAdvance,
@@ -58,6 +71,7 @@ class Blob(
     WithThreads,
     defaults=DEFAULTS,
     networks=NETWORKS,
+    opponents={"rule": _rule, "rollout": _rollout},
 ):
     """Deals one size of table; or, if `mixed`, every size, with rows wide enough for the largest."""
 
@@ -149,9 +163,7 @@ class Blob(
         return rules.results_all(states, self.shape.seats, True)
 
     def sample_worlds(self, states: States, count: int, rng: Generator) -> States:
-        sampled = states.repeat(count)
-        worlds.redeal_all(sampled, ~(1 << sampled["mover"].astype(np.int64)), _seed(rng))
-        return sampled
+        return _redealt(states, count, rng)
 
     def fill_unknown(self, states: States, count: int, rng: Generator) -> States:
         sampled = states.repeat(count)
@@ -193,16 +205,6 @@ class Blob(
         from . import terminal  # which only `play` needs
 
         terminal.play(terminal.Session(self, seat, choose, hint), games)
-
-    def opponents(self) -> Mapping[str, Strategy]:
-        return {"rule": _rule, "rollout": self._rollout}
-
-    def _rollout(self, states: States, rng: Generator) -> Array:
-        return opponents.rollout_all(self.sample_worlds(states, opponents.ROLLOUT_WORLDS, rng))
-
-
-def _rule(states: States, _rng: Generator) -> Array:
-    return opponents.rule_all(states)
 
 
 def _seed(rng: Generator) -> int:

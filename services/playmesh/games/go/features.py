@@ -3,7 +3,7 @@
 Sets of points are bitboards, as in `bitboards`.
 """
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +12,7 @@ from playmesh.games.go import ladders
 from playmesh.games.go.bitboards import beside, group_of, lowest, point_of, reached_from, with_three_beside
 from playmesh.games.go.board import BLACK, WHITE
 
-if TYPE_CHECKING:
-    from playmesh.games.go.game import Go
+Position = Any  # an instance of `game.Go`, which imports this module
 
 # Planes that come in pairs have the mover's first.
 STONES, LIBERTIES, AREA, BANNED, AFTER, THEIR_ATARI, LAST = 0, 2, 8, 10, 11, 13, 14
@@ -22,7 +21,7 @@ PLANES, NUMBERS = 20, 8
 FEW = 3  # liberties; a group with more is safe for now
 
 
-def of(state: "Go") -> Array:
+def of(state: Position) -> Array:
     points, size, row = state.points, state.size, np.zeros(PLANES * state.points + NUMBERS, np.float32)
     own, theirs, in_atari, weak = _mark_stones(state, row)
     empty = state.board & ~(own | theirs)
@@ -50,7 +49,7 @@ def _mark(row: Array, plane: int, points: int, size: int) -> None:
         points ^= lowest(points)
 
 
-def _mark_stones(state: "Go", row: Array) -> tuple[int, int, int, int]:
+def _mark_stones(state: Position, row: Array) -> tuple[int, int, int, int]:
     """Returns the mover's stones, the opponent's, and those of both with one liberty, and with up to two."""
     size, own = state.size, state.board & 0
     theirs = in_atari = weak = own
@@ -72,7 +71,7 @@ def _mark_stones(state: "Go", row: Array) -> tuple[int, int, int, int]:
     return own, theirs, in_atari, weak
 
 
-def _mark_moves(state: "Go", row: Array, own: int, theirs: int, in_atari: int) -> None:
+def _mark_moves(state: Position, row: Array, own: int, theirs: int, in_atari: int) -> None:
     points, stride, empty = state.points, state.size + 1, state.board & ~(own | theirs)
     left, roomy = empty, with_three_beside(empty, stride)
     while left:
@@ -95,7 +94,7 @@ def _liberties_after(move: int, friends: int, prey: int, empty: int, stride: int
     return (liberties | beside(move, stride) & prey).bit_count()
 
 
-def _mark_ladders(state: "Go", row: Array, own: int, theirs: int, weak: int) -> None:
+def _mark_ladders(state: Position, row: Array, own: int, theirs: int, weak: int) -> None:
     stride, empty = state.size + 1, state.board & ~(own | theirs)
     while weak:
         is_theirs = bool(lowest(weak) & theirs)

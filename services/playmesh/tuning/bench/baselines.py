@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playmesh.config.sources import Options
-from playmesh.games.base import Array, Game
-from playmesh.games.turns import by_slot
 from playmesh.models.local import LocalEvaluator, joined
 from playmesh.models.remote import RemoteEvaluator
+from playmesh.rules.base import Array, Game
+from playmesh.rules.legal_moves import by_slot
 from playmesh.search.evaluator import Evaluator, Prediction
 from playmesh.selfplay.cohort import Cohort
 from playmesh.store import run_config as configuration

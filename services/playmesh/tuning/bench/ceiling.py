@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from playmesh.backends.mode import Mode
-from playmesh.games.base import Array
 from playmesh.hardware import machine
+from playmesh.rules.base import Array
 from playmesh.tuning import model_benchmark
 
 TRIAL_SECONDS = 0.3

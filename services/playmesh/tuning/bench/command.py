@@ -14,7 +14,7 @@ from rich.table import Table
 
 from playmesh.config.sources import Options
 from playmesh.hardware import adapters, machine, placement
-from playmesh.mesh import lifetime
+from playmesh.launch import lifetime
 from playmesh.models import resources
 from playmesh.models.loader import mode_for
 from playmesh.telemetry import logs

@@ -18,7 +18,7 @@ from playmesh.config import resolve, sources
 from playmesh.config.sources import Options
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.hardware import adapters, machine, memory, placement
-from playmesh.mesh import lifetime, slurm
+from playmesh.launch import lifetime, slurm
 from playmesh.models import resources
 from playmesh.store import files
 from playmesh.store.out_files import check_replaceable

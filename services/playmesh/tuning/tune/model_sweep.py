@@ -8,9 +8,9 @@ from typing import Any
 from playmesh.backends.errors import ModelError
 from playmesh.config.settings import InferenceSettings
 from playmesh.errors import PlaymeshError
-from playmesh.games.base import Game
 from playmesh.hardware.placement import Allocation
 from playmesh.models.loader import mode_for, workers_for
+from playmesh.rules.base import Game
 from playmesh.tuning import model_benchmark
 from playmesh.tuning.workload import real_positions
 

@@ -1,1 +1,0 @@
-"""Using a trained network: the player, matches, opponents and ratings."""

@@ -1,0 +1,1 @@
+"""A service's life, the supervisor, `up`, `train` and Slurm."""

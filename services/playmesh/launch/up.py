@@ -1,0 +1,230 @@
+"""`playmesh up`: the whole mesh, with a line of progress every few seconds."""
+
+import contextlib
+import logging
+import math
+import sys
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from playmesh.config.settings import LISTENERS
+from playmesh.config.sources import Options
+from playmesh.errors import PlaymeshError
+from playmesh.hardware import memory
+from playmesh.hardware.machine import WORKER
+from playmesh.launch import disk, lifetime, vetting, watchdog
+from playmesh.launch.processes import Launch, Services
+from playmesh.launch.supervisor import Supervisor
+from playmesh.matches import opponents
+from playmesh.models import resources
+from playmesh.rpc import ports, security
+from playmesh.store import damage, files, metric_files, run_config
+from playmesh.store.files import Damaged
+from playmesh.store.run import WORKER_PATIENCE_SECONDS, RunDirectory
+from playmesh.store.run_config import Config
+from playmesh.telemetry import logs, snapshots
+from playmesh.telemetry.activity import Activity
+
+log = logging.getLogger(__name__)
+
+SERVICES = ("trainer", "selfplay", "inference", "agent", "arena", "exporter")  # slowest to start first
+# These have no work until there is a model, and loading their libraries would hold up the first.
+LATE_SERVICES, LATEST_START_SECONDS = ("agent", "arena"), 5
+WORKER_SERVICES = ("selfplay", "inference")
+# A worker has no trainer to leave room for, and no callers from outside.
+WORKER_SETTINGS = ("placement.mode=standard", "trainer.device=cpu", "inference.address=127.0.0.1:0")
+WORKER_GIVES_UP_SECONDS = 1800
+POLL_SECONDS = 0.1
+COUNT_SECONDS = 0.5
+REPORT_SECONDS = 5
+GONE_SECONDS = 1  # an editor may take the file away while it saves
+LONGEST_START_SECONDS = 300  # after which a run's time counts, though self-play has not begun
+
+
+class Goal(NamedTuple):
+    """A run stops at whichever comes first."""
+
+    games: float  # in the whole run
+    seconds: float  # from self-play's first move, since compiling and loading are no training
+
+
+def main(options: Options, duration: float | None, until_games: int | None, worker: bool) -> None:
+    goal, signals = Goal(until_games or math.inf, duration or math.inf), list[None]()
+    watchdog.start()
+    if worker:
+        options = options._replace(assignments=[*options.assignments, *WORKER_SETTINGS])
+    asked = (run_config.existing if worker else run_config.load)(options)
+    logs.to_stderr("up", asked.settings.log.format == "json")
+    watchdog.follow(asked.settings.up.hang_seconds)
+    lifetime.on_stop(lambda: sys.exit(0))  # there is nothing to save yet
+    asked = prepared(asked, worker)
+    lifetime.on_stop(lambda: signals.append(None))
+    lifetime.suspend_with_children()
+    names = processes(asked, worker)
+    joined = lifetime.join("up", options, measured=asked)
+    launch = Launch(joined.pinned())
+    supervise(joined, names, launch, goal, lambda: bool(signals), worker)
+
+
+def supervise(
+    joined: Config,
+    names: list[str],
+    launch: Launch,
+    goal: Goal,
+    stopped: Callable[[], bool],
+    worker: bool = False,
+) -> None:
+    run = joined.run
+    recorded = run.settings_file.read_bytes()
+    with contextlib.ExitStack() as stack:
+        if worker:
+            launch = launch._replace(
+                environment={WORKER: str(1 + stack.enter_context(run.replica("worker")))}
+            )
+        else:
+            with run.sole("trainer"):
+                stack.enter_context(run.sole("up"))
+            run_config.record_defaults(joined)  # for the services that do not import the game
+        games = _stored_games(run)
+        verb = "adding to" if worker else f"resuming after {games:,} games in" if games else "starting in"
+        log.info("%s %s", verb, run.path)
+        lifetime.announce_method(joined, joined.settings.game.create())
+        if games < goal.games:
+            early = [name for name in names if name not in LATE_SERVICES]
+            supervisor = Supervisor(
+                stack.enter_context(Services(early, launch)), joined.settings.up.hang_seconds
+            )
+            _await_model(joined, supervisor, stopped)
+            for name in names:
+                if name in LATE_SERVICES and not stopped():
+                    supervisor.start(name)
+            _watch(joined, supervisor, goal, worker, stopped)
+    # The trainer records the settings once they have proved usable, but a stop can come sooner.
+    if not worker and run.settings_file.read_bytes() == recorded:
+        run_config.record_changes(joined, freeze=run.has_begun())
+    log.info("stopped, with %s games in %s", f"{_stored_games(run):,}", run.path)
+
+
+def prepared(asked: Config, worker: bool = False, environment: Mapping[str, str] | None = None) -> Config:
+    """A new run's game is checked and measured. Nothing is written."""
+    if worker:
+        return asked
+    processes(asked)  # whose refusals take no time
+    asked.check_network_options()
+    vetting.check_new_game(asked, environment)
+    measured = run_config.calibrated(asked, afresh=True)
+    if asked.run.has_begun():
+        with contextlib.suppress(Damaged):  # which the start sets aside
+            measured.game()  # which refuses a game that has changed
+    return measured
+
+
+def processes(asked: Config, worker: bool = False) -> list[str]:
+    """Refuses what cannot work, before anything is written."""
+    settings = asked.settings
+    for service in () if worker else LISTENERS:
+        address = getattr(settings, service).address
+        if service != "exporter":
+            security.check_exposure(f"{service}.address", address, settings.security)
+        ports.check_free(f"{service}.address", address)
+    plan, services = resources.plan(settings), WORKER_SERVICES if worker else SERVICES
+    memory.check(settings, plan, services)
+    if not worker and settings.arena.opponents != "auto":
+        game = settings.game.create()
+        for name in settings.arena.opponents:  # the arena's own failure would not stop the run
+            opponents.rival(game, name, np.random.default_rng(), settings.engine.hang_seconds)
+    return plan.processes(services)
+
+
+def _stored_games(run: RunDirectory) -> int:
+    try:
+        return run.chunks.listing().games
+    except Damaged as ledger:
+        damage.set_aside(run, ledger)
+        return run.chunks.listing().games
+
+
+def _await_model(joined: Config, supervisor: Supervisor, stopped: Callable[[], bool]) -> None:
+    deadline, game = time.monotonic() + LATEST_START_SECONDS, joined.settings.game.short_name
+    while not (joined.run.models.versions(game) or stopped() or time.monotonic() > deadline):
+        supervisor.poll()
+        time.sleep(POLL_SECONDS)
+
+
+def _watch(
+    joined: Config, supervisor: Supervisor, goal: Goal, worker: bool, stopped: Callable[[], bool]
+) -> None:
+    reader = metric_files.SnapshotReader((run := joined.run).metrics)
+    first = before = reader.read()
+    began = counted = reported = seen = time.monotonic()
+    playing_since = began + LONGEST_START_SECONDS
+    while not stopped() and time.monotonic() < playing_since + goal.seconds:
+        if run.settings_file.exists():
+            seen = time.monotonic()
+            supervisor.poll()
+        elif time.monotonic() > seen + GONE_SECONDS:
+            raise files.Gone(run.path)
+        time.sleep(POLL_SECONDS)
+        now = time.monotonic()
+        if now > counted + COUNT_SECONDS:
+            counted = now
+            if goal.games < math.inf and _stored_games(run) >= goal.games:
+                return
+            if goal.seconds < math.inf and now < playing_since and _has_moved(first, reader.read()):
+                playing_since = now
+        if now > reported + REPORT_SECONDS:
+            after, silence = reader.read(), run.trainer_silence() if worker else 0
+            if min(silence, now - began) > WORKER_GIVES_UP_SECONDS:
+                raise PlaymeshError(
+                    f"{run.path} has had no trainer for {WORKER_GIVES_UP_SECONDS // 60} minutes"
+                )
+            progress = _progress(
+                _stored_games(run),
+                snapshots.rates(before, after),
+                snapshots.add_up(filter(snapshots.is_live, after.values())),
+            )
+            if shortage := disk.shortage(run.path, joined.settings.store.min_free_gb):
+                progress = f"paused until you make room: {shortage}"
+            log.info("%s", progress if silence < WORKER_PATIENCE_SECONDS else "waiting for the run's trainer")
+            before, reported = after, now
+
+
+def _has_moved(first: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
+    """Whether self-play has made a move since the `first` snapshots."""
+    before, after = (
+        snapshots.add_up(taken.values()).get("playmesh_selfplay_moves_total") for taken in (first, now)
+    )
+    return after > before
+
+
+def _progress(games: int, rates: snapshots.Totals, live: snapshots.Totals) -> str:
+    """`live` adds up the processes that are running."""
+    activity, speed = Activity.of(rates), rates.get("playmesh_selfplay_games_per_minute")
+    if not live.get("playmesh_model_version"):
+        return "waiting for the first model to be published and loaded"
+    if not (live.get("playmesh_inference_busy_seconds_total") and activity.processes.get("selfplay")):
+        return "waiting for self-play to begin (its first start on a machine has to compile)"
+    if not speed:
+        moves, seconds = (
+            live.get(f"playmesh_selfplay_{name}") for name in ("moves_total", "first_games_seconds")
+        )
+        parts = [f"{moves:,.0f} moves played", f"{activity.evaluations_per_second:,.0f} evaluations/s"]
+        if activity.selfplay_wait_share:
+            parts.append("waiting for the trainer")
+        elif seconds:
+            wait = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:,.0f} minutes"
+            parts.append(f"the first games should end in about {wait}")
+        return " | ".join([f"{games:,} games", *parts])
+    parts = [
+        f"{games:,} games",
+        f"{speed:,.0f} games/min",
+        f"mean batch {activity.mean_batch:.0f}",
+        f"latency {activity.request_ms:.1f} ms",
+        f"version {rates.get('playmesh_model_version'):.0f}",
+    ]
+    if stored := rates.get("playmesh_selfplay_stored_bytes_total"):
+        parts.append(f"{stored * 86_400 / 1e9:.1f} GB/day")
+    return " | ".join(parts)

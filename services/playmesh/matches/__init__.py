@@ -1,0 +1,1 @@
+"""The one match, with its openings, opponents and outside engines."""

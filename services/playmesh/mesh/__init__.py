@@ -1,1 +1,0 @@
-"""What makes a process a service, and the supervisor that runs the services together."""

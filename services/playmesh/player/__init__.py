@@ -1,0 +1,1 @@
+"""Asking a trained network about positions."""

@@ -1,0 +1,1 @@
+"""Positions and games, in and out: as text, and as stored facts."""

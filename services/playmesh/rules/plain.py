@@ -1,0 +1,134 @@
+"""A game written for one state in plain Python."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from playmesh.rules.base import Declaring
+from playmesh.rules.extensions import Target
+
+
+class PlainGame(Declaring, ABC):
+    """An instance is one state, and the constructor makes the first. Only chance moves may be random."""
+
+    players: int
+    actions: int  # numbered from 0; chance's outcomes use the same numbers
+    longest: int  # in actions, chance's included; a game that gets so far is a draw
+    hidden = False  # whether a mover may not see the whole state
+    encoding = 1
+    board_shape: tuple[int, int, int] | None = None  # planes, height and width of the leading features
+    symmetries: Sequence[Sequence[int]] = ()  # for each, what every action turns into
+
+    @abstractmethod
+    def mover(self) -> int:
+        """A seat, CHANCE or OVER."""
+
+    @abstractmethod
+    def legal(self) -> Iterable[int]:
+        """The mover's actions, or chance's outcomes."""
+
+    @abstractmethod
+    def play(self, action: int) -> None:
+        """Change this state by one legal action."""
+
+    @abstractmethod
+    def features(self) -> ArrayLike:
+        """What the mover can see: always as many numbers, in any units."""
+
+    @abstractmethod
+    def scores(self) -> Sequence[float]:
+        """Points by seat, once the game is over."""
+
+    def values(self) -> Sequence[float] | None:
+        """What each seat maximises, in any units. None ranks the seats by their scores."""
+        return None
+
+    def chance_weight(self, outcome: int) -> float:
+        """A legal outcome's weight. The weights need not add up to 1."""
+        return 1.0
+
+    def hidden_features(self) -> ArrayLike:
+        """Numbers about what the mover cannot see. Only the network's value may use them."""
+        return ()
+
+    def resample(self, rng: Generator) -> None:
+        """Draw afresh whatever the mover cannot see. Only a search, and the opponent `rollout`, need it."""
+        raise NotImplementedError("this game has no resample method")
+
+    def transform(self, symmetry: int) -> None:
+        """Change this state into its image under one of `symmetries`."""
+        raise NotImplementedError("a game with symmetries needs a transform method")
+
+    def action_name(self, action: int) -> str:
+        return str(action)
+
+    def picture(self) -> str:
+        """What the mover sees, for a person."""
+        return ""
+
+    def copy(self) -> Self:
+        """Most of the search's time can go here: a quicker copy pays."""
+        return copy.deepcopy(self)
+
+
+class CompiledGame(PlainGame):
+    """A `PlainGame` whose rules Numba compiles. The class's annotations name the fields of its state.
+
+    The constructor gives each field a number or a NumPy array. Any other attribute is a constant.
+    """
+
+
+class WithPlainEvidence(ABC):
+    """For a `PlainGame`: the search prefers the worlds in which the opponents' earlier choices make sense."""
+
+    @abstractmethod
+    def observed_actions(self) -> Iterable[tuple[PlainGame, int]]:
+        """Each earlier choice that the mover saw an opponent make, and the state in which it was made."""
+
+
+class WithChoices(ABC):
+    """For a `PlainGame` or a `CompiledGame`: playmesh's players leave some legal moves out."""
+
+    @abstractmethod
+    def choices(self) -> Iterable[int]:
+        """Those of `legal` that are worth trying; at least one. Any legal move is accepted from outside."""
+
+
+class WithEndingHint(ABC):
+    """For a `CompiledGame`: spares the search from trying every move to see whether it ends the game."""
+
+    @abstractmethod
+    def may_end(self, action: int) -> bool:
+        """False only if the game cannot be over after this legal action."""
+
+
+class WithSetup(ABC):
+    """For a `PlainGame` or a `CompiledGame`: a position from outside may start elsewhere."""
+
+    @abstractmethod
+    def set_up(self, setup: Mapping[str, Any]) -> None:
+        """Change the first state into the one described, or raise InputError. It is never compiled."""
+
+
+class WithClaims(ABC):
+    """For a `PlainGame` or a `CompiledGame` that ends by itself where people must claim a draw."""
+
+    @abstractmethod
+    def play_on(self) -> None:
+        """For a position from outside that is over: undo such an ending. It is never compiled."""
+
+
+class WithPlainTargets(ABC):
+    """For a `PlainGame` or a `CompiledGame`: gives training more to learn from in each game."""
+
+    @abstractmethod
+    def targets(self) -> Mapping[str, Target]:
+        """By name. It is never compiled."""
+
+    @abstractmethod
+    def target_values(self, end: Self) -> ArrayLike:
+        """All of the targets' numbers in order, as this state's mover sees them. Its game ended in `end`."""

@@ -1,0 +1,1 @@
+"""Intervals, the sequential test, ratings and trends."""
