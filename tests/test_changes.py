@@ -81,7 +81,7 @@ def test_a_new_run_starts_from_the_old_network_and_compare_and_eval_say_that_the
     edit(monkeypatch, EDITS["the scores"])
     begun(tmp_path / "new", **{"trainer.init_from": str(jar)})
     runs = [str(path) for path in (tmp_path / "new", jar)]
-    commands.app(["compare", *runs, "--games=8", f"--out={tmp_path}/page.html"], standalone_mode=False)
+    commands.app(["compare", *runs[::-1], "--games=8", f"--out={tmp_path}/page.html"], standalone_mode=False)
     assert "under other rules" in (said := capsys.readouterr().out) and "the scores" in said
     flags = f"--run-dir={runs[0]}", f"--opponent-run={jar}", "--opponent=latest", "--games=8"
     commands.app(["eval", *flags], standalone_mode=False)

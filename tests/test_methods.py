@@ -117,7 +117,7 @@ class ScoreWithSelf(Puct):
     ("name", "message"),
     [
         ("BadLoss", r"loss mine of the method badloss: AttributeError.*test_methods.py, line \d+"),
-        ("UnsummedLoss", "must give a tensor of one number"),
+        ("UnsummedLoss", r"one number.*not one of shape \[64, 2\] \(test_methods.py, line \d+"),
         ("BareLoss", r"a Loss\(function, weight\)"),
         ("BadOptimiser", r"optimiser of the method.*test_methods.py, line \d+"),
         ("BadSchedule", r"schedule of the method.*ZeroDivisionError.*test_methods.py, line \d+"),

@@ -76,7 +76,10 @@ def eval_(
     if (opponent is None) == (positions is None) or (
         positions and (opponent_run or opponent_simulations or table or record)
     ):
-        raise InputError("give either --opponent NAME, or --positions FILE with no options for a match")
+        raise InputError(
+            "give either --opponent NAME, or --positions FILE with no options for a match"
+            + "; for that run's network, add --opponent latest" * bool(opponent_run and not positions)
+        )
     if opponent is None:
         assert positions
         evaluate.on_positions(Source.of_command(options), positions, version, simulations, seed, as_json)

@@ -187,7 +187,7 @@ def _differing(then: Trace, now: Trace, aspects: dict[str, str]) -> Iterator[str
 
 def _described(then: Sequence[Trace], now: Sequence[Trace], aspects: dict[str, str]) -> str | None:
     found = {words for pair in zip(then, now, strict=False) for words in _differing(*pair, aspects)}
-    return "; ".join(words for words in aspects.values() if words in found) or None
+    return ", and in ".join(words for words in aspects.values() if words in found) or None
 
 
 def rules_between(one: Fingerprint, other: Fingerprint) -> str | None:

@@ -5,6 +5,7 @@ import copy
 import logging
 import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -126,7 +127,12 @@ class Learner:
     def _sum(self, name: str, step: losses.Step) -> Tensor:
         with self._blamed(f"loss {name}"):
             if not isinstance(total := self._losses[name].function(step), Tensor) or total.ndim:
-                raise ValueError("it must give a tensor of one number, the sum over the batch")
+                code = getattr(self._losses[name].function, "__code__", None)
+                where = f" ({Path(code.co_filename).name}, line {code.co_firstlineno})" if code else ""
+                found = f"one of shape {list(total.shape)}" if isinstance(total, Tensor) else repr(total)
+                raise ValueError(
+                    f"it must give a tensor of one number, the sum over the batch, not {found:.40}{where}"
+                )
         return total
 
     def pack(self, examples: Examples) -> Packed:

@@ -48,7 +48,10 @@ class Method:
     average_span: ClassVar[tuple[float, int]] = (1 / 40, 1000)
 
     def __init_subclass__(cls) -> None:
-        cls.name, cls.description = cls.__name__.lower(), " ".join((cls.__doc__ or "").split())
+        cls.name, cls.description = (
+            cls.__name__.lower(),
+            " ".join((cls.__doc__ or f"from {cls.__module__}").split()),
+        )
 
     def value_target(self, games: Trajectories, td_lambda: float) -> Array:
         """[decisions, seats], by seat."""

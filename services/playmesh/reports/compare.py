@@ -1,5 +1,6 @@
 """`playmesh compare`."""
 
+import functools
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -30,8 +31,16 @@ def _head_to_head(
 ) -> Result | str:
     """The other run's latest version, against a table of the first's; or why they cannot play."""
     device = asked.get(DEVICE)
-    source = Source.at(first.config.run.path, str(device.value) if device else None, asked)
-    game = source.game
+    opens = [
+        functools.partial(Source.at, run.config.run.path, device and str(device.value), asked)
+        for run in (first, other)
+    ]
+    try:
+        game = (source := opens[0]()).game
+    except InputError:  # the game has been changed since, perhaps for the other run
+        if not versions.other_rules(first.config.run, other.config.run):
+            raise
+        game = (source := opens[1]()).game
     if other.config.settings.game.short_name != game.name:
         return "they play different games"
     try:

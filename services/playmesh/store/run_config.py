@@ -82,7 +82,7 @@ class Config(NamedTuple):
         return InputError(
             f"{self.settings.game.name} has changed since the run in {self.run.path} began: {how}. "
             f"Undo that, or give another --run-dir for a new run; `--init-from {self.run.path}` "
-            "starts it from this one's network"
+            "starts it from this one's network, and takes none of its other settings"
         )
 
 
