@@ -37,6 +37,7 @@ def wait_for(mesh):
 def main(run_dir, files):
     own = run_config.as_stored(run_dir)
     game = own.game()
+    (names,) = game.action_names(game.start(1, None))
     model = own.run.models.file(game.name, versions.load(game, own.run, "latest").version).read_bytes()
     choices = (1, AgentSettings().leaves)
     with contextlib.ExitStack() as stack:
@@ -50,7 +51,7 @@ def main(run_dir, files):
 
             def answer(agent, position):
                 began, move = time.perf_counter(), agent.move(position, simulations=SIMULATIONS)
-                return time.perf_counter() - began, game.names.index(move.action)
+                return time.perf_counter() - began, names.index(move.action)
 
             times = [[answer(agent, position)[0] for agent in agents] for position in positions[:TIMED]]
             slow, quick = (1000 * median(column) for column in zip(*times, strict=True))
