@@ -4,7 +4,7 @@ from typing import Any
 
 from playmesh.config import scaling
 from playmesh.config.scaling import Machine
-from playmesh.encoding.calibration import Calibration
+from playmesh.encoding.calibration import Calibration, is_plain
 from playmesh.learning import window
 from playmesh.rules.base import Game
 
@@ -22,9 +22,9 @@ def _within(value: float, low: int, high: int) -> int:
 
 
 def defaults(game: Game, measured: Calibration, machine: Machine) -> dict[str, Any]:
-    is_plain, length = window.holds_rows(game), measured.length
-    is_quick = not is_plain and game.shape.features <= QUICK_FEATURES
-    step = PLAIN_MICROSECONDS if is_plain else QUICK_MICROSECONDS if is_quick else LARGE_MICROSECONDS
+    has_objects, length = is_plain(game), measured.length
+    is_quick = not has_objects and game.shape.features <= QUICK_FEATURES
+    step = PLAIN_MICROSECONDS if has_objects else QUICK_MICROSECONDS if is_quick else LARGE_MICROSECONDS
     worlds, simulations = 4 if game.hidden else 1, 16
     if is_quick and not game.hidden:
         simulations = _within(measured.branching, 16, 32)

@@ -14,8 +14,9 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from playmesh import plugins
+from playmesh.encoding.calibration import is_plain
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.learning import batches, losses, muon, window
+from playmesh.learning import batches, losses, muon
 from playmesh.learning.batches import Batch, Packed
 from playmesh.learning.encoded import Encoded
 from playmesh.learning.examples import Examples
@@ -66,7 +67,7 @@ class Learner:
         self, game: Game, network: nn.Module, method: Method, settings: LearningSettings, device: torch.device
     ) -> None:
         self.method, self._settings, self.device = method, settings, device
-        self.game = Encoded(game) if window.holds_rows(game) else game  # whose states the examples hold
+        self.game = Encoded(game) if is_plain(game) else game  # whose states the examples hold
         self._has_extras = bool(targets_of(game)) and isinstance(network, WithHeads)
         self._losses = {**method.losses, **losses.for_targets(targets_of(game) if self._has_extras else {})}
         self.most_rows = max(settings.batch, ESTIMATE_BATCH)  # at once; halved whenever memory runs out

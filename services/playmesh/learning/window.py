@@ -16,14 +16,9 @@ from playmesh.rules.legal_moves import NO_ACTION
 SLACK = 1.25  # by which the ring of moves grows
 
 
-def holds_rows(game: Game) -> bool:
-    """In place of states, which are otherwise the smaller."""
-    return is_plain(game)
-
-
 def example_bytes(game: Game, moves: float) -> int:
-    """With so many moves on average."""
-    state = Encoded(game).dtype if holds_rows(game) else game.start(1, np.random.default_rng(0)).dtype
+    """With so many moves on average. A plain game's rows are held in place of its states."""
+    state = Encoded(game).dtype if is_plain(game) else game.start(1, np.random.default_rng(0)).dtype
     extras = sum(target.size for target in targets_of(game).values())
     return round(state.itemsize + 4 * moves * SLACK + 4 * game.shape.seats + 2 * extras + 19)
 

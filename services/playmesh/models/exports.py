@@ -58,8 +58,9 @@ def write(config: Config, version_name: str, out: Path) -> Path:
             f"{target.file(game.name, version).parent} already exists; remove it or give another --out"
         )
     model = config.run.models.file(game.name, version).read_bytes()
-    units = config.calibration.units if config.calibration else Units()
-    described = _Described(**config.settings.game.model_dump(), units=units, tensors=_tensors(evaluator))
+    described = _Described(
+        **config.settings.game.model_dump(), units=config.units, tensors=_tensors(evaluator)
+    )
     beside = {
         GAME_FILE: described.model_dump_json(indent=1),
         RULES_FILE: fingerprint.take(game).model_dump_json(),

@@ -22,6 +22,7 @@ from playmesh.store.run import FORMAT_VERSION, RunDirectory
 
 if TYPE_CHECKING:
     from playmesh.encoding.calibration import Calibration
+    from playmesh.encoding.units import Units
     from playmesh.rules.base import Game
 
 MAX_CHANGES = 1000
@@ -46,6 +47,12 @@ class Config(NamedTuple):
     def chosen(self) -> frozenset[str]:
         return frozenset(self.layer)
 
+    @property
+    def units(self) -> "Units":
+        from playmesh.encoding.units import Units
+
+        return self.calibration.units if self.calibration else Units()
+
     def check_network_options(self) -> None:
         """Not a part of loading, since it imports torch."""
         if self.settings.network.options and not self.run.has_begun():
@@ -65,11 +72,10 @@ class Config(NamedTuple):
     def game(self) -> "Game":
         """The run's game, unless its code has changed what the run's games or its network mean."""
         from playmesh.encoding import calibration, fingerprint
-        from playmesh.encoding.units import Units
 
         game = self.settings.game.create()
         try:
-            calibration.apply(game, self.calibration.units if self.calibration else Units())
+            calibration.apply(game, self.units)
         except InputError as change:
             raise self.changed(str(change)) from None
         if taken := self.run.fingerprint():

@@ -14,10 +14,11 @@ from typing import Any, TypeVar
 
 from playmesh import plugins, progress
 from playmesh.config.settings import GameSettings
+from playmesh.encoding.calibration import is_plain
 from playmesh.encoding.units import Units
 from playmesh.errors import PlaymeshError
 from playmesh.launch.lifetime import STOP_SIGNALS
-from playmesh.learning import examples, window
+from playmesh.learning import examples
 from playmesh.learning.examples import Replayed
 from playmesh.records.stored import Records
 from playmesh.rules.base import Game
@@ -41,15 +42,14 @@ class Feeders:
         self._threads: ThreadPoolExecutor | None = None
         self._processes: ProcessPoolExecutor | None = None
         # A window of rows is packed without the game's help.
-        if count > 1 and (extensions_of(game).threads or window.holds_rows(game)):
+        if count > 1 and (extensions_of(game).threads or is_plain(game)):
             self._threads = ThreadPoolExecutor(count, "feeder")
         if count > 1 and not extensions_of(game).threads:
             os.environ["PYTHONSAFEPATH"] = "1"  # or they would import from the working directory first
             context = multiprocessing.get_context("spawn")
             self._notes = context.RawValue("q")  # the processes' signs of life
-            units = config.calibration.units if config.calibration else Units()
             self._processes = ProcessPoolExecutor(
-                count, context, _begin, (config.settings.game, units, self._notes)
+                count, context, _begin, (config.settings.game, config.units, self._notes)
             )
 
     def start(self, work: Callable[[], Result]) -> Future[Result]:

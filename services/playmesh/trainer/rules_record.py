@@ -5,7 +5,6 @@ import json
 
 from playmesh.encoding import calibration, fingerprint
 from playmesh.encoding.fingerprint import Fingerprint
-from playmesh.encoding.units import Units
 from playmesh.errors import InputError
 from playmesh.records.stored import Records
 from playmesh.rules import registry
@@ -22,7 +21,7 @@ class RulesRecord:
         if isinstance(game, Compiled) and (own := config.settings.game).name not in registry.SHIPPED:
             # Self-play's code checks no index, and may get to a bad one that random play never did.
             self._game = registry.create(own.name, own.options, "checked")
-            calibration.apply(self._game, config.calibration.units if config.calibration else Units())
+            calibration.apply(self._game, config.units)
         taken = config.run.fingerprint()
         self._taken: Fingerprint = taken if taken and taken.random else fingerprint.take(self._game)
         self._sample()
