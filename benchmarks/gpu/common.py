@@ -9,7 +9,7 @@ import torch
 from playmesh.config import resolve, sources
 from playmesh.errors import PlaymeshError
 from playmesh.models import resources
-from playmesh.models.local import model_metadata
+from playmesh.models.local import file_metadata
 from playmesh.networks import build
 from playmesh.networks.export import OnnxExporter
 from playmesh.networks.registry import PRESETS
@@ -38,7 +38,7 @@ def two_versions(name):
     torch.manual_seed(0)
     game = registry.create("blob" if name.startswith("blob") else "othello")
     network, versions = build.create(name, game).eval().requires_grad_(False), []
-    exporter = OnnxExporter(network, game.shape, model_metadata(game))
+    exporter = OnnxExporter(network, game.shape, file_metadata(game))
     for _ in range(2):
         for parameter in network.parameters():
             parameter += 0.003 * torch.randn_like(parameter)

@@ -14,6 +14,7 @@ from playmesh.backends.device import Device, backend_for
 from playmesh.backends.errors import ModelError, OutOfMemory
 from playmesh.backends.mode import Mode
 from playmesh.backends.model import Model
+from playmesh.backends.typical import Positions
 from playmesh.errors import PlaymeshError
 from playmesh.tuning.workload import real_positions
 
@@ -69,7 +70,7 @@ def main():
     for name in asked.networks:
         game, versions = two_versions(name)
         states = real_positions(game, 8)[: asked.batch]
-        rows, legal = game.encode(states), game.status(states).legal
+        rows, legal = Positions.of_states(game, states)
         with tempfile.TemporaryDirectory(prefix="playmesh-") as folder:
             files = [Path(folder) / f"{number}.onnx" for number in (1, 2)]
             for file, data in zip(files, versions, strict=True):

@@ -60,7 +60,7 @@ async def measure(name, settings, allocation, folder, asked):
     catalog = Catalog(repository, Loader(settings.inference, allocation, metrics), metrics, own_model="m")
     await catalog.poll()
     batch, callers = catalog.current["m"].max_batch, [[] for _ in range(catalog.loader.workers)]
-    inputs = {"rows": np.resize(game.encode(real_positions(game, 8)), (batch, game.shape.features))}
+    inputs = {"rows": game.encode(np.resize(real_positions(game, 8), batch))}
     turns = []
     with Batcher(QueueLimits(2**30), metrics).running() as batcher:
         tasks = [asyncio.create_task(work) for work in (batcher.work(len(callers)), *map(call, callers))]

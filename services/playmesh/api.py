@@ -29,16 +29,18 @@ from playmesh.rules.extensions import (
 from playmesh.rules.plain import (
     CompiledGame,
     PlainGame,
+    WithActiveFeatures,
     WithChoices,
     WithClaims,
     WithEndingHint,
+    WithMoveFeatures,
     WithPlainEvidence,
     WithPlainTargets,
     WithSetup,
 )
 
 if TYPE_CHECKING:
-    from playmesh.jit import count_bits, highest_bit, kernel, nogil_kernel
+    from playmesh.jit import count_bits, highest_bit, kernel, lowest_bit, nogil_kernel
     from playmesh.launch.train import Summary, train
     from playmesh.learning.losses import Loss, Step
     from playmesh.learning.methods import AlphaZero, Gumbel, Method, Mmd, Pimc, Puct
@@ -79,6 +81,7 @@ __all__ = [
     "Summary",
     "Target",
     "Trajectories",
+    "WithActiveFeatures",
     "WithAdvance",
     "WithChoices",
     "WithClaims",
@@ -86,6 +89,7 @@ __all__ = [
     "WithEndings",
     "WithEvidence",
     "WithHeads",
+    "WithMoveFeatures",
     "WithOpenings",
     "WithParser",
     "WithPlainEvidence",
@@ -99,6 +103,7 @@ __all__ = [
     "evaluate",
     "highest_bit",
     "kernel",
+    "lowest_bit",
     "nogil_kernel",
     "train",
 ]
@@ -107,7 +112,7 @@ if not TYPE_CHECKING:  # a type checker would take any name for one of these
     _HOMES = {
         "playmesh.matches.contest": ("Result",),
         "playmesh.player.player": ("Player",),
-        "playmesh.jit": ("count_bits", "highest_bit", "kernel", "nogil_kernel"),
+        "playmesh.jit": ("count_bits", "highest_bit", "kernel", "lowest_bit", "nogil_kernel"),
         "playmesh.matches.evaluate": ("evaluate",),
         "playmesh.learning.losses": ("Loss", "Step"),
         "playmesh.learning.methods": ("AlphaZero", "Gumbel", "Method", "Mmd", "Pimc", "Puct"),

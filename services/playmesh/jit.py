@@ -120,6 +120,13 @@ def _highest_bit(_context: Any, _bits: Any) -> Any:
     return numba.int64(numba.int64), generate
 
 
+def _lowest_bit(_context: Any, _bits: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], context.get_constant(numba.boolean, False))
+
+    return numba.int64(numba.int64), generate
+
+
 def _prefetch(_context: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> None:
         fields, word = context.make_array(array)(context, builder, args[0]), ir.IntType(32)
@@ -133,7 +140,7 @@ def _prefetch(_context: Any, array: Any, index: Any) -> Any:
 
 
 def count_bits(bits: SupportsInt) -> int:
-    """Of 64. Compiled, this and the next are one instruction each."""
+    """Of 64. Compiled, this and the next two are one instruction each."""
     return (int(bits) % 2**64).bit_count()
 
 
@@ -142,11 +149,17 @@ def highest_bit(bits: SupportsInt) -> int:
     return (int(bits) % 2**64).bit_length() - 1
 
 
+def lowest_bit(bits: SupportsInt) -> int:
+    """64 for 0."""
+    return highest_bit(int(bits) & -int(bits)) % 65
+
+
 def _compile_as(function: Callable[[int], int], instruction: Any) -> None:
     overload(function, jit_options={"forceinline": True})(lambda bits: lambda bits: instruction(bits))
 
 
 _compile_as(count_bits, intrinsic(_count_bits))
 _compile_as(highest_bit, intrinsic(_highest_bit))
+_compile_as(lowest_bit, intrinsic(_lowest_bit))
 # Starts to load array[index] into the cache. Any index is safe.
 prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)

@@ -20,6 +20,8 @@ from playmesh.player.levels import Limits
 from playmesh.records.notation import fill_unknown, read_position
 from playmesh.rules.base import Game
 from playmesh.rules.extensions import Answer
+from playmesh.rules.legal_moves import LegalMoves
+from playmesh.rules.lists import policy_columns, rows_for
 from playmesh_client import RequestError
 from playmesh_client.v1 import agent_pb2 as pb
 
@@ -152,14 +154,18 @@ class AgentCalls:
         if request.worlds > MAX_WORLDS:
             raise InputError(f"{request.worlds} worlds is over the limit of {MAX_WORLDS}")
         game, state = self._game, read_position(self._game, _position(request.position))
-        rows = game.encode(fill_unknown(game, state, request.worlds or 1, self._rng))
-        (mover,), (legal,), (players,) = (column.tolist() for column in game.status(state))
-        (names,) = game.action_names(state)
+        worlds, legal = (
+            fill_unknown(game, state, request.worlds or 1, self._rng),
+            LegalMoves.of(game.status(state)),
+        )
+        rows = rows_for(game, worlds, legal.moves.repeat(len(worlds), axis=0))
+        (mover,), (actions,), (players,) = (column.tolist() for column in legal)
+        (names,), (columns,) = game.action_names(state), policy_columns(game.shape, legal.moves).tolist()
         return pb.EncodeResponse(
             model_name=game.name,
             shape=rows.shape,
             rows=rows.tobytes(),
-            legal_actions={names[action]: action for action, allowed in enumerate(legal) if allowed},
+            legal_actions={names[action]: column for action, column in zip(actions, columns, strict=True)},
             seats=[(mover + place) % players for place in range(players)],
             encoding_version=game.encoding,
         )

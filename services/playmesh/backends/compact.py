@@ -30,7 +30,7 @@ class OnDevice(NamedTuple):
 
     @classmethod
     def suiting(cls, model: Model) -> "OnDevice":
-        if not model.is_a_games:
+        if not model.is_a_games or model.has_lists:
             return cls()
         features, actions = model.inputs[0].shape[1], model.outputs[0].shape[1]
         return cls(

@@ -60,8 +60,13 @@ class Model:
         return (
             "game" in self.metadata
             and [(spec.name, spec.dtype.name) for spec in tensors] == _A_GAMES
-            and all(len(spec.shape) == 2 and spec.shape[1] != VARIES for spec in tensors)
+            and all(len(spec.shape) == 2 and (self.has_lists or spec.shape[1] != VARIES) for spec in tensors)
         )
+
+    @property
+    def has_lists(self) -> bool:
+        """A game's rows, and its policy, are then as wide as the legal moves make them."""
+        return "lists" in self.metadata
 
     def run(self, inputs: Inputs) -> Tensors:
         """The outputs, in the order of `self.outputs`."""

@@ -74,6 +74,7 @@ def resolve(
     """Imports the game."""
     from playmesh.config import measured as derived
     from playmesh.learning import methods, window
+    from playmesh.rules.adapter import Adapter
 
     _check_keys(layer)
     game, options = game_of(layer)
@@ -86,6 +87,8 @@ def resolve(
         )
     if (listed := defaults.get(engines.KEY)) and engines.removed(engines.KEY, listed.value) != listed.value:
         raise InputError(f"the defaults of {name} cannot name an outside engine; only its user can")
+    if isinstance(game, Adapter) and game.feature_count:
+        defaults.setdefault("network.name", Given(networks.SPARSE, f"the active features of {name}"))
     usual = defaults.get("network.name", Given(NetworkSettings().name, ""))
     if (
         has_begun or layer.get("network.name", usual).value != usual.value
@@ -97,8 +100,9 @@ def resolve(
         found = derived.defaults(game, measured, machine)
         found |= method.measured_defaults(game, measured)
         defaults = sources.from_values(found, f"the measurement of {name}") | defaults
-    if measured and not has_begun and (defaults | layer).get("network.name", usual).value == networks.FITTED:
-        defaults = sources.from_values(scaling.network_size(machine), "the machine's size") | defaults
+    if measured and not has_begun:
+        size = scaling.network_size(str((defaults | layer).get("network.name", usual).value), machine)
+        defaults = sources.from_values(size, "the machine's size") | defaults
     defaults |= sources.from_values(method.defaults, f"the method {method.name}")
     if measured:
         usual_trainer = validated(

@@ -11,8 +11,9 @@ MOST_BATCH, ROWS_FOR_A_GB = 4096, 256  # in a step; of a card's memory
 MOST_RATE_GAIN = 2
 WINDOW_SHARE = 0.25  # of the memory
 FEWEST_POSITIONS, MOST_POSITIONS = 1000, 10**8  # as `trainer.window` allows
-# Width and depth of the board network: by the fewest cores, and with a card.
-CPU_SIZES, GPU_SIZE = {1: (32, 3), 6: (48, 4), 16: (64, 5)}, (96, 8)
+# Width and depth of the networks that are fitted: by the fewest cores, and with a card.
+CPU_SIZES = {"board": {1: (32, 3), 6: (48, 4), 16: (64, 5)}}
+GPU_SIZES = {"board": (96, 8), "sparse": (256, 2)}
 
 
 class Machine(NamedTuple):
@@ -65,8 +66,8 @@ def trainer_defaults(
     return {f"trainer.{key}": value for key, value in fitted.items() if value != usual[key]}
 
 
-def network_size(machine: Machine) -> dict[str, int]:
-    """For the board network. A small one plays more games, which is worth more until it stops learning."""
-    on_cpu = max(size for cores, size in CPU_SIZES.items() if cores <= machine.cores)
-    width, depth = GPU_SIZE if machine.cards else on_cpu
-    return {"network.options.width": width, "network.options.depth": depth}
+def network_size(name: str, machine: Machine) -> dict[str, int]:
+    """A small one plays more games, which is worth more until it stops learning."""
+    sizes = {cores: size for cores, size in CPU_SIZES.get(name, {}).items() if cores <= machine.cores}
+    size = GPU_SIZES.get(name, ()) if machine.cards else max(sizes.values(), default=())
+    return dict(zip(("network.options.width", "network.options.depth"), size, strict=False))

@@ -88,8 +88,8 @@ class SearchSettings(Section):
     simulations: Simulations = 16
     candidates: Integer = Field(default=0, ge=0, le=4096)
     exploration: Number = Field(default=1.5, gt=0, le=100)
-    value_weight: Number = Field(default=20.0, gt=0, le=1000)
-    value_lead: Number = Field(default=0.0, ge=0, le=25)
+    value_weight: Annotated[Number, Field(gt=0, le=1000)] | Auto = "auto"
+    value_lead: Number = Field(default=4.0, ge=0, le=25)
     proofs: bool = True
     endings: bool = False
     schedule: list[tuple[Annotated[Integer, Field(ge=0)], Simulations]] = Field(default=[], max_length=100)
@@ -102,10 +102,17 @@ class SearchSettings(Section):
     def plan(self, method: "Method", games_played: int = 0) -> Plan:
         reached = [simulations for games, simulations in self.schedule if games <= games_played]
         simulations = reached[-1] if reached else self.simulations
-        plan = Plan(self.worlds, simulations, self.candidates, self.exploration, self.value_weight)
-        return method.selfplay_plan(
-            plan._replace(proofs=self.proofs, endings=self.endings, value_lead=self.value_lead)
+        plan = Plan(
+            self.worlds,
+            simulations,
+            self.candidates,
+            self.exploration,
+            proofs=self.proofs,
+            endings=self.endings,
         )
+        if self.value_weight == "auto":
+            return method.selfplay_plan(plan._replace(value_lead=self.value_lead))
+        return method.selfplay_plan(plan._replace(value_weight=self.value_weight))
 
 
 class SelfplaySettings(Section):

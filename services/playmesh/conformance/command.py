@@ -20,9 +20,10 @@ from playmesh.encoding import calibration
 from playmesh.encoding.calibration import random_games
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.matches import opponents
+from playmesh.networks import registry as networks
 from playmesh.rules import registry
 from playmesh.rules.adapter import has_worlds
-from playmesh.rules.base import Game, States
+from playmesh.rules.base import Game, Reads, States
 
 MAX_SECONDS = 60  # then no further game is begun
 QUICK_SECONDS = 1.5
@@ -119,9 +120,9 @@ def check_rules(game: Game, games: int, seed: int, quick: bool = False) -> tuple
     return positions, lines
 
 
-def check_features(game: Game, seed: int, quick: bool) -> Iterator[str]:
+def check_features(game: Game, seed: int, quick: bool, reads: Reads = Reads.DENSE) -> Iterator[str]:
     """Calibrates `game`. Before a run, a poor encoding is only warned of, since the rules are sound."""
-    measured = calibration.measure(game)
+    measured = calibration.measure(game, reads=reads)
     if (values := measured.units.values).scale != 1 or values.centre:
         yield "ok    its values are rescaled for the network"
     count = int(np.clip(1e6 / (measured.length * (measured.step_microseconds + 20)), 2, 200))
@@ -141,9 +142,11 @@ def check_network(game: Game, name: str, positions: States, options: Mapping[str
         parameters = network.check(game, name, options, game.encode(positions))
     except Exception as error:
         raise _failure(error) from None
-    return (
-        f"ok    {name}: {parameters:,} parameters on {game.shape.features} features; its ONNX export matches"
-    )
+    counts = {"features": game.shape.features}
+    if lists := game.shape.lists:
+        counts |= {"active features": lists.feature_count, "move features": lists.move_feature_count}
+    inputs = " and ".join(f"{count} {kind}" for kind, count in counts.items() if count)
+    return f"ok    {name}: {parameters:,} parameters on {inputs}; its ONNX export matches"
 
 
 def main(settings: Settings, games: int, seed: int, quick: bool = False, uncompiled: bool = False) -> None:
@@ -151,15 +154,16 @@ def main(settings: Settings, games: int, seed: int, quick: bool = False, uncompi
         return registry.create(settings.game.name, settings.game.options, "uncompiled" if uncompiled else how)
 
     game = created("checked")
+    reads = networks.reads(settings.network.name, game.__declaration__.networks)
     with _within(QUICK_LIMIT_SECONDS if quick else math.inf):
         positions, lines = check_rules(game, games, seed, quick)
         print(*lines, sep="\n", flush=True)
-        for line in check_features(game, seed, quick):
+        for line in check_features(game, seed, quick, reads):
             print(line, flush=True)
     if quick:
         return
     for name in settings.arena.opponents if settings.arena.opponents != "auto" else ():
         opponents.find(game, name)(positions, np.random.default_rng(seed))
-    calibration.measure(unchecked := created("compiled"))
+    calibration.measure(unchecked := created("compiled"), reads=reads)
     print(f"cost  {cost.describe(unchecked, positions)}", flush=True)
     print(check_network(game, settings.network.name, positions, settings.network.options))

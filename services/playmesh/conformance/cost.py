@@ -9,7 +9,8 @@ import numpy as np
 from playmesh.rules.adapter import Adapter
 from playmesh.rules.base import Game, States
 from playmesh.rules.batched import Batched
-from playmesh.rules.moves import random_actions
+from playmesh.rules.lists import rows_for
+from playmesh.rules.moves import legal_moves_of, random_actions
 
 SECONDS = 0.02  # that a timing should take
 
@@ -17,6 +18,7 @@ SECONDS = 0.02  # that a timing should take
 def _parts(game: Game, states: States) -> dict[str, Callable[[], object]]:
     rng = np.random.default_rng(0)
     actions = random_actions(game, states, rng)
+    moves = legal_moves_of(game, states).moves
     if not isinstance(game, Batched):
         names = (
             ("play", "mover and legal", "features")
@@ -26,7 +28,7 @@ def _parts(game: Game, states: States) -> dict[str, Callable[[], object]]:
         calls = (
             partial(game.step, states, actions),
             partial(game.status, states),
-            partial(game.encode, states),
+            partial(rows_for, game, states, moves),
         )
         return dict(zip(names, calls, strict=True))
     objects, spares = states.tolist(), list(game.objects(states))
@@ -36,7 +38,7 @@ def _parts(game: Game, states: States) -> dict[str, Callable[[], object]]:
         "mover": lambda: [state.mover() for state in objects],
         "legal": lambda: [[*state.legal()] for state in objects],
         "features": lambda: [(state.features(), state.hidden_features()) for state in objects],
-    }
+    } | ({"features": partial(rows_for, game, states, moves)} if game.shape.lists else {})
 
 
 def _timed(game: Game, states: States) -> dict[str, float]:

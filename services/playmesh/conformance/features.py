@@ -21,6 +21,9 @@ class Finding(NamedTuple):
 def findings(game: Game, choices: States) -> Iterator[Finding]:
     """`game` is calibrated, and `choices` are states from random games."""
     rows, legal = game.encode(choices)[:, : game.shape.view], game.status(choices).legal
+    lists = game.shape.lists
+    if isinstance(game, Adapter) and not game.shape.view:
+        rows = game.active_features(choices).padded()
     if (rows == rows[0]).all():
         if (legal != legal[0]).any() or len(
             {contents(state) for state in choices[:: len(choices) // 200 + 1, None]}
@@ -28,7 +31,7 @@ def findings(game: Game, choices: States) -> Iterator[Finding]:
             # With a secret, one view may be all that there is to see.
             yield Finding(
                 "the features are constant, so the network cannot tell one state from another",
-                not game.hidden,
+                not game.hidden and not (lists and lists.per_move),
             )
         return
     moves = defaultdict[bytes, set[bytes]](set)
@@ -39,8 +42,10 @@ def findings(game: Game, choices: States) -> Iterator[Finding]:
         yield Finding(
             f"the features are the same for states with other legal moves, in {share:.1%} of the positions, "
             "so they leave out something that matters",
-            bool(share >= COMMON),
+            bool(share >= COMMON) and not (lists and lists.per_move),
         )
+    if not game.shape.view:
+        return  # most active features are rare
     if isinstance(game, Adapter):  # whose rows have spare bytes
         rows = game.features(choices)[:, : game.own_shape.view]
     if (constant := (rows == rows[0]).all(axis=0)).mean() > 0.5:

@@ -24,6 +24,7 @@ from playmesh.rules.extensions import (
 )
 from playmesh.rules.moves import endings_by_trial, legal_moves_of, sample, skip_forced
 
+LISTS = "active_features", "move_features"  # by their checksums
 WORLDS = 4
 REPEATS = 16
 OPPONENT_POSITIONS = 4
@@ -57,8 +58,15 @@ def row_method(game: Game) -> str:
 
 
 def rows_of(game: Game, states: States) -> Array:
-    rows: Array = getattr(game, row_method(game))(states)
-    return rows
+    """All that a network could be told. Checksums stand for lists, and begin the view."""
+    if isinstance(game, Adapter):
+        return np.hstack([game.checksums(states), game.features(states)])
+    return game.encode(states)
+
+
+def view_of(game: Game) -> int:
+    """Of `rows_of`."""
+    return game.own_shape.view + 2 if isinstance(game, Adapter) else game.shape.view
 
 
 class Walk:
@@ -79,6 +87,7 @@ class Walk:
         self.played: list[tuple[States, Array]] = []  # each state, and the action taken in it
         self._results: set[bytes] = set()
         self._worlds_differ = False
+        self._twin = Batched(game.kind) if isinstance(game, Compiled) else None
 
     def _call(self, method: str, states: States, *arguments: Any) -> Any:
         def mark() -> Any:
@@ -95,8 +104,8 @@ class Walk:
     def _look(self, state: States) -> list[Any]:
         """All that can be seen of a state from outside."""
         status = self._game.status(state)
-        part = {OVER: "scores", CHANCE: "chances"}.get(int(status.mover[0]), row_method(self._game))
-        return [column.tobytes() for column in (*status, getattr(self._game, part)(state))]
+        part = {OVER: self._game.scores, CHANCE: self._game.chances}.get(int(status.mover[0]))
+        return [column.tobytes() for column in (*status, part(state) if part else rows_of(self._game, state))]
 
     def _same(self, one: States, other: States) -> bool:
         return self._look(one) == self._look(other)
@@ -165,9 +174,11 @@ class Walk:
         if not isinstance(game, Adapter):
             _require_array(row, "encode", np.uint8, 1, game.shape.features)
         require(np.isfinite(row).all(), "features that are not finite")
+        if isinstance(game, Adapter):
+            self._check_lists(game, state)
         self._check_picture(state)
         if has_worlds(game):
-            self._check_worlds(state, mover, legal, row)
+            self._check_worlds(state, mover, legal, rows_of(game, state))
         choices = legal_moves_of(game, state)
         moves, chosen = choices.moves, choices.as_status(game.shape.actions).legal
         require(chosen.any() and (chosen <= legal).all(), "choices() must give some of the legal actions")
@@ -178,18 +189,37 @@ class Walk:
             )
         return np.where(chosen, 1, legal * 0.1)  # the others are accepted from outside
 
+    def _check_lists(self, game: Adapter, state: States) -> None:
+        """The adapter checks their ranges. The other checks see them through `rows_of`."""
+        moves = game.legal_moves(state, every_legal=True).moves
+        if game.feature_count:
+            self._call("active_features", state)
+        if game.move_feature_count:
+            self._call("move_features", state, moves)
+        if self._twin and self._is_thorough and (game.feature_count or game.move_feature_count):
+            with (
+                contextlib.suppress(OverflowError),
+                np.errstate(over="ignore"),
+            ):  # it counts on wrapping round
+                require(
+                    (self._twin.checksums(as_states(game.objects(state))) == game.checksums(state)).all(),
+                    "active_features or move_features gives other numbers compiled than in Python",
+                )
+
     def _check_worlds(self, state: States, mover: int, legal: Array, row: Array) -> None:
-        game, view = self._game, self._game.shape.view
+        game, view = self._game, view_of(self._game)
         worlds = self._call("sample_worlds", state, WORLDS, self._rng)
         require(worlds.shape == (WORLDS,), "sample_worlds must give `count` worlds for each state")
         status = game.status(worlds)
         self._worlds_differ |= contents(state) is None or any(
             contents(w) != contents(self._unchanged(state)) for w in worlds[:, None]
         )
+        is_alike = (status.mover == mover).all() and (status.legal == legal).all()
+        if is_alike and isinstance(game, Adapter):
+            for method, same in zip(LISTS, (game.checksums(worlds) == game.checksums(state)).T, strict=True):
+                require(same.all(), f"{method} shows what the mover cannot see: a sampled world changes it")
         require(
-            (status.mover == mover).all()
-            and (status.legal == legal).all()
-            and (rows_of(game, worlds)[:, :view] == row[:, :view]).all(),
+            is_alike and (rows_of(game, worlds)[:, :view] == row[:, :view]).all(),
             "a sampled world changes the mover's view, or the view shows what the mover cannot see",
         )
         if extensions_of(game).evidence:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 
-from playmesh.conformance.rules import Broken, contents, rows_of
+from playmesh.conformance.rules import Broken, contents, rows_of, view_of
 from playmesh.rules.adapter import Adapter
 from playmesh.rules.base import CHANCE, Array, Game, States
 from playmesh.rules.moves import final_scores, sample
@@ -30,7 +30,7 @@ class Leak(Broken):
 
 class SecretWatch:
     def __init__(self, game: Game, rng: Generator) -> None:
-        self._game, self._rng, self._view = game, rng, game.shape.view
+        self._game, self._rng, self._view = game, rng, view_of(game)
         self._sampler = "resample" if isinstance(game, Adapter) else "sample_worlds"
         hidden = game.shape.features - game.shape.view
         self._varied, self._suspected = np.zeros(hidden, bool), np.zeros(hidden, int)

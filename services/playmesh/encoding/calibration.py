@@ -15,7 +15,7 @@ from playmesh.encoding.units import Units, ValueUnits
 from playmesh.errors import InputError
 from playmesh.rules import moves
 from playmesh.rules.adapter import Adapter
-from playmesh.rules.base import OVER, Array, Game, States
+from playmesh.rules.base import OVER, Array, Game, Lists, Reads, States
 from playmesh.rules.open_spiel import OpenSpiel
 from playmesh.rules.quantising import Quantiser
 
@@ -53,8 +53,8 @@ def random_games(game: Game, count: int, rng: Generator) -> tuple[States, States
     return np.concatenate(choices), np.concatenate(ends)
 
 
-def measure(game: Game, subject: str = "") -> Calibration:
-    """`game` is in its own units, and is left in the network's."""
+def measure(game: Game, subject: str = "", reads: Reads = Reads.DENSE) -> Calibration:
+    """`game` is in its own units, and is left in those of a network that `reads` so."""
     with plugins.blamed_on(
         f"{game.name} failed in a random game, of which `playmesh check-game` can say more"
     ):
@@ -68,11 +68,14 @@ def measure(game: Game, subject: str = "") -> Calibration:
         choices, ends = map(np.concatenate, zip(*rounds, strict=True))
         if not len(choices):
             raise InputError(f"in {game.name}, no seat ever has a choice")
-        sample = rng.permutation(choices)[: max(MOST_NUMBERS // game.shape.features, 16)]
+        sample = rng.permutation(choices)[: max(MOST_NUMBERS // max(game.shape.features, 256), 16)]
         values = game.values(ends) if len(ends) else np.zeros((0, game.shape.seats))
         seated = np.arange(game.shape.seats) < game.status(ends if len(ends) else sample[:1]).players[:, None]
         fitted = ValueUnits.fitting(values, seated)
-        found = Units(layout=_layout(game, sample), lossless=True, values=fitted, other_views=True)
+        lists = _lists(game, sample, reads) if isinstance(game, Adapter) else None
+        found = Units(
+            layout=_layout(game, sample), lists=lists, lossless=True, values=fitted, other_views=True
+        )
         apply(game, found)
         return Calibration(
             subject=subject,
@@ -89,9 +92,25 @@ def is_plain(game: Game) -> bool:
     return bool(game.start(1, np.random.default_rng(0)).dtype.hasobject)
 
 
+def _lists(game: Adapter, sample: States, reads: Reads) -> Lists | None:
+    """Also tells the game."""
+    count, per_slot = game.feature_count * (reads == Reads.ACTIVE), 0
+    if not (count or game.own_shape.view):
+        raise InputError(f"{game.name} has active features alone, which only network.name=sparse reads")
+    if reads == Reads.DENSE or not (count or game.per_move):
+        return None
+    if count:  # a batch is as wide as its widest row, and good play has more moves than random play
+        active, legal = game.active_features(sample).counts, game.legal_moves(sample).legal.sum(axis=1)
+        per_slot = max(round(np.quantile(active, 0.99) / np.quantile(legal, 0.99)), 1)
+    # The network `sparse` needs a move's action only if it has no other fact about it.
+    actions = 0 if reads == Reads.ACTIVE and game.per_move else int(game.shape.actions)
+    game.write_lists(lists := Lists(count, per_slot, game.move_feature_count, game.per_move, actions))
+    return lists
+
+
 def _layout(game: Game, sample: States) -> Layout | None:
-    if not isinstance(game, Adapter):
-        return None  # it makes its own bytes
+    if not isinstance(game, Adapter) or not game.own_shape.features:
+        return None  # it makes its own bytes, or has only lists
     features: Array = game.features(sample)
     if not np.isfinite(features).all():
         raise InputError(f"{game.name}: features() gave numbers that are not finite: NaN or infinity")
@@ -117,6 +136,8 @@ def apply(game: Game, found: Units) -> None:
     if isinstance(game, OpenSpiel) and not found.lossless:
         game.use_log_scale(found.other_views)
     if isinstance(game, Adapter):
+        if found.lists:
+            game.write_lists(found.lists)
         if found.layout:
             shape, segments = found.layout.arranged(game.own_shape)
             game.write_rows_with(shape, Quantiser(segments))

@@ -71,9 +71,13 @@ def _weighted(table: Array) -> list[float]:
 
 def _numbers(game: Game, states: States) -> Array:
     """A row's finest digits would change with a feature's last bit."""
-    if isinstance(game, Adapter) and (layout := vars(game)["__units__"].layout):
-        return np.asarray(np.arcsinh(layout.scaled(game.features(states), game.own_shape)))
-    return game.encode(states) / ONE
+    parts = []
+    if isinstance(game, Adapter):
+        if layout := vars(game)["__units__"].layout:
+            parts.append(np.arcsinh(layout.scaled(game.features(states), game.own_shape)))
+        if game.shape.lists:
+            parts.append(game.checksums(states, game.shape.lists))
+    return np.hstack(parts) if parts else game.encode(states) / ONE
 
 
 def _note(game: Game, traces: Sequence[Trace], states: States, legal_moves: LegalMoves) -> None:

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from playmesh.encoding.layout import Layout
 from playmesh.errors import InputError, OutOfRange
-from playmesh.rules.base import ONE, Array, Game, Shape, States
+from playmesh.rules.base import ONE, Array, Game, Lists, Shape, States
 from playmesh.rules.quantising import FORMAT_2_BYTE, Quantiser
 
 log = logging.getLogger(__name__)
@@ -82,6 +82,7 @@ class ValueUnits(BaseModel):
 
 class Units(BaseModel):
     layout: Layout | None = None  # of a game that gives features, and not bytes
+    lists: Lists | None = None  # of one that has active features or move features, if the network reads them
     lossless: bool = False  # from format 3 on
     features: FeatureUnits | None = None
     values: ValueUnits = ValueUnits()

@@ -25,7 +25,7 @@ EXTENSIONS = (
 
 
 def _properties(served: Served) -> dict[str, str]:
-    bulky = (typical.CALIBRATION, typical.POSITIONS)
+    bulky = (typical.CALIBRATION, typical.POSITIONS, typical.WIDTHS)
     return {key: value for key, value in served.model.metadata.items() if key not in bulky}
 
 

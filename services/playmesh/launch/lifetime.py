@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
-from playmesh.config import resolve
+from playmesh.config import resolve, scaling
 from playmesh.config.sources import Options
 from playmesh.hardware import machine
 from playmesh.launch import disk, heartbeat, watchdog
-from playmesh.networks.registry import FITTED, OPTIONS
+from playmesh.networks.registry import OPTIONS
 from playmesh.store import damage, files, run_config
 from playmesh.store.run import RunDirectory
 from playmesh.store.run_config import Config
@@ -130,7 +130,11 @@ def announce_method(config: Config, game: "Game") -> None:
             measured.branching,
             measured.step_microseconds,
         )
-    if config.settings.network.name == FITTED and config.calibration and not config.run.has_begun():
+    if (
+        config.settings.network.name in scaling.GPU_SIZES
+        and config.settings.network.options
+        and not config.run.has_begun()
+    ):
         size = ", ".join(f"{key} {value}" for key, value in config.settings.network.options.items())
         fitted = not any(key.startswith(OPTIONS) for key in config.chosen)
         where = machine.for_defaults(config.layer)

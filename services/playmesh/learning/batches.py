@@ -10,6 +10,7 @@ from torch import Tensor
 
 from playmesh.learning.examples import Examples
 from playmesh.rules.base import Array, Game
+from playmesh.rules.lists import rows_for
 
 ALIGNMENT = 256  # bytes; a GPU's quickest kernels need it
 
@@ -30,7 +31,7 @@ def pack(game: Game, examples: Examples, count: int, pinned: bool) -> list["Pack
     players, weight = examples.players[:, None], examples.weight.astype(np.float32)[:, None]
     by_seat = weight * (np.arange(game.shape.seats) < players) / players
     arrays = (
-        game.encode(examples.states),
+        rows_for(game, examples.states, examples.moves),
         examples.moves,
         examples.policy,
         examples.value.astype(np.float32, copy=False),

@@ -54,7 +54,11 @@ def replayed(game: Game, records: Records) -> Replayed:
     extras = _extras(game, states, ends, owner, (records.weight > 0) & finished[owner])
     policy = realigned(records.policy.astype(np.float32), records.moves, legal_moves.moves).astype(np.float16)
     return Replayed(
-        Encoded(game).of(states) if states.dtype.hasobject else states, legal_moves, policy, extras, outcomes
+        Encoded(game).of(states, legal_moves.moves) if states.dtype.hasobject else states,
+        legal_moves,
+        policy,
+        extras,
+        outcomes,
     )
 
 

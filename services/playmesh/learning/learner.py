@@ -22,6 +22,7 @@ from playmesh.learning.encoded import Encoded
 from playmesh.learning.examples import Examples
 from playmesh.learning.methods import Method
 from playmesh.learning.settings import LearningSettings
+from playmesh.learning.tables import TableOptimiser, dense_parameters, tables_of
 from playmesh.learning.targets import Trajectories
 from playmesh.networks.heads import WithHeads
 from playmesh.rules.base import Array, Game, States
@@ -33,6 +34,7 @@ Result = TypeVar("Result")
 MAX_GRADIENT_NORM = 2.0
 AVERAGE_EVERY = 4  # steps
 ESTIMATE_BATCH = 1024
+TABLE_RATE = 1  # as a multiple of the learning rate
 
 
 class Losses(NamedTuple):
@@ -42,16 +44,13 @@ class Losses(NamedTuple):
     entropy: float  # of the network's policy
 
 
-def _log_policy(logits: Tensor, moves: Tensor) -> Tensor:
-    by_slot = logits.gather(1, moves.clamp(min=0).long()).float()
-    return by_slot.masked_fill(moves < 0, -1e4).log_softmax(dim=1)
-
-
-def _follow(mean: nn.Module, network: nn.Module, span: float) -> None:
-    """`span` is in steps."""
-    torch._foreach_lerp_(list(mean.parameters()), list(network.parameters()), AVERAGE_EVERY / span)
+def _follow(mean: nn.Module, network: nn.Module, span: float, table_steps: int) -> None:
+    """`span` is in steps. The tables catch up with `table_steps` at once."""
+    torch._foreach_lerp_(dense_parameters(mean), dense_parameters(network), AVERAGE_EVERY / span)
     for own, buffer in zip(mean.buffers(), network.buffers(), strict=True):
         own.copy_(buffer)  # such as batch normalisation's statistics
+    for slow, table in zip(tables_of(mean), tables_of(network), strict=True) if table_steps else ():
+        slow.weight.lerp_(table.weight, 1 - (1 - AVERAGE_EVERY / span) ** (table_steps / AVERAGE_EVERY))
 
 
 def is_lack_of_memory(error: Exception) -> bool:
@@ -78,7 +77,10 @@ class Learner:
         # A mean that starts more slowly, to which the policy is drawn.
         self._magnet = copy.deepcopy(self.average) if method.has_magnet else None
         self.steps = 0
-        self._parameters: list[Tensor] = list(self.network.parameters())
+        self._parameters = dense_parameters(self.network)
+        self._tables = [TableOptimiser(table) for table in tables_of(self.network)]
+        self._table_rows = sum(len(table.weight) for table in tables_of(self.network))
+        self._tables_lag = 0  # steps that the means of the tables have not taken in
         self._in_bfloat16 = muon.uses_bfloat16(settings, device)
         self._rates = [settings.learning_rate]  # of the optimiser's groups, before the schedule
         self._optimiser: torch.optim.Optimizer | None = None
@@ -147,6 +149,8 @@ class Learner:
 
         def backwards() -> Tensor:
             self.network.zero_grad()
+            for table in self._tables:
+                table.zero_grad()
             return self._mean_losses(self.network, batch)
 
         means = self._within_memory(batch.size, backwards)
@@ -162,6 +166,8 @@ class Learner:
             if is_fused or finite:
                 with self._blamed("optimiser"):
                     optimiser.step()
+            for table in self._tables:
+                table.step(TABLE_RATE * self._settings.learning_rate * factor, finite)
             self.steps += 1
             if self.steps % AVERAGE_EVERY == 0:
                 self._update_average()
@@ -200,6 +206,14 @@ class Learner:
                 self.most_rows,
             )
 
+    def _log_policy(self, logits: Tensor, moves: Tensor) -> Tensor:
+        by_slot = (
+            logits[:, : moves.shape[1]]
+            if self.game.shape.lists
+            else logits.gather(1, moves.clamp(min=0).long())
+        )
+        return by_slot.float().masked_fill(moves < 0, -1e4).log_softmax(dim=1)
+
     def _mean_losses(self, network: nn.Module, packed: Packed, steps: int | None = None) -> Tensor:
         """The method's, and then the entropy. Also their gradient, unless torch is told to keep none."""
         batch, terms, most = packed.to(self.device), self._losses.values(), self.most_rows
@@ -217,9 +231,11 @@ class Learner:
                     if self._has_extras
                     else network(part.rows)
                 )
-                magnet = None if self._magnet is None else _log_policy(self._magnet(part.rows)[0], part.moves)
+                magnet = (
+                    None if self._magnet is None else self._log_policy(self._magnet(part.rows)[0], part.moves)
+                )
             step = losses.Step(
-                _log_policy(logits, part.moves),
+                self._log_policy(logits, part.moves),
                 values.float(),
                 extras[0].float() if extras else None,
                 part,
@@ -240,9 +256,15 @@ class Learner:
     def _update_average(self) -> None:
         share, most = self.method.average_span
         span = min(AVERAGE_EVERY + share * self.steps, most)
-        _follow(self.average, self.network, span)
+        # A pass over the tables waits until the steps have looked up as many rows, so it costs no more.
+        self._tables_lag, table_steps = self._tables_lag + AVERAGE_EVERY, 0
+        if sum(table.lookups for table in self._tables) >= self._table_rows or self._tables_lag >= span:
+            table_steps, self._tables_lag = self._tables_lag, 0
+            for table in self._tables:
+                table.lookups = 0
+        _follow(self.average, self.network, span, table_steps)
         if self._magnet is not None:
-            _follow(self._magnet, self.network, max(self._settings.magnet_steps, span))
+            _follow(self._magnet, self.network, max(self._settings.magnet_steps, span), table_steps)
 
     @torch.no_grad()
     def validate(self, batch: Packed) -> Losses:
@@ -292,6 +314,7 @@ class Learner:
                 "optimiser": self._optimiser.state_dict() if self._optimiser else None,
                 "optimiser_kind": type(self._optimiser).__name__,
                 "momenta": getattr(self._optimiser, "momenta", []),
+                "tables": [table.state() for table in self._tables],
                 "steps": self.steps,
                 **({} if self._magnet is None else {"magnet": self._magnet.state_dict()}),
             }
@@ -309,4 +332,6 @@ class Learner:
                 self.optimiser.load_state_dict({"state": saved["state"], "param_groups": groups})
                 for ours, kept in zip(getattr(self.optimiser, "momenta", []), state["momenta"], strict=True):
                     ours.copy_(kept)
+        for table, kept in zip(self._tables, state.get("tables", ()) if saved else (), strict=False):
+            table.restore(kept)
         self.steps = state["steps"]

@@ -58,9 +58,11 @@ class Method:
         return (targets.critic_returns if self.for_hidden else targets.search_returns)(games, td_lambda)
 
     def optimiser(self, network: "torch.nn.Module", settings: LearningSettings) -> "torch.optim.Optimizer":
+        """Embedding tables have an optimiser of their own, and give this one no gradient."""
         from playmesh.learning.muon import MuonWithAdamW
+        from playmesh.learning.tables import dense_parameters
 
-        return MuonWithAdamW([*network.parameters()], settings, WEIGHT_DECAY)
+        return MuonWithAdamW(dense_parameters(network), settings, WEIGHT_DECAY)
 
     def schedule(self, step: int, settings: LearningSettings) -> float:
         """What the optimiser's own learning rates are multiplied by."""

@@ -7,20 +7,22 @@ from numpy.random import Generator
 
 from playmesh.encoding.calibration import is_plain
 from playmesh.jit import nogil_kernel
-from playmesh.learning.encoded import Encoded
 from playmesh.learning.examples import Examples
 from playmesh.rules.base import Array, Game
 from playmesh.rules.extensions import targets_of
 from playmesh.rules.legal_moves import NO_ACTION
+from playmesh.rules.lists import row_bytes
 
 SLACK = 1.25  # by which the ring of moves grows
 
 
 def example_bytes(game: Game, moves: float) -> int:
     """With so many moves on average. A plain game's rows are held in place of its states."""
-    state = Encoded(game).dtype if is_plain(game) else game.start(1, np.random.default_rng(0)).dtype
+    state = game.start(1, np.random.default_rng(0)).itemsize
+    if is_plain(game):
+        state = (1 + len(game.symmetries)) * (row_bytes(game.shape, moves) + 48 * bool(game.shape.lists))
     extras = sum(target.size for target in targets_of(game).values())
-    return round(state.itemsize + 4 * moves * SLACK + 4 * game.shape.seats + 2 * extras + 19)
+    return round(state + 4 * moves * SLACK + 4 * game.shape.seats + 2 * extras + 19)
 
 
 class ReplayWindow:

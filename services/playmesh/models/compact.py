@@ -12,6 +12,8 @@ from playmesh_client._wire import BITS, COLUMNS, REST
 
 def inputs(shape: Shape, rows: Array, moves: Array) -> dict[str, Array]:
     """With columns among them, the answer's policy is by slot."""
+    if shape.lists:  # they are compact already
+        return {ROWS: rows}
     tensors, width = {ROWS: rows}, math.prod(shape.board) // 8 if shape.board else 0
     if 7 * width >= WORTH_PACKING and _pack(
         np.ascontiguousarray(rows), bits := np.empty((len(rows), width), np.uint8)

@@ -43,6 +43,14 @@ def _tensors(evaluator: LocalEvaluator) -> dict[str, _Tensor]:
         + ("draw the move from it." if evaluator.is_stochastic else "search, or play the likeliest."),
         VALUE: "What each seat can expect, from the mover on in order of play, in the network's units.",
     }
+    if lists := game.shape.lists:
+        meanings[ROWS] = (
+            f"A position in the game's encoding {game.encoding}: {game.shape.features} bytes, and then "
+            f"slots of {lists.slot_bytes} bytes that list features. The agent's Encode makes such rows."
+        )
+        meanings[POLICY] = meanings[POLICY].replace(
+            "each action, by its number", "each slot: the legal actions in order"
+        )
     return {
         spec.name: _Tensor(type=spec.dtype.name, shape=list(spec.shape), meaning=meanings[spec.name])
         for spec in (*model.inputs, *model.outputs)

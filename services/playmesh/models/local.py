@@ -12,6 +12,7 @@ from playmesh.hardware.placement import CPU_BATCH
 from playmesh.models import compact, cores
 from playmesh.rules.base import POLICY, ROWS, Array, Game
 from playmesh.rules.legal_moves import by_slot
+from playmesh.rules.lists import made_up_rows, policy_width
 from playmesh.search.evaluator import Prediction
 from playmesh.store.models import ModelRepository
 from playmesh_client._wire import COLUMNS
@@ -34,6 +35,17 @@ def model_metadata(game: Game) -> dict[str, str]:
     }
 
 
+def file_metadata(game: Game) -> dict[str, str]:
+    """Also some rows, if only they can show what widths the model takes. Real ones may replace them."""
+    from playmesh.backends import typical
+
+    if not game.shape.lists:
+        return model_metadata(game)
+    rows = made_up_rows(game.shape, typical.COUNT, np.random.default_rng(0))
+    legal = np.ones((len(rows), policy_width(game.shape, rows)), bool)
+    return model_metadata(game) | typical.as_metadata(typical.Positions(rows, legal), calibrates=False)
+
+
 def strategy_metadata(is_stochastic: bool) -> dict[str, str]:
     """What a model file says about how it is to be played."""
     return {MIXED: "true"} if is_stochastic else {}
@@ -49,6 +61,8 @@ def checked(
     game: Game, moves: Array, logits: Array, values: Array, version: int, by_slots: bool = False
 ) -> Prediction:
     """From a model's outputs, with logits by action unless `by_slots`. The kernels trust these shapes."""
+    if game.shape.lists and logits.ndim == 2:
+        logits, by_slots = logits[:, : moves.shape[1]], True
     wanted = moves.shape if by_slots else (len(moves), game.shape.actions)
     if (logits.shape, values.shape) != (wanted, (len(moves), game.shape.seats)):
         raise PlaymeshError(f"model version {version} does not fit this game: its outputs have other shapes")
@@ -70,7 +84,7 @@ class LocalEvaluator:
     """Computes in this process: on the caller's thread, unless `on_gpu` or `on_all_cores` has made it."""
 
     def __init__(self, game: Game, model: "Model", version: int) -> None:
-        for key, value in {**model_metadata(game), "units": model_metadata(game).get("units")}.items():
+        for key, value in ({"units": None, "lists": None} | model_metadata(game)).items():
             if model.metadata.get(key) != value:
                 raise InputError(
                     f"model version {version} has {key} {model.metadata.get(key)}, and this game {value}"

@@ -31,10 +31,10 @@ _NO_SUCH_VERSION = (grpc.StatusCode.NOT_FOUND, grpc.StatusCode.FAILED_PRECONDITI
 _ABSENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 
 
-def _parts_of(game: Game, rows: int) -> list[slice]:
+def _parts_of(game: Game, rows: Array) -> list[slice]:
     """For requests that keep within the service's limits."""
-    most = max(1, min(MAX_REQUEST_BYTES // game.shape.features, MAX_ANSWER_BYTES // (4 * game.shape.actions)))
-    return [slice(at, at + most) for at in range(0, rows, most)]
+    most = max(1, min(MAX_REQUEST_BYTES // rows.shape[1], MAX_ANSWER_BYTES // (4 * game.shape.actions)))
+    return [slice(at, at + most) for at in range(0, len(rows), most)]
 
 
 class RemoteEvaluator:
@@ -82,7 +82,7 @@ class RemoteEvaluator:
 
     async def __call__(self, rows: Array, moves: Array, version: int | None = None) -> Prediction:
         """Raises RequestError if the service cannot give the `version` that is asked for."""
-        parts = _parts_of(self._game, len(rows))
+        parts = _parts_of(self._game, rows)
         return joined([await self._infer(rows[part], moves[part], version) for part in parts])
 
     def of_version(self, version: int) -> Evaluator:

@@ -121,8 +121,7 @@ def _loader(settings: InferenceSettings) -> "Loader | None":
 def _random_positions(game: Game) -> "Positions":
     from playmesh.backends import typical
     from playmesh.encoding.calibration import random_games
-    from playmesh.rules.moves import legal_moves_of
 
     rng = np.random.default_rng(0)
     states = rng.permutation(random_games(game, RANDOM_GAMES, rng)[0])[: typical.COUNT]
-    return typical.Positions.of(game.encode(states), legal_moves_of(game, states).moves, game.shape.actions)
+    return typical.Positions.of_states(game, states)

@@ -9,9 +9,10 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from playmesh.errors import InputError
-from playmesh.networks.general import Depth, Width
+from playmesh.networks.general import Depth, Width, dense_numbers
 from playmesh.networks.heads import WithHeads
-from playmesh.rules.base import ONE, Shape
+from playmesh.networks.tables import Listed, MoveScores
+from playmesh.rules.base import Shape
 
 POOL_EVERY = 3  # blocks, from the second on
 
@@ -78,7 +79,8 @@ class Board(nn.Module, WithHeads):
         self.blocks = nn.Sequential(*(_Block(width, self.size, at % POOL_EVERY == 1) for at in range(depth)))
         self.summary = nn.Linear(width + rest, 2 * width)
         self.policy, self.value = self._head(shape.actions), nn.Linear(2 * width, shape.seats)
-        self.extras = nn.ModuleList()
+        self.shape, self.extras = shape, nn.ModuleList()
+        self.moves = MoveScores(shape.lists, 2 * width) if shape.lists else None
 
     def _head(self, size: int) -> _Head:
         return _Head(size, self.width, self.cells, 2 * self.width)
@@ -87,7 +89,7 @@ class Board(nn.Module, WithHeads):
         self.extras.extend(map(self._head, sizes))
 
     def _trunk(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        numbers = rows.float() * (1 / ONE)
+        numbers = dense_numbers(rows, self.shape)
         planes, rest = numbers[:, : self.on_board].reshape(-1, *self.board), numbers[:, self.on_board :]
         if self.training:  # torch's convolutions are quicker so; ONNX Runtime has a layout of its own
             planes = planes.contiguous(memory_format=torch.channels_last)
@@ -101,11 +103,15 @@ class Board(nn.Module, WithHeads):
             pooled if self.off_board is None else torch.cat([pooled, rest], dim=1)
         ).relu()
 
+    def _logits(self, rows: Tensor, hidden: Tensor, summary: Tensor) -> Tensor:
+        logits: Tensor = self.policy(hidden, summary)
+        return logits if self.moves is None else self.moves(Listed.of(rows, self.shape), summary, logits)
+
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         hidden, summary = self._trunk(rows)
-        return self.policy(hidden, summary), self.value(summary).tanh()
+        return self._logits(rows, hidden, summary), self.value(summary).tanh()
 
     def with_extras(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         hidden, summary = self._trunk(rows)
         extras = torch.cat([head(hidden, summary) for head in self.extras], dim=1)
-        return self.policy(hidden, summary), self.value(summary).tanh(), extras
+        return self._logits(rows, hidden, summary), self.value(summary).tanh(), extras

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -11,12 +12,14 @@ from playmesh import plugins
 from playmesh.errors import InputError
 from playmesh.networks import registry
 from playmesh.networks.heads import WithHeads
-from playmesh.rules.base import ONE, Game, Shape
+from playmesh.rules.base import Game, Shape
 from playmesh.rules.extensions import targets_of
+from playmesh.rules.lists import made_up_rows, policy_width
 
 
 def create(name: str, game: Game, options: Mapping[str, Any] = {}, seed: int | None = None) -> nn.Module:
     shape, own = game.shape, game.__declaration__.networks
+    rows = made_up_rows(shape, 2, np.random.default_rng(0))
     with (
         plugins.blamed_on(f"network.name = {name!r}"),
         registry.options_of(name, own).given(options) as arguments,
@@ -30,9 +33,9 @@ def create(name: str, game: Game, options: Mapping[str, Any] = {}, seed: int | N
         ):
             network.add_heads(sizes)
         with torch.no_grad():
-            outputs = network.eval()(torch.zeros(2, shape.features, dtype=torch.uint8))
+            outputs = network.eval()(torch.from_numpy(rows))
         found = [list(output.shape) for output in outputs] if isinstance(outputs, tuple) else "no tuple"
-    if found != (wanted := [[2, shape.actions], [2, shape.seats]]):
+    if found != (wanted := [[2, policy_width(shape, rows)], [2, shape.seats]]):
         raise InputError(
             f"for 2 rows, {name} must return logits and values of the shapes {wanted}, not {found}"
         )
@@ -47,6 +50,7 @@ def policy_sees_hidden(network: nn.Module, shape: Shape) -> bool:
     trial, generator = copy.deepcopy(network).cpu().eval(), torch.Generator().manual_seed(0)
     for parameter in trial.parameters():  # fresh weights often have zeros, which would hide it
         parameter.add_(torch.randn(parameter.shape, generator=generator), alpha=0.02)
-    rows, others = ONE * torch.randint(3, (2, 32, shape.features), generator=generator, dtype=torch.uint8)
-    others[:, : shape.view] = rows[:, : shape.view]
+    rows = torch.from_numpy(made_up_rows(shape, 32, np.random.default_rng(0)))
+    others, hidden = rows.clone(), slice(shape.view, shape.features)
+    others[:, hidden] = rows[:, hidden].roll(1, 0)
     return not torch.allclose(trial(rows)[0], trial(others)[0], atol=1e-5, equal_nan=True)

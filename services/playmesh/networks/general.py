@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from playmesh.errors import InputError
 from playmesh.networks.heads import WithHeads
+from playmesh.networks.tables import Listed, MoveScores
 from playmesh.rules.base import ONE, Shape
 
 Width = Annotated[int, Field(ge=1, le=16_384)]
@@ -27,9 +28,16 @@ class _Residual(nn.Module):
         return result.relu()
 
 
-def _dense_trunk(features: int, width: int, depth: int) -> nn.Module:
-    stack = (_Residual(lambda: nn.Linear(width, width)) for _ in range(depth))
-    return nn.Sequential(nn.Linear(features, width), nn.ReLU(), *stack)
+def residual_blocks(width: int, depth: int) -> nn.Sequential:
+    return nn.Sequential(*(_Residual(lambda: nn.Linear(width, width)) for _ in range(depth)))
+
+
+def dense_trunk(features: int, width: int, depth: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(features, width), nn.ReLU(), *residual_blocks(width, depth))
+
+
+def dense_numbers(rows: Tensor, shape: Shape) -> Tensor:
+    return (rows[:, : shape.features] if shape.lists else rows).float() * (1 / ONE)
 
 
 class _Heads(nn.Module, WithHeads):
@@ -37,30 +45,35 @@ class _Heads(nn.Module, WithHeads):
 
     def __init__(self, shape: Shape, trunk: nn.Module, width: int) -> None:
         super().__init__()
-        self.view, self.trunk = shape.view, trunk
-        self.critic = _dense_trunk(shape.features, width, 2) if shape.features > shape.view else None
+        self.shape, self.view, self.trunk = shape, shape.view, trunk
+        self.critic = dense_trunk(shape.features, width, 2) if shape.features > shape.view else None
         self.policy, self.value = nn.Linear(width, shape.actions), nn.Linear(width, shape.seats)
+        self.moves = MoveScores(shape.lists, width) if shape.lists else None
 
     def add_heads(self, sizes: Sequence[int]) -> None:
         self.extras = nn.Linear(self.value.in_features, sum(sizes))
 
     def _trunks(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        numbers = rows.float() * (1 / ONE)
+        numbers = dense_numbers(rows, self.shape)
         seen = self.trunk(numbers if self.critic is None else numbers[:, : self.view])
         return seen, seen if self.critic is None else self.critic(numbers)
 
+    def _logits(self, rows: Tensor, seen: Tensor) -> Tensor:
+        logits: Tensor = self.policy(seen)
+        return logits if self.moves is None else self.moves(Listed.of(rows, self.shape), seen, logits)
+
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         seen, whole = self._trunks(rows)
-        return self.policy(seen), self.value(whole).tanh()
+        return self._logits(rows, seen), self.value(whole).tanh()
 
     def with_extras(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         seen, whole = self._trunks(rows)
-        return self.policy(seen), self.value(whole).tanh(), self.extras(whole)
+        return self._logits(rows, seen), self.value(whole).tanh(), self.extras(whole)
 
 
 class Mlp(_Heads):
     def __init__(self, shape: Shape, width: Width = 128, depth: Depth = 2) -> None:
-        super().__init__(shape, _dense_trunk(shape.view, width, depth), width)
+        super().__init__(shape, dense_trunk(shape.view, width, depth), width)
 
 
 class _BoardTrunk(nn.Module):

@@ -1,5 +1,6 @@
 """What it takes to make a `Game` of rules for one state, whether they are compiled or not."""
 
+import math
 import random
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,14 +11,37 @@ from numpy.random import Generator
 
 from playmesh import progress
 from playmesh.errors import InputError, OutOfRange
-from playmesh.rules.base import CHANCE, OVER, Array, Game, Shape, States, Status, Strategy
+from playmesh.rules.base import (
+    CHANCE,
+    MAX_ACTIVE,
+    MAX_FEATURE_COUNT,
+    MAX_PER_MOVE,
+    OVER,
+    Array,
+    Game,
+    Lists,
+    Shape,
+    States,
+    Status,
+    Strategy,
+)
 from playmesh.rules.extensions import Target, WithTargets
-from playmesh.rules.legal_moves import LegalMoves, WithLegalMoves
-from playmesh.rules.plain import PlainGame, WithChoices, WithClaims, WithPlainTargets, WithSetup
+from playmesh.rules.legal_moves import LegalMoves, WithLegalMoves, move_counts
+from playmesh.rules.lists import Active, first_outside, written
+from playmesh.rules.plain import (
+    PlainGame,
+    WithActiveFeatures,
+    WithChoices,
+    WithClaims,
+    WithMoveFeatures,
+    WithPlainTargets,
+    WithSetup,
+)
 from playmesh.rules.quantising import Quantiser
 
 OPENING_STEPS = 10_000  # of chance, in the search for a state in which a seat moves
 UNEVEN = "features() and hidden_features() must always give as many numbers"
+UNEVEN_MOVES = "move_features() must always give as many ints"
 
 
 def _first_choice(first: PlainGame) -> PlainGame:
@@ -32,14 +56,22 @@ def _first_choice(first: PlainGame) -> PlainGame:
     raise InputError("the game ends, or chance goes on, before any seat moves")
 
 
+def _declared(first: PlainGame, name: str, most: float = math.inf) -> int:
+    if not isinstance(value := getattr(first, name, None), int | np.integer) or not 1 <= value <= most:
+        limit = f" to {most:,}" * (most < math.inf)
+        raise InputError(
+            f"{type(first).__name__}.{name} must be a whole number from 1{limit}, not {value!r:.40}"
+        )
+    return int(value)
+
+
 class Adapter(Game, WithLegalMoves, WithTargets):
     def __init__(self, kind: Callable[[], PlainGame]) -> None:
         self.kind, self.first = kind, (first := kind())
         for name in ("players", "actions", "longest"):
-            if not isinstance(value := getattr(first, name), int | np.integer) or value < 1:
-                raise InputError(
-                    f"{type(first).__name__}.{name} must be a whole number from 1, not {value!r:.40}"
-                )
+            _declared(first, name)
+        # Each is 0 without its extension.
+        self.feature_count = self.move_feature_count = self.per_move = 0
         self.longest, self.hidden, self.encoding = first.longest, first.hidden, first.encoding
         self.symmetries, self.__declaration__ = first.symmetries, first.__declaration__
         self.__adapted__, self.has_choices = first, isinstance(first, WithChoices)
@@ -51,6 +83,18 @@ class Adapter(Game, WithLegalMoves, WithTargets):
         features = view + np.size(state.hidden_features())
         # As the game gives them. The network's may be wider.
         self.shape = self.own_shape = Shape(features, view, first.actions, first.players, first.board_shape)
+        if isinstance(first, WithActiveFeatures):
+            self.feature_count = _declared(first, "feature_count", MAX_FEATURE_COUNT)
+        elif not self.defines("features"):
+            raise InputError(f"{type(first).__name__} needs the method features, or WithActiveFeatures")
+        if isinstance(state, WithMoveFeatures):
+            self.move_feature_count = _declared(first, "move_feature_count", MAX_FEATURE_COUNT)
+            described = state.move_features(int(next(iter(state.legal()))))
+            self.per_move = len(described) if isinstance(described, tuple | list | np.ndarray) else 0
+            if not 1 <= self.per_move <= MAX_PER_MOVE:
+                raise InputError(
+                    f"move_features() must give a tuple of 1 to {MAX_PER_MOVE} ints, not {described!r:.40}"
+                )
 
     @abstractmethod
     def state_of(self, state: PlainGame) -> States:
@@ -65,7 +109,66 @@ class Adapter(Game, WithLegalMoves, WithTargets):
         """float32 [n, own_shape.features], in the game's own units."""
 
     @abstractmethod
+    def _dense_rows(self, states: States) -> Array:
+        """uint8 [n, shape.features]"""
+
+    @abstractmethod
+    def _active_features(self, states: States) -> Active: ...
+
+    @abstractmethod
+    def _move_features(self, states: States, moves: Array) -> Array: ...
+
+    @abstractmethod
     def legal_moves(self, states: States, every_legal: bool = False) -> LegalMoves: ...
+
+    def active_features(self, states: States) -> Active:
+        active = self._active_features(states)
+        if (most := active.counts.max(initial=0)) > MAX_ACTIVE:
+            raise InputError(f"active_features() gave {most:,} features, and the limit is {MAX_ACTIVE:,}")
+        self._check_range("active_features", *active, "feature_count")
+        return active
+
+    def move_features(self, states: States, moves: Array) -> Array:
+        """int32 [n, slots, `per_move`]. What an empty slot holds is undefined."""
+        described = self._move_features(states, moves)
+        counts = self.per_move * move_counts(moves)
+        flat = described.reshape(len(states), moves.shape[1] * self.per_move)
+        self._check_range("move_features", flat, counts, "move_feature_count")
+        return described
+
+    def _check_range(self, method: str, table: Array, counts: Array, limit: str) -> None:
+        is_wrong, number = first_outside(table, counts, most := getattr(self, limit))
+        if is_wrong:
+            raise InputError(f"{method}() gave {number}, and {limit} allows only 0 to {most - 1}")
+
+    def encode(self, states: States, moves: Array | None = None) -> Array:
+        """Lists have their slots in the order of `moves`, which by default are the legal ones."""
+        count, lists = len(states), self.shape.lists
+        dense = self._dense_rows(states) if self.shape.features else np.empty((count, 0), np.uint8)
+        if not lists:
+            return dense
+        moves = self.legal_moves(states).moves if moves is None else np.ascontiguousarray(moves)
+        described, active = (
+            np.empty((count, 0, 0), np.int32),
+            Active(np.empty((count, 0), np.int32), np.zeros(count, np.int32)),
+        )
+        if lists.per_move:
+            described = self.move_features(states, moves)
+        if lists.per_slot:
+            active = self.active_features(states)
+        return written(lists, dense, moves, described, active)
+
+    def checksums(self, states: States, lists: Lists | None = None) -> Array:
+        """[n, 2]: of the active features in any order, and of the moves'. Only of those in `lists`."""
+        sums = np.zeros((len(states), 2), np.float32)
+        if (lists or self).feature_count:
+            sums[:, 0] = _checksums(1 + self.active_features(states).padded())
+        if (lists or self).move_feature_count:
+            moves = self.legal_moves(states, every_legal=True).moves
+            places = moves[:, :, None].astype(np.int64) * self.per_move + np.arange(self.per_move)
+            keys = (1 + places * MAX_FEATURE_COUNT + self.move_features(states, moves)) * (places >= 0)
+            sums[:, 1] = _checksums(keys.reshape(len(states), moves.shape[1] * self.per_move))
+        return sums
 
     def status(self, states: States) -> Status:
         return self.legal_moves(states, every_legal=True).as_status(self.shape.actions)
@@ -97,8 +200,21 @@ class Adapter(Game, WithLegalMoves, WithTargets):
     def defines(self, method: str) -> bool:
         return getattr(type(self.first), method) is not getattr(PlainGame, method)
 
+    def write_lists(self, lists: Lists) -> None:
+        """Call it before `write_rows_with`. Active features take the place of `features()`."""
+        for name in ("feature_count", "move_feature_count", "per_move"):
+            if getattr(lists, name) not in (0, getattr(self, name)):
+                what = "number of features for a move" if name == "per_move" else name
+                raise InputError(f"its {what} was {getattr(lists, name)}, and is now {getattr(self, name)}")
+        if lists.feature_count:
+            hidden = self.own_shape.features - self.own_shape.view
+            self.own_shape = self.own_shape._replace(features=hidden, view=0, board=None)
+        self.shape = self.own_shape._replace(lists=lists, board=self.first.board_shape)
+
     def write_rows_with(self, shape: Shape, quantiser: Quantiser) -> None:
-        self.shape, self._quantiser = shape, quantiser
+        # Engines need the board's size, even if the rows have no board.
+        self.shape = shape._replace(lists=self.shape.lists, board=shape.board or self.shape.board)
+        self._quantiser = quantiser
 
     def _misfit(self, states: States) -> InputError:
         """Some feature of these states could not be written."""
@@ -124,6 +240,12 @@ class Adapter(Game, WithLegalMoves, WithTargets):
     def strategy(self, function: Callable[[PlainGame, Generator], int]) -> Strategy:
         """From a user's opponent, which takes one state."""
         return lambda states, rng: np.array([function(s, rng) for s in progress.noting(self.objects(states))])
+
+
+def _checksums(keys: Array) -> Array:
+    """Of each row, small enough for float32. A 0 adds nothing."""
+    mixed = keys.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return np.asarray(((mixed ^ mixed >> np.uint64(32)) * mixed).sum(axis=1) >> np.uint64(44))
 
 
 def has_worlds(game: Game) -> bool:

@@ -1,5 +1,6 @@
 """What the rest of playmesh knows about a game: a few functions over arrays of states."""
 
+import enum
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -19,17 +20,51 @@ OVER = -2
 ONE = 16  # the byte that networks read as 1.0
 MAX_ACTIONS = MAX_LONGEST = 2**15 - 1  # both are stored as int16
 MAX_SEATS, MAX_FEATURES = 127, 2**20
+MAX_FEATURE_COUNT, MAX_ACTIVE, MAX_PER_MOVE = 2**22, 2**14, 64
 ROWS, POLICY, VALUE = "rows", "policy", "value"  # the tensors of every game's model
+
+
+class Reads(enum.Enum):
+    """What a network takes from a plain or compiled game."""
+
+    DENSE = "features() alone"
+    MOVES = "features(), and move features if the game has them"
+    ACTIVE = "move features likewise; and active features in place of features(), if the game has them"
+
+
+class Lists(NamedTuple):
+    """The slots that end a row, one or more for each legal move. docs/features.md gives the format."""
+
+    feature_count: int  # 0 if a slot has no active features
+    per_slot: int  # active features
+    move_feature_count: int  # 0 if a slot has no move features
+    per_move: int
+    actions: int  # 0 if a slot does not name its action
+
+    @property
+    def numbers(self) -> int:
+        """In a slot."""
+        return bool(self.actions) + self.per_move + self.per_slot
+
+    @property
+    def digits(self) -> int:
+        """Bytes for a number."""
+        return (max(self.feature_count, self.move_feature_count, self.actions).bit_length() + 7) // 8
+
+    @property
+    def slot_bytes(self) -> int:
+        return self.numbers * self.digits
 
 
 class Shape(NamedTuple):
     """The widths that a network for a game must have."""
 
-    features: int  # bytes in a row
+    features: int  # bytes in a row, before any lists
     view: int  # the leading bytes that the mover can see; the policy may use no others
     actions: int
     seats: int  # at the largest table
     board: tuple[int, int, int] | None = None  # planes, height and width of the leading bytes
+    lists: Lists | None = None  # with them, the policy has a column for each slot, and not for each action
 
 
 class Status(NamedTuple):

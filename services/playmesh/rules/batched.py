@@ -1,5 +1,6 @@
 """Batches a `PlainGame`. The loops are kept bare, so that the time goes to the game's own methods."""
 
+import array
 import contextlib
 import itertools
 import struct
@@ -11,10 +12,11 @@ from numpy.random import Generator
 
 from playmesh import progress
 from playmesh.errors import InputError
-from playmesh.rules.adapter import UNEVEN, Adapter
+from playmesh.rules.adapter import UNEVEN, UNEVEN_MOVES, Adapter
 from playmesh.rules.base import OVER, Array, States, ranks
 from playmesh.rules.extensions import ObservedActions, WithEvidence
 from playmesh.rules.legal_moves import LegalMoves, from_lists, trimmed
+from playmesh.rules.lists import Active
 from playmesh.rules.plain import PlainGame
 from playmesh.rules.quantising import quantise_all
 
@@ -36,6 +38,14 @@ def as_numbers(rows: Sequence[Any], width: int) -> Array:
         return np.array(rows, np.float32).reshape(len(rows), width)
     except (ValueError, struct.error):
         raise InputError(UNEVEN) from None
+
+
+def _as_ints(rows: Sequence[Iterable[int]], method: str) -> Array:
+    """End to end. NumPy would cut a fraction off in silence."""
+    try:
+        return np.frombuffer(array.array("i", itertools.chain.from_iterable(rows)), np.int32)
+    except (TypeError, OverflowError) as error:
+        raise InputError(f"{method}() must give ints below its count: {error}") from None
 
 
 class Batched(Adapter):
@@ -104,14 +114,30 @@ class Batched(Adapter):
 
     def features(self, states: States) -> Array:
         objects, view = states.tolist(), self.own_shape.view
-        seen = as_numbers([state.features() for state in progress.noting(objects)], view)
+        seen = as_numbers([state.features() if view else () for state in progress.noting(objects)], view)
         if rest := self.own_shape.features - view:
             return np.hstack(
                 [seen, as_numbers([s.hidden_features() for s in progress.noting(objects)], rest)]
             )
         return seen
 
-    def encode(self, states: States) -> Array:
+    def _active_features(self, states: States) -> Active:
+        listed = [[*state.active_features()] for state in progress.noting(states.tolist())]
+        counts = np.fromiter(map(len, listed), np.int32, len(listed))
+        table = np.empty((len(listed), counts.max(initial=1)), np.int32)
+        table[np.arange(table.shape[1]) < counts[:, None]] = _as_ints(listed, "active_features")
+        return Active(table, counts)
+
+    def _move_features(self, states: States, moves: Array) -> Array:
+        pairs = zip(progress.noting(states.tolist()), moves.tolist(), strict=True)
+        listed = [state.move_features(action) for state, row in pairs for action in row if action >= 0]
+        if {*map(len, listed)} - {self.per_move}:
+            raise InputError(UNEVEN_MOVES)
+        table = np.empty((*moves.shape, self.per_move), np.int32)
+        table[moves >= 0] = _as_ints(listed, "move_features").reshape(-1, self.per_move)
+        return table
+
+    def _dense_rows(self, states: States) -> Array:
         rows = np.empty((len(states), self.shape.features), np.uint8)
         if not quantise_all(self.features(states), rows, *self._quantiser):
             raise self._misfit(states)

@@ -84,6 +84,15 @@ def by_slot(table: Array, moves: Array) -> Array:
 
 
 @kernel
+def move_counts(moves: Array) -> Array:
+    counts = np.zeros(len(moves), np.int32)
+    for index in range(len(moves)):
+        for slot in range(np.uint64(moves.shape[1])):
+            counts[index] += moves[index, slot] >= 0
+    return counts
+
+
+@kernel
 def _widest(moves: Array) -> int:
     widest = 1
     for index in range(len(moves)):
@@ -120,10 +129,8 @@ def _listed(legal: Array) -> Array:
 
 
 @kernel
-def insert(row: Array, count: int, action: int) -> int:
-    """Among the first `count` of `row`, in order. Returns their new number, even if there is no room."""
-    if count >= len(row):
-        return count + 1
+def _insert(row: Array, count: int, action: int) -> int:
+    """Among the first `count` of `row`, in order. Returns their new number."""
     at = count
     while at and row[at - 1] > action:
         at -= 1
@@ -137,12 +144,12 @@ def insert(row: Array, count: int, action: int) -> int:
 
 @kernel
 def from_lists(actions: Array, counts: Array) -> Array:
-    """`Turns.moves`, from each state's `counts` of `actions`, in any order."""
+    """`LegalMoves.moves`, from each state's `counts` of `actions`, in any order."""
     moves, at = np.full((len(counts), max(counts.max() if len(counts) else 1, 1)), NO_ACTION, np.int16), 0
     for index in range(len(counts)):
         count = 0
         for action in actions[at : at + counts[index]]:
-            count = insert(moves[index], count, action)
+            count = _insert(moves[index], count, action)
         at += counts[index]
     return moves
 

@@ -35,9 +35,9 @@ class PlainGame(Declaring, ABC):
     def play(self, action: int) -> None:
         """Change this state by one legal action."""
 
-    @abstractmethod
     def features(self) -> ArrayLike:
-        """What the mover can see: always as many numbers, in any units."""
+        """What the mover can see: always as many numbers, in any units. Optional with active features."""
+        return ()
 
     @abstractmethod
     def scores(self) -> Sequence[float]:
@@ -80,6 +80,26 @@ class CompiledGame(PlainGame):
 
     The constructor gives each field a number or a NumPy array. Any other attribute is a constant.
     """
+
+
+class WithActiveFeatures(ABC):
+    """For a `PlainGame` or a `CompiledGame`: describes a position to the network `sparse`."""
+
+    feature_count: int
+
+    @abstractmethod
+    def active_features(self) -> Iterable[int]:
+        """The facts that hold now, as the mover sees them: any number of ints below `feature_count`."""
+
+
+class WithMoveFeatures(ABC):
+    """For a `PlainGame` or a `CompiledGame`: the network scores each move from facts about it."""
+
+    move_feature_count: int
+
+    @abstractmethod
+    def move_features(self, action: int) -> Sequence[int]:
+        """Of a legal action, as the mover sees it: always as many ints, each below `move_feature_count`."""
 
 
 class WithPlainEvidence(ABC):

@@ -14,9 +14,11 @@ from playmesh.rules.base import MAX_ACTIONS, MAX_FEATURES, MAX_LONGEST, MAX_SEAT
 from playmesh.rules.plain import (
     CompiledGame,
     PlainGame,
+    WithActiveFeatures,
     WithChoices,
     WithClaims,
     WithEndingHint,
+    WithMoveFeatures,
     WithPlainEvidence,
     WithPlainTargets,
     WithSetup,
@@ -24,7 +26,10 @@ from playmesh.rules.plain import (
 
 
 def check(game: Game) -> None:
-    features, view, actions, seats, board = game.shape
+    features, view, actions, seats, board, _ = game.shape
+    if isinstance(game, Adapter) and game.feature_count and not view:  # it has active features alone
+        view = math.prod(board or ())
+        features += view
     if board is not None and len(board) != 3:
         raise InputError(f"{game.name}: its board's shape must be (planes, height, width), not {board!r}")
     for name, value, most in (
@@ -87,7 +92,15 @@ def check_extensions(kind: type) -> None:
             twin = {extensions.WithEvidence: WithPlainEvidence, extensions.WithTargets: WithPlainTargets}
             hint = f"; use {twin[base].__name__}" if base in twin else ""
             raise InputError(f"{kind.__name__}: {base.__name__} is for a batched Game{hint}")
-    for base in (WithChoices, WithClaims, WithEndingHint, WithPlainTargets, WithSetup):
+    for base in (
+        WithActiveFeatures,
+        WithMoveFeatures,
+        WithChoices,
+        WithClaims,
+        WithEndingHint,
+        WithPlainTargets,
+        WithSetup,
+    ):
         if issubclass(kind, base) and not issubclass(kind, PlainGame):
             raise InputError(f"{kind.__name__}: {base.__name__} is for a PlainGame or a CompiledGame")
     if issubclass(kind, WithPlainEvidence) and (

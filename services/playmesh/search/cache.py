@@ -18,18 +18,23 @@ def _mixed(key: np.uint64, word: np.uint64) -> np.uint64:
 
 @nogil_kernel
 def row_hashes(rows: Array) -> Array:
-    """64 bits each, so two rows are mistaken for each other about once in 10^13 look-ups."""
+    """64 bits each, so two rows are mistaken for each other about once in 10^13 look-ups.
+
+    Zeros at the end change nothing, since a row with lists is padded to the widest of its batch.
+    """
     hashes, whole = np.empty(len(rows), np.uint64), rows.shape[1] // 8 * 8
     for index in range(len(rows)):
-        words = rows[index, :whole].view(np.uint64)
-        key = other = _ODD  # two chains, which the processor works on side by side
-        for at in range(len(words) // 2):
-            key, other = _mixed(key, words[2 * at]), _mixed(other, words[2 * at + 1])
-        if len(words) % 2:
-            key = _mixed(key, words[len(words) - 1])
-        tail = np.uint64(0)
+        words, tail = rows[index, :whole].view(np.uint64), np.uint64(0)
         for at in range(whole, rows.shape[1]):
-            tail = tail << np.uint64(8) | np.uint64(rows[index, at])
+            tail |= np.uint64(rows[index, at]) << np.uint64(8 * (at - whole))
+        count = len(words)
+        while count and not tail:
+            count, tail = count - 1, words[count - 1]
+        key = other = _ODD  # two chains, which the processor works on side by side
+        for at in range(count // 2):
+            key, other = _mixed(key, words[2 * at]), _mixed(other, words[2 * at + 1])
+        if count % 2:
+            key = _mixed(key, words[count - 1])
         hashes[index] = _mixed(_mixed(_mixed(key, tail), other), _ODD)
     return hashes
 

@@ -307,8 +307,9 @@ class Forest(NodePool):
             weights = np.array([self._plan_for(count).value_weight for count in counts[some].tolist()])
             guides = _stacked([job.guide for job in jobs])[some]
             searched = policies.RootStats(*(column[some] for column in stats))
+            theirs = legal_moves.take(some)
             policy[some] = policies.improved(
-                guides, searched, legal_moves.take(some), self._plan, weights[:, None]
+                guides, searched, searched.for_mover(theirs), theirs, self._plan, weights[:, None]
             )
         expected = rotate(np.stack([job.values for job in jobs]), -legal_moves.mover, legal_moves.players)
         proven = np.bincount(owners, self._trees.nodes["proven"][roots], len(jobs)) > 0

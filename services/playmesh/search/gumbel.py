@@ -9,7 +9,6 @@ import math
 import numpy as np
 
 from playmesh.rules.base import Array
-from playmesh.search.tree import SMALLEST_GAP
 
 MOST_DRAWN = 16
 # With one visit for each, no reply is ever looked at. So a small budget draws fewer where the prior is sure.
@@ -42,19 +41,7 @@ def schedules(prior: Array, legal: Array, simulations: int) -> Array:
     return rows
 
 
-def weights(visits: Array, values: Array, least: float, lead: float) -> Array:
-    """[n, 1]: of the values, so that the best action gains at least `lead` logits on the mean of those tried.
-
-    In a long game, one move changes the value little until the play is good. The paper scales by the range,
-    but then one blunder among the actions would hide the differences between the rest.
-    """
-    tried = visits > 0
-    gap = values.max(axis=1, where=tried, initial=-1) - values.mean(axis=1, where=tried)
-    scaled: Array = np.maximum(least, lead / np.maximum(gap, SMALLEST_GAP))[:, None]
-    return scaled
-
-
-def winners(scores: Array, visits: Array, values: Array, weight: float | Array) -> Array:
+def winners(scores: Array, visits: Array, values: Array, weight: float) -> Array:
     """The best of the actions that lasted to the end. `scores` are the logits with their noise."""
     finalists = visits == visits.max(axis=1, keepdims=True)
     best: Array = np.where(finalists, scores + weight * values, -np.inf).argmax(axis=1)

@@ -35,7 +35,7 @@ class Plan(NamedTuple):
     proofs: bool = False  # sound only in the true state
     endings: bool = False  # look for moves that end the game; needs proofs
     leaves: int = 1  # the most that a tree adds to a batch
-    value_lead: float = 0.0
+    value_lead: float = 0.0  # in logits. Unless it is 0, `Sharpness` sets the weight from it.
     dirichlet_alpha: float = 0.5
     select: Callable[..., float] | None = None  # a method's own score for a move, in place of PUCT's
 

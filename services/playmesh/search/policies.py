@@ -53,9 +53,14 @@ def tempered(policy: Array, temperature: Array) -> Array:
 
 
 def improved(
-    prior: Array, found: RootStats, legal_moves: LegalMoves, plan: Plan, weight: float | Array
+    prior: Array, found: RootStats, own: Array, legal_moves: LegalMoves, plan: Plan, weight: float | Array
 ) -> Array:
-    policy = from_visits(found) if plan.root == "puct" else from_values(prior, found, legal_moves, weight)
+    """`own` is what the moves are worth to the mover, on the scale that `weight` is for."""
+    policy = (
+        from_visits(found)
+        if plan.root == "puct"
+        else from_values(prior, found.visits > 0, own, legal_moves, weight)
+    )
     return within_proofs(policy + 1e-6 * prior, found, legal_moves) if plan.proofs else policy
 
 
@@ -64,14 +69,17 @@ def from_visits(found: RootStats) -> Array:
     return shares
 
 
-def from_values(prior: Array, found: RootStats, legal_moves: LegalMoves, weight: float | Array) -> Array:
+def from_values(
+    prior: Array, tried: Array, own: Array, legal_moves: LegalMoves, weight: float | Array
+) -> Array:
     """Tilt the prior towards actions that do well.
 
     Over several worlds, summed visits would favour an action that is best in most, however badly it does
     in the rest. Under sequential halving, visits say only how long an action lasted.
     """
-    expected = found.mean_under(prior)[np.arange(len(prior)), legal_moves.mover]
-    gain = np.where(found.visits > 0, found.for_mover(legal_moves) - expected[:, None], 0)
+    shares = (prior + 1e-12) * tried
+    expected = np.einsum("ns,ns->n", shares, own) / shares.sum(axis=1)
+    gain = np.where(tried, own - expected[:, None], 0)
     return softmax(PRIOR_WEIGHT * log(prior) + weight * gain, legal_moves.legal)
 
 

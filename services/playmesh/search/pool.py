@@ -10,6 +10,7 @@ from playmesh.errors import InputError
 from playmesh.rules.base import CHANCE, OVER, Array, Game, States
 from playmesh.rules.extensions import extensions_of
 from playmesh.rules.legal_moves import NO_ACTION, LegalMoves, trimmed, widened
+from playmesh.rules.lists import rows_for
 from playmesh.rules.moves import advance, legal_moves_of
 from playmesh.search import endings, own_rule, policies, tree
 from playmesh.search.evaluator import Evaluator, Prediction, softmax
@@ -44,8 +45,8 @@ class NodePool:
 
     async def _evaluate(self, states: States, moves: Array) -> Prediction:
         began = cpu_seconds()
-        rows = self._game.encode(states)
-        require(rows.shape == (len(states), self._game.shape.features), self._game, "encoding")
+        rows, shape = rows_for(self._game, states, moves), self._game.shape
+        require(shape.lists or rows.shape == (len(states), shape.features), self._game, "encoding")
         self.cost.search += began - self._resumed
         self.cost.encode += cpu_seconds() - began
         prediction = await self._evaluator(rows, moves)

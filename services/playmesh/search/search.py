@@ -4,15 +4,16 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from playmesh.clock import cpu_seconds
 from playmesh.records.notation import fill_unknown
-from playmesh.rules.base import Array, States, rotate
+from playmesh.rules.base import Array, Game, States, rotate
 from playmesh.rules.extensions import extensions_of
 from playmesh.rules.legal_moves import LegalMoves, in_slots
 from playmesh.rules.moves import legal_moves_of, sample
-from playmesh.search import gumbel, policies, tree
-from playmesh.search.evaluator import Prediction, softmax
+from playmesh.search import gumbel, policies, sharpness, tree
+from playmesh.search.evaluator import Evaluator, Prediction, softmax
 from playmesh.search.plan import Plan
 from playmesh.search.pool import NodePool, check_turns, require
 
@@ -35,6 +36,10 @@ class SearchResult(NamedTuple):
 
 class Search(NodePool):
     """Runs one batch of searches at a time, all with the same plan."""
+
+    def __init__(self, game: Game, evaluator: Evaluator, rng: Generator) -> None:
+        super().__init__(game, evaluator, rng)
+        self._sharpness = sharpness.Sharpness()
 
     async def run(self, states: States, plan: Plan, legal_moves: LegalMoves | None = None) -> SearchResult:
         """Search states in which a seat is to move, using only what that seat can see.
@@ -132,25 +137,27 @@ class Search(NodePool):
         if plan.root != "gumbel":
             return selection
         return selection._replace(
-            value_weight=float(plan.value_weight),
-            value_lead=float(plan.value_lead),
+            value_weight=self._weight(plan),
             scores=policies.log(prior) + self._rng.gumbel(size=prior.shape),
             schedules=gumbel.schedules(prior, legal_moves.legal, plan.simulations),
         )
+
+    def _weight(self, plan: Plan) -> float:
+        return self._sharpness.weight(plan.value_lead) if plan.value_lead else float(plan.value_weight)
 
     def _conclude(
         self, prior: Array, found: policies.RootStats, legal_moves: LegalMoves, plan: Plan, scores: Array
     ) -> tuple[Array, Array]:
         """The policy, and a slot drawn from it."""
-        weight: float | Array = plan.value_weight
-        if plan.root == "gumbel" and plan.value_lead:
-            weight = gumbel.weights(
-                found.visits, found.for_mover(legal_moves), plan.value_weight, plan.value_lead
-            )
-        policy = policies.improved(prior, found, legal_moves, plan, weight)
+        own = found.for_mover(legal_moves)
+        if plan.root == "gumbel":
+            own = sharpness.stretched(own)
+        if plan.value_lead:
+            self._sharpness.note(found.visits, own)
+        policy = policies.improved(prior, found, own, legal_moves, plan, self._weight(plan))
         drawn = sample(policy, self._rng)
         if plan.root == "gumbel":
-            winners = gumbel.winners(scores, found.visits, found.for_mover(legal_moves), weight)
+            winners = gumbel.winners(scores, found.visits, own, self._weight(plan))
             drawn = np.where(policy[np.arange(len(policy)), winners] > 0, winners, drawn)
         return policy, drawn
 

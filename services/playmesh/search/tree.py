@@ -10,7 +10,7 @@ from playmesh.rules.base import CHANCE, OVER, Array
 
 NONE, CLAIMED = -1, -2  # in place of a child; another walk of this round has claimed the edge
 SURE = 1 - 1e-6  # a proven value this high is a win, and its negative a loss
-SMALLEST_GAP = 0.025  # between values, that is stretched in full; one far smaller is the network's noise
+STRETCH = 0.95  # so that a win has finite log-odds
 VIRTUAL_LOSS = 0.3  # how far below its mean a walk that is still out is taken to end
 SALTS = 2**16
 AHEAD = 4  # thousands of trees do not fit in the cache, so each turn of a loop fetches for later ones
@@ -52,7 +52,6 @@ class Selection(NamedTuple):
     leaves: int  # walks for each tree in a round
     # For Gumbel selection at the roots; the arrays are empty without it.
     value_weight: float = 0.0
-    value_lead: float = 0.0
     scores: Array = np.empty((0, 0))  # [roots, slots]
     schedules: Array = np.empty((0, 0), np.int32)  # [roots, simulations]
 
@@ -125,7 +124,7 @@ def select(
 
     `left` counts down each start's walks. One that meets a proven node backs its value up at once.
     """
-    exploration, try_all, proofs, leaves, value_weight, value_lead, scores, schedules = selection
+    exploration, try_all, proofs, leaves, value_weight, scores, schedules = selection
     parents, ways, actions = np.empty((3, len(starts) * leaves), np.int64)
     found = 0
     for index, start in enumerate(starts):
@@ -140,10 +139,7 @@ def select(
                     edge = _roll(nodes, edges, node, _uniform(nodes[node].salt, 0, visit))
                 elif node < len(scores):
                     due = schedules[node, nodes[node].visits - 1]
-                    weight = value_weight
-                    if due and value_lead:
-                        weight = _weight_at(nodes, edges, totals, node, value_weight, value_lead)
-                    edge = _halve(nodes, edges, totals, node, scores, due, weight)
+                    edge = _halve(nodes, edges, totals, node, scores, due, value_weight)
                 else:
                     edge = _choose(nodes, edges, totals, node, exploration, try_all, proofs)
                 if edge == NONE or edges[edge].child < 0:
@@ -224,15 +220,9 @@ def _choose(
 
 
 @kernel
-def _weight_at(nodes: Array, edges: Array, totals: Array, root: int, least: float, lead: float) -> float:
-    """As `gumbel.weights`, from the actions that have been tried so far."""
-    best, total, tried = -np.inf, 0.0, 0
-    for edge in _span(nodes, root):
-        child = edges[edge].child
-        if child >= 0 and nodes[child].visits:
-            value = totals[child, nodes[root].mover] / nodes[child].visits
-            best, total, tried = max(best, value), total + value, tried + 1
-    return max(least, lead / max(best - total / tried, SMALLEST_GAP))
+def stretched(value: float) -> float:
+    """A value as log-odds, or nearly. Differences then count as much in a won position as in a level one."""
+    return math.atanh(STRETCH * min(max(value, -1.0), 1.0))
 
 
 @kernel
@@ -244,7 +234,9 @@ def _halve(
     for slot, edge in enumerate(_span(nodes, root)):
         child = edges[edge].child
         if (0 if child == NONE else nodes[child].visits) == due:
-            score = scores[root, slot] + (weight * totals[child, nodes[root].mover] / due if due else 0)
+            score = scores[root, slot] + (
+                weight * stretched(totals[child, nodes[root].mover] / due) if due else 0
+            )
             if not score <= best_score:
                 best, best_score = edge, score
     return best

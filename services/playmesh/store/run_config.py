@@ -16,7 +16,9 @@ from playmesh.config.settings import Settings
 from playmesh.config.sources import Given, Layer, Options
 from playmesh.errors import InputError
 from playmesh.hardware import machine
+from playmesh.networks import registry as networks
 from playmesh.rules import registry
+from playmesh.rules.base import Reads
 from playmesh.store import files, frozen, migrations
 from playmesh.store.run import FORMAT_VERSION, RunDirectory
 
@@ -163,10 +165,16 @@ def calibrated(config: Config, afresh: bool = False) -> Config:
     if (has_begun := run.has_begun()) and (config.calibration or _first_format(run) == 1):
         return config
     game = settings.create()
-    subject = json.dumps([settings.name, settings.options, *map(str, (game.shape, game.longest))])
+    reads = networks.reads(config.settings.network.name, game.__declaration__.networks)
+    if has_begun and _first_format(run) == 2:
+        reads = Reads.DENSE
+    counts = [getattr(game, name, 0) for name in ("feature_count", "move_feature_count", "per_move")]
+    subject = json.dumps(
+        [settings.name, settings.options, *map(str, (game.shape, game.longest, counts, reads))]
+    )
     if config.calibration and config.calibration.subject == subject and not afresh:
         return config
-    measured = calibration.measure(game, subject)
+    measured = calibration.measure(game, subject, reads)
     if has_begun and _first_format(run) == 2:
         migrations.calibration(measured)
     if not has_begun and (source := config.settings.trainer.init_from):  # whose weights expect its units

@@ -19,7 +19,7 @@ from playmesh.learning.learner import Learner
 from playmesh.models import resources
 from playmesh.models.local import model_metadata, strategy_metadata
 from playmesh.networks import build, registry
-from playmesh.rules.base import Game
+from playmesh.rules.base import Game, Reads
 from playmesh.store import run_config
 from playmesh.store.run_config import Config
 from playmesh.trainer import checkpoints, device, recovery
@@ -49,6 +49,13 @@ def configs(options: Options) -> tuple[Config, Config]:
     layer = kept | {key: given for key, given in asked.items() if not key.startswith("game.")}
     settings = resolve.resolve(layer, old.calibration, True, machine.for_defaults(layer)).settings
     new = old._replace(layer=layer, settings=settings)
+    own = old.settings.game.create().__declaration__.networks
+    if (reads := registry.reads(settings.network.name, own)) != registry.reads(
+        old.settings.network.name, own
+    ) and (old.units.lists or reads == Reads.ACTIVE):
+        raise InputError(
+            f"{settings.network.name} reads other features than the run's network, so it needs a new run"
+        )
     before, after = (
         resolve.checked_options(resolve.network_options(c.settings), c.layer) for c in (old, new)
     )

@@ -11,9 +11,10 @@ from torch import nn
 from playmesh.backends.errors import ModelError
 from playmesh.backends.model import Model
 from playmesh.errors import PlaymeshError
-from playmesh.models.local import model_metadata
+from playmesh.models.local import file_metadata
 from playmesh.networks.export import OnnxExporter
-from playmesh.rules.base import ONE, ROWS, Array, Game
+from playmesh.rules.base import ROWS, Array, Game
+from playmesh.rules.lists import made_up_rows
 from playmesh.store.models import ModelRepository
 
 TOLERANCE = 1e-3  # of an output's largest magnitude, or of 1
@@ -27,10 +28,8 @@ class Publisher:
         """Exports are checked on `rows`, or else on made-up ones."""
         self._name, self._models = game.name, models
         self._on_cpu = copy.deepcopy(network).cpu().eval()
-        self._exporter = OnnxExporter(self._on_cpu, game.shape, model_metadata(game))
-        # Rows of flags, which need none of the game's kernels: those may still be compiling.
-        flags = np.random.default_rng(0).integers(2, size=(CHECK_ROWS, game.shape.features))
-        self._rows = (ONE * flags).astype(np.uint8) if rows is None else rows
+        self._exporter = OnnxExporter(self._on_cpu, game.shape, file_metadata(game))
+        self._rows = made_up_rows(game.shape, CHECK_ROWS, np.random.default_rng(0)) if rows is None else rows
 
     def is_usable(self, version: int) -> bool:
         if self._models.is_withdrawn(self._name, version):

@@ -108,7 +108,7 @@ class Trainer:
         metadata |= strategy_metadata(self.learner.method.is_stochastic)
         if self._last_batch:
             rows, moves, *_ = (column[: 2 * typical.COUNT] for column in self._last_batch.to(device.CPU))
-            positions = typical.Positions.of(rows.numpy(), moves.numpy(), self._game.shape.actions)
+            positions = typical.Positions.of(rows.numpy(), moves.numpy(), self._game.shape)
             metadata |= typical.as_metadata(positions, calibrates=isinstance(self.learner.network, Board))
         self._version = self._publisher.publish(self.learner.average_weights(), self._version, metadata)
         recovery.note_version(self._run, self._version)

@@ -1,10 +1,12 @@
 """The chess board as its mover sees it: playing up the board, with positive pieces. a1 is 0, and h1 is 7."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from playmesh.api import Array
+from playmesh.api import Array, count_bits, highest_bit, lowest_bit
 
-PAWN, KNIGHT, BISHOP, ROOK, QUEEN, KING = range(1, 7)
+ANY, PAWN, KNIGHT, BISHOP, ROOK, QUEEN, KING = range(7)
 NOWHERE, FLIP = -1, 56  # a square's number, xor FLIP, is the other side's for it
 
 # An action is 64 x its plane + the square moved from. The planes are AlphaZero's: seven distances along each
@@ -28,57 +30,105 @@ TARGETS = np.array(
     ],
     np.int8,
 )  # [square, plane]
-ALIGNED = np.array([np.isin(np.arange(64), TARGETS[at, :JUMPS]) for at in range(64)])
 
 
-def moves_along(kind: int, line: int) -> int:
-    """The squares that a piece can go. Pawns and knights have their own ways."""
-    return 1 if kind == KING else 7 if kind == QUEEN or kind == (ROOK if line < 4 else BISHOP) else 0
+# Bitboards: a set of squares is an int64, with a bit for each.
+BIT = np.int64(1)  # NumPy's, so that h8 is the sign whether the rules are compiled or not
+FILE_A, DARK = 0x0101010101010101, 0x55AA55AA55AA55AA
 
 
-def is_attacked(board: Array, square: int, by: int) -> bool:
-    """`by` is the sign of the attackers."""
-    for plane in range(JUMPS, UNDERPROMOTIONS):
-        at = TARGETS[square, plane]
-        if at != NOWHERE and board[at] == by * KNIGHT:
-            return True
-    for line in range(8):
-        for far in range(7):
-            at = TARGETS[square, 7 * line + far]
-            if at == NOWHERE:
-                break
-            kind = by * board[at]
-            if kind:
-                is_pawns = kind == PAWN and far == 0 and line >= 4 and (line < 6) == (by < 0)
-                if is_pawns or far < moves_along(kind, line):
-                    return True
-                break
-    return False
+def _set_of(squares: Array) -> np.int64:
+    return np.int64(np.bitwise_or.reduce(BIT << squares[squares >= 0].astype(np.int64)))
 
 
-def mark_attacks(board: Array, square: int, marks: Array) -> None:
-    """Of the piece there, whichever side's it is."""
-    kind, forwards = abs(board[square]), NORTH_WEST if board[square] > 0 else NORTH_WEST + 2
-    for line in range(8):
-        at = TARGETS[square, JUMPS + line]
-        if kind == KNIGHT and at != NOWHERE:
-            marks[at] = 1
-        for far in range(int(0 <= line - forwards < 2) if kind == PAWN else moves_along(kind, line)):
-            at = TARGETS[square, 7 * line + far]
-            if at == NOWHERE:
-                break
-            marks[at] = 1
-            if board[at]:
-                break
+def _sets(planes: Sequence[int]) -> list[np.int64]:
+    """For each square, where these planes lead."""
+    return [_set_of(targets) for targets in TARGETS[:, planes]]
 
 
-def cannot_mate(board: Array) -> bool:
+# [line, square], and an empty one that serves as both 64 and -1
+RAYS = np.array([[*_sets(range(7 * line, 7 * line + 7)), 0] for line in range(8)])
+_PLANES = (
+    (42, 49),  # in place of an empty square's: what their pawn attacks
+    (7 * NORTH_WEST, 7 * NORTH_EAST),
+    range(JUMPS, UNDERPROMOTIONS),
+    range(28, JUMPS),
+    range(28),
+    range(JUMPS),
+    range(0, JUMPS, 7),
+)
+THEIR_PAWN, REACH = 0, np.array([_sets(planes) for planes in _PLANES])  # [kind, square], on an empty board
+ACTIONS = np.zeros((64, 65), np.int16)  # [from, to]
+ACTIONS[np.arange(64)[:, None], TARGETS[:, :UNDERPROMOTIONS]] = (
+    np.arange(64 * UNDERPROMOTIONS).reshape(-1, 64).T
+)
+# [from, to]: the whole ray that leads there; and the part of it that lies between the two
+_HITS = (RAYS[:, :64, None] >> np.arange(64) & 1).astype(bool)
+TOWARDS = (_HITS * RAYS[:, :64, None]).sum(axis=0)
+BETWEEN = TOWARDS & TOWARDS.T
+
+
+def ray(line: int, square: int, occupied: np.int64) -> np.int64:
+    """Up to the first piece, and with it."""
+    blockers = RAYS[line, square] & occupied
+    return np.int64(
+        RAYS[line, square] ^ RAYS[line, lowest_bit(blockers) if line & 2 == 0 else highest_bit(blockers)]
+    )
+
+
+def slides(first: int, square: int, occupied: np.int64) -> np.int64:
+    """Along the four lines from `first` on."""
+    forwards = ray(first, square, occupied) | ray(first + 1, square, occupied)
+    return forwards | ray(first + 2, square, occupied) | ray(first + 3, square, occupied)
+
+
+def attacks_from(kind: int, square: int, occupied: np.int64) -> np.int64:
+    if not BISHOP <= kind <= QUEEN:
+        return np.int64(REACH[kind, square])
+    straight = slides(NORTH, square, occupied) if kind != BISHOP else np.int64(0)
+    return straight | slides(NORTH_WEST, square, occupied) if kind != ROOK else straight
+
+
+def attackers(kinds: Array, square: int, occupied: np.int64, pawn: int) -> np.int64:
+    """Of both sides. Among pawns, those that a `pawn` on the square would attack."""
+    found = (
+        REACH[pawn, square] & kinds[PAWN]
+        | REACH[KNIGHT, square] & kinds[KNIGHT]
+        | REACH[KING, square] & kinds[KING]
+    )
+    found |= slides(NORTH, square, occupied) & (kinds[ROOK] | kinds[QUEEN])
+    return np.int64(found | slides(NORTH_WEST, square, occupied) & (kinds[BISHOP] | kinds[QUEEN]))
+
+
+def shields(kinds: Array, king: int, snipers: np.int64) -> np.int64:
+    """The pieces that stand alone between a king and one of the `snipers`."""
+    found, lined_up = np.int64(0), REACH[ROOK, king] & (kinds[ROOK] | kinds[QUEEN])
+    snipers &= lined_up | REACH[BISHOP, king] & (kinds[BISHOP] | kinds[QUEEN])
+    while snipers:
+        square = lowest_bit(snipers)
+        between = BETWEEN[king, square] & kinds[ANY]
+        found |= between if count_bits(between) == 1 else 0
+        snipers ^= BIT << square
+    return found
+
+
+def flipped(squares: np.int64) -> np.int64:
+    """As the other side sees them. It compiles to one instruction."""
+    squares = squares >> 8 & 0x00FF00FF00FF00FF | (squares & 0x00FF00FF00FF00FF) << 8
+    squares = squares >> 16 & 0x0000FFFF0000FFFF | (squares & 0x0000FFFF0000FFFF) << 16
+    return squares >> 32 & 0xFFFFFFFF | squares << 32
+
+
+def bitboards(board: Array) -> tuple[Array, np.int64]:
+    """By kind, for both sides, with every piece under ANY; and the mover's pieces."""
+    kinds = [_set_of(np.flatnonzero(abs(board) == kind if kind else board)) for kind in range(KING + 1)]
+    return np.array(kinds), _set_of(np.flatnonzero(board > 0))
+
+
+def cannot_mate(kinds: Array) -> bool:
     """Neither side: there is a lone knight, or only bishops on squares of one colour."""
-    knights, colours = 0, 0
-    for square in range(64):
-        kind = abs(board[square])
-        if kind == PAWN or ROOK <= kind <= QUEEN:
-            return False
-        knights += int(kind == KNIGHT)
-        colours |= int(kind == BISHOP) << (square + square // 8) % 2
-    return colours != 3 if knights == 0 else knights == 1 and colours == 0
+    if kinds[PAWN] | kinds[ROOK] | kinds[QUEEN]:
+        return False
+    if kinds[KNIGHT]:
+        return count_bits(kinds[KNIGHT] | kinds[BISHOP]) == 1
+    return not (kinds[BISHOP] & DARK and kinds[BISHOP] & ~DARK)

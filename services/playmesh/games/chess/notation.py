@@ -7,7 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playmesh.api import Array, InputError
-from playmesh.games.chess.board import FLIP, KING, NOWHERE, PAWN, ROOK, TARGETS, UNDERPROMOTIONS, is_attacked
+from playmesh.games.chess.board import (
+    ANY,
+    FLIP,
+    KING,
+    NOWHERE,
+    PAWN,
+    ROOK,
+    TARGETS,
+    THEIR_PAWN,
+    UNDERPROMOTIONS,
+    attackers,
+    bitboards,
+)
 
 START = "rnbqkbnr/pppppppp/8/8/8/8/PPPPPPPP/RNBQKBNR w KQkq - 0 1"
 LETTERS = ".PNBRQKkqrbnp"  # by piece; black's are negative
@@ -54,7 +66,8 @@ def read(setup: Mapping[str, Any]) -> Position:
             )
         castling |= (letter in fields[3]) << (bit ^ 2 * seat)
     board, passant = from_side(board, seat), NOWHERE
-    if is_attacked(board, int(board.argmin()), 1):
+    kinds, own = bitboards(board)
+    if attackers(kinds, int(board.argmin()), kinds[ANY], THEIR_PAWN) & own:
         raise InputError("the side that is not to move is in check")
     if fields[4] != "-":
         passant = (ord(fields[4][0]) - ord("a") + 8 * (int(fields[4][1]) - 1)) ^ FLIP * seat

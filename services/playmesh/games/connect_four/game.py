@@ -16,7 +16,6 @@ CELLS_OF = np.array([[bits >> cell & 1 for cell in range(ROWS)] for bits in rang
 DEFAULTS = {
     "search.worlds": 1,
     "search.simulations": 24,
-    "search.value_weight": 8,
     "selfplay.games": 12_288,
     "selfplay.opening_moves": 16,
     "selfplay.cache_mb": 32,

@@ -36,8 +36,6 @@ SCORE_SHARE = 0.3  # of the value; the rest is for winning
 DEFAULTS = {
     "network.name": "board",
     "search.simulations": 16,
-    "search.value_weight": 15,
-    "search.value_lead": 4,
     "selfplay.processes": "auto",
     "selfplay.random_moves": 0.01,
     "selfplay.fast_moves": 0.0,

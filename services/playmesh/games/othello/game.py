@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from playmesh.api import OVER, Array, CompiledGame, Minimax, count_bits, highest_bit
+from playmesh.api import (
+    OVER,
+    Array,
+    CompiledGame,
+    Minimax,
+    WithActiveFeatures,
+    WithMoveFeatures,
+    count_bits,
+    lowest_bit,
+)
+from playmesh.games.othello import patterns
 
 PASS = 64
 BIT = np.int64(1)  # NumPy's, so that the last cell is the sign whether the rules are compiled or not
@@ -12,16 +22,21 @@ LINES = ((1, INNER), (8, -1), (7, INNER), (9, INNER))
 _CELLS = np.arange(64).reshape(8, 8)
 # Where each cell goes, in the seven ways to turn and flip the board.
 IMAGES = np.array([np.rot90(grid, turns).ravel() for grid in (_CELLS, _CELLS.T) for turns in range(4)][1:])
+CORNERS = 0x81 | BIT << 56 | BIT << 63
+# Where each group of active features begins, and each of move features.
+PATTERNS, MOVES, MOBILITY, FRONTIER, DISCS, FEATURE_COUNT = np.cumsum(
+    [0, patterns.COUNT, 64, 2 * 32, 2 * 32, 65]
+).tolist()
+SQUARE, REPLIES, FLIPPED, GIVEN, OPENED, MOVE_FEATURE_COUNT = np.cumsum(
+    [0, 65, 32, 8 * 8, 4 * 4, 9 * 16]
+).tolist()
 DEFAULTS = {
-    "search.worlds": 1,
+    "network.options.width": 32,
     "search.simulations": 24,
-    "search.value_weight": 8,
-    "selfplay.games": 2048,
-    "selfplay.fast_moves": 0.5,
-    "selfplay.cache_mb": 32,
-    "trainer.replay_ratio": 4,
-    "trainer.window": 1_000_000,
-    "trainer.batch": 1024,
+    "selfplay.games": 4096,
+    "selfplay.opening_moves": 8,
+    "trainer.replay_ratio": 3,
+    "trainer.window_share": 0.25,
     "trainer.td_lambda": 0.8,
     "arena.opponents": "auto",
 }
@@ -56,16 +71,28 @@ def flips(own: np.int64, other: np.int64, cell: int) -> np.int64:
     return flipped
 
 
+def neighbours(cells: np.int64) -> np.int64:
+    beside = shifted(cells, 1) & ~0x0101010101010101 | shifted(cells, -1) & 0x7F7F7F7F7F7F7F7F
+    return beside | shifted(cells | beside, 8) | shifted(cells | beside, -8)
+
+
 def cells_of(bits: np.int64) -> Array:
     cells = np.empty(count_bits(bits), np.int64)
     for at in range(len(cells)):
-        cells[at] = highest_bit(bits)
+        cells[at] = lowest_bit(bits)
         bits ^= BIT << cells[at]
     return cells
 
 
-class Othello(CompiledGame, defaults=DEFAULTS, opponents={"minimax": Minimax(3, by_scores=True)}):
+class Othello(
+    CompiledGame,
+    WithActiveFeatures,
+    WithMoveFeatures,
+    defaults=DEFAULTS,
+    opponents={"minimax": Minimax(3, by_scores=True)},
+):
     players, actions, longest, board_shape = 2, 65, 120, (4, 8, 8)
+    feature_count, move_feature_count = FEATURE_COUNT, MOVE_FEATURE_COUNT
     symmetries = tuple([*cells, PASS] for cells in IMAGES.tolist())
 
     own: np.int64  # the discs of the seat whose turn it is
@@ -89,6 +116,38 @@ class Othello(CompiledGame, defaults=DEFAULTS, opponents={"minimax": Minimax(3, 
             self.own, self.other = self.own | flipped | BIT << action, self.other ^ flipped
         self.own, self.other, self.seat = self.other, self.own, 1 - self.seat
         self.moves = moves_of(self.own, self.other)
+
+    def active_features(self) -> Array:
+        """The patterns; each side's numbers of moves, and of discs beside an empty cell; and the moves."""
+        found, taken = np.empty(patterns.PLACES + 5 + count_bits(self.moves), np.int32), self.own | self.other
+        patterns.read(self.own, self.other, found)
+        counts, exposed = found[patterns.PLACES :], neighbours(~taken)
+        counts[0] = MOBILITY + min(count_bits(self.moves), 31)
+        counts[1] = MOBILITY + 32 + min(count_bits(moves_of(self.other, self.own)), 31)
+        counts[2] = FRONTIER + min(count_bits(self.own & exposed), 31)
+        counts[3] = FRONTIER + 32 + min(count_bits(self.other & exposed), 31)
+        counts[4], moves = DISCS + count_bits(taken), self.moves
+        for at in range(5, len(counts)):
+            counts[at], moves = MOVES + lowest_bit(moves), moves ^ BIT << lowest_bit(moves)
+        return found
+
+    def move_features(self, action: int) -> tuple[int, int, int, int, int]:
+        """Its cell; the replies; the discs flipped, by phase; corners given away; and cells opened."""
+        disc = np.int64(0) if action == PASS else BIT << action
+        flipped = np.int64(0) if action == PASS else flips(self.own, self.other, action)
+        empty = ~(self.own | self.other | disc)
+        replies = moves_of(self.other ^ flipped, self.own | flipped | disc)
+        return (
+            SQUARE + action,
+            REPLIES + min(count_bits(replies), 31),
+            FLIPPED + 8 * (count_bits(empty) // 8) + min(count_bits(flipped), 7),
+            GIVEN
+            + 4 * min(count_bits(replies & CORNERS), 3)
+            + min(count_bits(self.moves & ~disc & CORNERS), 3),
+            OPENED
+            + 16 * count_bits(neighbours(disc) & empty)
+            + min(count_bits(neighbours(flipped) & empty), 15),
+        )
 
     def features(self) -> Array:
         """Four planes: each side's discs and each side's moves, the mover's first.

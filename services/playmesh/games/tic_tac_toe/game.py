@@ -12,7 +12,6 @@ IMAGES = np.array([np.rot90(grid, turns).ravel() for grid in (_CELLS, _CELLS.T) 
 DEFAULTS = {
     "search.worlds": 1,
     "search.simulations": 24,
-    "search.value_weight": 8,
     "selfplay.games": 2048,
     "selfplay.random_moves": 0.3,
     "selfplay.cache_mb": 32,

@@ -11,14 +11,22 @@ from numpy.random import Generator
 from playmesh import plugins
 from playmesh.errors import InputError
 from playmesh.rules.adapter import Adapter
-from playmesh.rules.base import Array, States, ranks
+from playmesh.rules.base import MAX_ACTIVE, Array, States, ranks
 from playmesh.rules.batched import Batched, as_states
 from playmesh.rules.compiled import compiler
 from playmesh.rules.compiled.program import Program
 from playmesh.rules.extensions import WithEndings, WithThreads
 from playmesh.rules.legal_moves import NO_ACTION, LegalMoves
+from playmesh.rules.lists import Active
 from playmesh.rules.moves import endings_by_trial
-from playmesh.rules.plain import PlainGame, WithChoices, WithEndingHint, WithPlainTargets
+from playmesh.rules.plain import (
+    PlainGame,
+    WithActiveFeatures,
+    WithChoices,
+    WithEndingHint,
+    WithMoveFeatures,
+    WithPlainTargets,
+)
 
 METHODS = (
     "mover",
@@ -32,7 +40,13 @@ METHODS = (
     "resample",
     "transform",
 )
-EXTENSIONS = {WithChoices: "choices", WithEndingHint: "may_end", WithPlainTargets: "target_values"}
+EXTENSIONS = {
+    WithActiveFeatures: "active_features",
+    WithMoveFeatures: "move_features",
+    WithChoices: "choices",
+    WithEndingHint: "may_end",
+    WithPlainTargets: "target_values",
+}
 _NO_MOVERS, _NO_MOVES = np.empty(0, np.int8), np.empty((0, 0), np.int16)
 
 
@@ -43,6 +57,7 @@ class Compiled(Adapter, WithEndings, WithThreads):
         added = [method for extension, method in EXTENSIONS.items() if isinstance(self.first, extension)]
         self._program = Program(self.first, [*METHODS, *added])
         self._slots = min(self.shape.actions, 16)  # raised to the most moves that a state has had
+        self._most_active = 16  # likewise
         self._kernels = compiler.kernels(self._program, checked)
         self._start = self.state_of(self.first)
 
@@ -141,7 +156,20 @@ class Compiled(Adapter, WithEndings, WithThreads):
     def features(self, states: States) -> Array:
         return self._encode(states, len(states))[0]
 
-    def encode(self, states: States) -> Array:
+    def _active_features(self, states: States) -> Active:
+        active = Active(np.empty((len(states), self._most_active), np.int32), np.empty(len(states), np.int32))
+        self._run("active_features", states, *active, again=Batched.active_features)
+        if active.features.shape[1] < (most := int(active.counts.max(initial=0))) <= MAX_ACTIVE:
+            self._most_active = max(self._most_active, most + most // 8)
+            return self._active_features(states)
+        return active
+
+    def _move_features(self, states: States, moves: Array) -> Array:
+        table = np.empty((*moves.shape, self.per_move), np.int32)
+        self._run("move_features", states, moves, table, again=lambda g, s: g.move_features(s, moves))
+        return table
+
+    def _dense_rows(self, states: States) -> Array:
         _, rows, fits = self._encode(states, 1)
         if not fits:
             raise self._misfit(states)

@@ -8,13 +8,14 @@ from numba import literal_unroll
 from numba.extending import overload
 from numpy.random import Generator
 
-from playmesh.jit import kernel
+from playmesh.jit import kernel, lowest_bit
 from playmesh.rules.base import OVER, Array, States
-from playmesh.rules.legal_moves import NO_ACTION, insert
+from playmesh.rules.legal_moves import NO_ACTION
 from playmesh.rules.quantising import quantise
 
 as_state: Any = None  # from a record to a value that has the game's methods; each game has its own
 has_choices = has_may_end = False  # and its own of these
+SUMMARY = 8  # words, with a bit for each word of 64 actions
 
 
 def put(out: Array, numbers: Any) -> None:
@@ -81,7 +82,7 @@ def advance(
 
     Returns the most moves that a state has. If `moves` has no room for them, it is of no use.
     """
-    widest = 1
+    widest, marks = 1, np.zeros(SUMMARY + (limit + 63) // 64, np.int64)
     for index in range(len(states)):
         state, action, steps, count = as_state(states[index]), actions[index], 0, 0
         while True:
@@ -90,13 +91,14 @@ def advance(
                 steps += 1
             if len(movers) == 0:
                 break
-            movers[index], count, row = state.mover(), 0, moves[index]
+            movers[index], row = state.mover(), moves[index]
             if has_choices and movers[index] >= 0 and not every_legal:
                 for choice in state.choices():
-                    count = _listed(row, count, choice, limit)
+                    _mark(marks, choice, limit)
             elif movers[index] != OVER:
                 for choice in state.legal():
-                    count = _listed(row, count, choice, limit)
+                    _mark(marks, choice, limit)
+            count = _drain(marks, row, limit)
             if count != 1 or steps >= most_steps:
                 break
             action, row[0] = np.int64(row[0]), NO_ACTION
@@ -105,10 +107,29 @@ def advance(
 
 
 @kernel
-def _listed(row: Array, count: int, action: int, limit: int) -> int:
+def _mark(marks: Array, action: int, limit: int) -> None:
+    """A set of bits puts the actions in order in a time that follows their number."""
     if not 0 <= action < limit:
         raise ValueError("legal() gave an action that is out of range")
-    return insert(row, count, action)
+    word = np.int64(action) >> 6
+    marks[np.uint64(word >> 6)] |= 1 << (word & 63)
+    marks[np.uint64(SUMMARY + word)] |= 1 << (np.int64(action) & 63)
+
+
+@kernel
+def _drain(marks: Array, row: Array, limit: int) -> int:
+    """Moves the marked actions to `row`, as far as it has room. Returns their number."""
+    count = 0
+    for group in range((limit + 4095) // 4096):
+        words, marks[group] = marks[group], 0
+        while words:
+            word, words = 64 * group + lowest_bit(words), words & words - 1
+            bits, marks[np.uint64(SUMMARY + word)] = marks[np.uint64(SUMMARY + word)], 0
+            while bits:
+                if count < len(row):
+                    row[np.uint64(count)] = 64 * word + lowest_bit(bits)
+                count, bits = count + 1, bits & bits - 1
+    return count
 
 
 def encode(states: States, view: int, features: Array, rows: Array, segments: Array, bytes_: Array) -> bool:
@@ -120,10 +141,31 @@ def encode(states: States, view: int, features: Array, rows: Array, segments: Ar
         if is_simple:
             fits &= quantise(as_array(numbers, seen), rows[index], segments, bytes_)
             continue
-        put(numbers[:view], seen)
+        if view:  # or the network reads active features in their place
+            put(numbers[:view], seen)
         put(numbers[view:], state.hidden_features())
         fits &= quantise(numbers, rows[index], segments, bytes_)
     return fits
+
+
+def active_features(states: States, out: Array, counts: Array) -> None:
+    """Counts them all, even if `out` has no room."""
+    for index in range(len(states)):
+        count = 0
+        for feature in as_state(states[index]).active_features():
+            if count < out.shape[1]:
+                out[np.uint64(index), np.uint64(count)] = feature | 0  # which refuses a fraction
+            count += 1  # it is wanted after the loop, also if that is empty
+        counts[index] = count
+
+
+def move_features(states: States, moves: Array, out: Array) -> None:
+    for index in range(np.uint64(len(states))):
+        state = as_state(states[index])
+        for slot in range(np.uint64(moves.shape[1])):
+            if moves[index, slot] < 0:
+                break
+            put(out[index, slot], state.move_features(np.int64(moves[index, slot])))
 
 
 def scores(states: States, out: Array) -> None:
@@ -173,4 +215,16 @@ def target_values(states: States, ends: States, out: Array) -> None:
         put(out[index], as_state(states[index]).target_values(as_state(ends[index])))
 
 
-LOOPS = (advance, encode, scores, values, chance_weight, resample, transform, endings, target_values)
+LOOPS = (
+    advance,
+    encode,
+    active_features,
+    move_features,
+    scores,
+    values,
+    chance_weight,
+    resample,
+    transform,
+    endings,
+    target_values,
+)

@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playmesh.config.sources import Options
-from playmesh.models.local import LocalEvaluator, joined
+from playmesh.models.local import LocalEvaluator, checked, joined
 from playmesh.models.remote import RemoteEvaluator
 from playmesh.rules.base import Array, Game
-from playmesh.rules.legal_moves import by_slot
 from playmesh.search.evaluator import Evaluator, Prediction
 from playmesh.selfplay.cohort import Cohort
 from playmesh.store import run_config as configuration
@@ -49,7 +48,7 @@ async def own_torch_network(config: Config, game: Game) -> AsyncIterator[Evaluat
 
     async def evaluate(rows: Array, moves: Array) -> Prediction:
         logits, values = network(torch.from_numpy(rows))
-        return Prediction(by_slot(logits.numpy(), moves), values.numpy(), 1)
+        return checked(game, moves, logits.numpy(), values.numpy(), 1)
 
     with torch.inference_mode():
         yield _one_at_a_time(evaluate)

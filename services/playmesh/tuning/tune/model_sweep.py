@@ -6,6 +6,7 @@ from statistics import median
 from typing import Any
 
 from playmesh.backends.errors import ModelError
+from playmesh.backends.typical import Positions
 from playmesh.config.settings import InferenceSettings
 from playmesh.errors import PlaymeshError
 from playmesh.hardware.placement import Allocation
@@ -54,7 +55,7 @@ def measure(
 ) -> dict[str, Any]:
     """On its GPU, or on its cores if it has none. Raises PlaymeshError if the device cannot work."""
     states, defaults = real_positions(game, GAMES), InferenceSettings()
-    rows, legal = game.encode(states), game.status(states).legal
+    rows, legal = Positions.of_states(game, states)
     usual, callers = (
         mode_for(defaults, allocation.gpu_bytes),
         workers_for(defaults, allocation, bool(allocation.gpu)),

@@ -1,0 +1,82 @@
+"""Embedding tables, and the layers that look a row's lists up in them."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from playmesh.rules.base import Lists, Shape
+
+MOVE_WIDTH = 16
+# Up to this many move features, ONNX Runtime scores them all in one product sooner than it gathers a few.
+MOST_SCORED = 4096
+
+
+class Listed(NamedTuple):
+    """A row's lists. Each number is one more than the game's, and 0 is padding."""
+
+    actions: Tensor  # int32 [n, 0 or 1, slots]
+    moves: Tensor  # int32 [n, per_move, slots]
+    active: Tensor  # int32 [n, per_slot, slots]
+
+    @classmethod
+    def of(cls, rows: Tensor, shape: Shape) -> "Listed":
+        lists = shape.lists
+        assert lists
+        slots = rows.int()[:, shape.features :] if shape.features else rows.int()  # WebGPU cannot slice bytes
+        slots = slots.reshape(rows.shape[0], -1, lists.slot_bytes).transpose(1, 2)
+        numbers, *higher = torch.split(slots, lists.numbers, 1)
+        for place, digit in enumerate(higher, 1):
+            numbers = numbers + 256**place * digit
+        sizes = bool(lists.actions), lists.per_move, lists.per_slot
+        parts = iter(torch.split(numbers, [int(size) for size in sizes if size], 1))
+        # Any bytes must be safe, since a GPU checks no bounds.
+        counts = lists.actions, lists.move_feature_count, lists.feature_count
+        return cls(*(next(parts).clamp(max=count) if count else numbers[:, :0] for count in counts))
+
+
+class Table(nn.Module):
+    """Sums the embeddings of each row's indexes. That of index 0 stays zero."""
+
+    def __init__(self, count: int, width: int, spread: float) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.cat([torch.zeros(1, width), spread * torch.randn(count, width)]))
+        # If this is a list, the weight gets no gradient, which would be as large as the table. Each call
+        # adds its indexes and its sums instead, for `learning.tables`.
+        self.lookups: list[tuple[Tensor, Tensor]] | None = None
+
+    def forward(self, indexes: Tensor) -> Tensor:
+        """From [n, k] to [n, width]."""
+        if torch.onnx.is_in_onnx_export():
+            return nn.functional.embedding(indexes, self.weight).sum(dim=1)
+        if torch.is_grad_enabled() and self.lookups is None:
+            return nn.functional.embedding_bag(indexes, self.weight, mode="sum", padding_idx=0)
+        sums = nn.functional.embedding_bag(indexes := indexes.contiguous(), self.weight.detach(), mode="sum")
+        if torch.is_grad_enabled() and self.lookups is not None:
+            self.lookups.append((indexes, sums.requires_grad_()))
+        return sums
+
+
+class MoveScores(nn.Module):
+    """A move's logit is the sum of its features' embeddings, times a projection of the position."""
+
+    def __init__(self, lists: Lists, inputs: int, width: int = MOVE_WIDTH) -> None:
+        super().__init__()
+        self.has_features = bool(lists.per_move)  # or a move's action is its one feature
+        self.table = Table(lists.move_feature_count or lists.actions, width, 0.01)
+        self.query = nn.Linear(inputs, width)
+        nn.init.constant_(self.query.bias, 0.25)  # what a move is worth in any position is then learned first
+
+    def forward(self, listed: Listed, position: Tensor, by_action: Tensor | None = None) -> Tensor:
+        """[n, slots]. It adds each move's logit from those `by_action`."""
+        features, query = listed.moves if self.has_features else listed.actions, self.query(position).float()
+        count, each, slots = features.shape
+        if torch.onnx.is_in_onnx_export() and len(self.table.weight) <= MOST_SCORED:
+            scores = nn.functional.linear(query, self.table.weight).gather(1, features.flatten(1))
+            logits = scores.reshape(count, each, -1).sum(dim=1)
+        else:
+            sums = self.table(features.transpose(1, 2).reshape(-1, each))
+            logits = (sums.reshape(count, slots, -1) * query[:, None]).sum(dim=2)
+        if by_action is None:
+            return logits
+        return logits + by_action.gather(1, listed.actions.flatten(1).clamp(min=1) - 1)
