@@ -98,14 +98,19 @@ def nogil_kernel(function: Function) -> Function:
     return _kernel(function, nogil=True)
 
 
-def _kernel(function: Function, nogil: bool) -> Function:
+def vector_kernel(function: Function) -> Function:
+    """As `nogil_kernel`, but its sums may be taken in any order, which lets them be vectorised."""
+    return _kernel(function, nogil=True, fastmath={"reassoc", "contract"})
+
+
+def _kernel(function: Function, **options: Any) -> Function:
     def folder() -> str:
         # Numba watches only a kernel's own file, and so misses a change to anything that it uses.
         source = Path(function.__code__.co_filename)
         parts = (source.is_file() and _folder_for(source.parent)), digest.of(function)
         return f"{parts[0]}/{parts[1]}" if all(parts) else ""
 
-    return cached_in(folder, function, error_model="numpy", forceinline=True, nogil=nogil)
+    return cached_in(folder, function, error_model="numpy", forceinline=True, **options)
 
 
 def _count_bits(_context: Any, _bits: Any) -> Any:

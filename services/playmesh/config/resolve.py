@@ -97,6 +97,9 @@ def resolve(
     with blaming(asked := (defaults | layer).get("method.name", Given("auto", "the default"))):
         method = methods.choose(str(asked.value), game)
     if measured:
+        if measured.units.lists and isinstance(game, Adapter):
+            with contextlib.suppress(InputError):  # the game has changed, which `Config.game` reports
+                game.write_lists(measured.units.lists)
         found = derived.defaults(game, measured, machine)
         found |= method.measured_defaults(game, measured)
         defaults = sources.from_values(found, f"the measurement of {name}") | defaults

@@ -34,7 +34,9 @@ Result = TypeVar("Result")
 MAX_GRADIENT_NORM = 2.0
 AVERAGE_EVERY = 4  # steps
 ESTIMATE_BATCH = 1024
-TABLE_RATE = 1  # as a multiple of the learning rate
+import os
+
+TABLE_RATE = float(os.environ.get("X_TR", 1))  # as a multiple of the learning rate
 
 
 class Losses(NamedTuple):
@@ -80,7 +82,7 @@ class Learner:
         self._parameters = dense_parameters(self.network)
         self._tables = [TableOptimiser(table) for table in tables_of(self.network)]
         self._table_rows = sum(len(table.weight) for table in tables_of(self.network))
-        self._tables_lag = 0  # steps that the means of the tables have not taken in
+        self._tables_lag = self._rows_stepped = 0  # since the means of the tables were brought up to date
         self._in_bfloat16 = muon.uses_bfloat16(settings, device)
         self._rates = [settings.learning_rate]  # of the optimiser's groups, before the schedule
         self._optimiser: torch.optim.Optimizer | None = None
@@ -149,8 +151,8 @@ class Learner:
 
         def backwards() -> Tensor:
             self.network.zero_grad()
-            for table in self._tables:
-                table.zero_grad()
+            for table in self._tables if self.most_rows < batch.size else ():  # an attempt may have failed
+                table.take_gradient()
             return self._mean_losses(self.network, batch)
 
         means = self._within_memory(batch.size, backwards)
@@ -160,14 +162,14 @@ class Learner:
             factor = self._schedule()
             for group, rate in zip(optimiser.param_groups, self._rates, strict=True):
                 group["lr"] = rate * factor
+            for table in self._tables:
+                self._rows_stepped += table.step(TABLE_RATE * self._settings.learning_rate * factor, finite)
             # A fused optimiser skips the step by itself, as under GradScaler. Any other makes a GPU wait.
             if is_fused:
                 optimiser.found_inf = (~finite).float()  # type: ignore[attr-defined]
             if is_fused or finite:
                 with self._blamed("optimiser"):
                     optimiser.step()
-            for table in self._tables:
-                table.step(TABLE_RATE * self._settings.learning_rate * factor, finite)
             self.steps += 1
             if self.steps % AVERAGE_EVERY == 0:
                 self._update_average()
@@ -256,12 +258,10 @@ class Learner:
     def _update_average(self) -> None:
         share, most = self.method.average_span
         span = min(AVERAGE_EVERY + share * self.steps, most)
-        # A pass over the tables waits until the steps have looked up as many rows, so it costs no more.
+        # A pass over the tables waits until as many rows have been stepped, so that it costs no more.
         self._tables_lag, table_steps = self._tables_lag + AVERAGE_EVERY, 0
-        if sum(table.lookups for table in self._tables) >= self._table_rows or self._tables_lag >= span:
-            table_steps, self._tables_lag = self._tables_lag, 0
-            for table in self._tables:
-                table.lookups = 0
+        if self._rows_stepped >= self._table_rows or self._tables_lag >= span:
+            table_steps, self._tables_lag, self._rows_stepped = self._tables_lag, 0, 0
         _follow(self.average, self.network, span, table_steps)
         if self._magnet is not None:
             _follow(self._magnet, self.network, max(self._settings.magnet_steps, span), table_steps)

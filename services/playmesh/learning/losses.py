@@ -40,10 +40,14 @@ class Loss(NamedTuple):
     weight: float = 1.0
 
 
+def _policy(step: Step) -> "Tensor":
+    return step.log_policy.softmax(dim=1)  # `exp` is many times slower where it underflows, as in empty slots
+
+
 def _divergence(step: Step, forward_share: float) -> "Tensor":
     target = step.batch.policy.float()
     gaps = target.clamp(min=LEAST_PROBABILITY).log() - step.log_policy
-    weights = forward_share * target - (1 - forward_share) * step.log_policy.exp()
+    weights = target if forward_share == 1 else forward_share * target - (1 - forward_share) * _policy(step)
     return (step.batch.policy_weight * weights * gaps).sum()
 
 
@@ -81,4 +85,4 @@ def for_targets(targets: Mapping[str, Target]) -> dict[str, Loss]:
 
 
 def entropy(step: Step) -> "Tensor":
-    return -(step.log_policy.exp() * step.log_policy).sum()
+    return -(_policy(step) * step.log_policy).sum()

@@ -5,10 +5,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from playmesh.networks.sparse_gradient import SparseGradient
 from playmesh.rules.base import Lists, Shape
+from playmesh.rules.lists import read
 
 MOVE_WIDTH = 16
-# Up to this many move features, ONNX Runtime scores them all in one product sooner than it gathers a few.
+# Up to this many move features, one product scores them all sooner than the legal moves' are gathered.
 MOST_SCORED = 4096
 
 
@@ -23,38 +25,47 @@ class Listed(NamedTuple):
     def of(cls, rows: Tensor, shape: Shape) -> "Listed":
         lists = shape.lists
         assert lists
+        sizes = [int(size) for size in (bool(lists.actions), lists.per_move, lists.per_slot)]
+        if rows.is_cpu and not torch.onnx.is_in_onnx_export():
+            return cls(*torch.split(torch.from_numpy(read(shape, rows.numpy())), sizes, 1))
         slots = rows.int()[:, shape.features :] if shape.features else rows.int()  # WebGPU cannot slice bytes
         slots = slots.reshape(rows.shape[0], -1, lists.slot_bytes).transpose(1, 2)
         numbers, *higher = torch.split(slots, lists.numbers, 1)
         for place, digit in enumerate(higher, 1):
             numbers = numbers + 256**place * digit
-        sizes = bool(lists.actions), lists.per_move, lists.per_slot
-        parts = iter(torch.split(numbers, [int(size) for size in sizes if size], 1))
+        parts = iter(torch.split(numbers, [*filter(None, sizes)], 1))
         # Any bytes must be safe, since a GPU checks no bounds.
         counts = lists.actions, lists.move_feature_count, lists.feature_count
         return cls(*(next(parts).clamp(max=count) if count else numbers[:, :0] for count in counts))
 
 
 class Table(nn.Module):
-    """Sums the embeddings of each row's indexes. That of index 0 stays zero."""
+    """Embeddings. That of index 0 stays zero."""
 
     def __init__(self, count: int, width: int, spread: float) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.cat([torch.zeros(1, width), spread * torch.randn(count, width)]))
-        # If this is a list, the weight gets no gradient, which would be as large as the table. Each call
-        # adds its indexes and its sums instead, for `learning.tables`.
-        self.lookups: list[tuple[Tensor, Tensor]] | None = None
+        self.gradient: SparseGradient | None = None  # if it is set, it takes the place of the weight's own
 
     def forward(self, indexes: Tensor) -> Tensor:
-        """From [n, k] to [n, width]."""
+        """From [n, k] to [n, width]: the sum of each row's embeddings."""
         if torch.onnx.is_in_onnx_export():
             return nn.functional.embedding(indexes, self.weight).sum(dim=1)
-        if torch.is_grad_enabled() and self.lookups is None:
-            return nn.functional.embedding_bag(indexes, self.weight, mode="sum", padding_idx=0)
-        sums = nn.functional.embedding_bag(indexes := indexes.contiguous(), self.weight.detach(), mode="sum")
-        if torch.is_grad_enabled() and self.lookups is not None:
-            self.lookups.append((indexes, sums.requires_grad_()))
-        return sums
+        if self.gradient:
+            return self.gradient.sums(self.weight, indexes)
+        padding = 0 if torch.is_grad_enabled() else None  # which is far quicker
+        return nn.functional.embedding_bag(indexes, self.weight, mode="sum", padding_idx=padding)
+
+    def scores(self, indexes: Tensor, query: Tensor) -> Tensor:
+        """From [n, k, slots] to [n, slots]: the sum of each slot's embeddings, times its row's `query`."""
+        count, each, slots = indexes.shape
+        if self.gradient:
+            return self.gradient.scores(self.weight, indexes, query)
+        if len(self.weight) <= MOST_SCORED:
+            scores = nn.functional.linear(query, self.weight).float().gather(1, indexes.flatten(1))
+            return scores.reshape(count, each, -1).sum(dim=1)
+        sums: Tensor = self(indexes.transpose(1, 2).reshape(-1, each))
+        return (sums.reshape(count, slots, -1) * query[:, None]).sum(dim=2)
 
 
 class MoveScores(nn.Module):
@@ -69,14 +80,8 @@ class MoveScores(nn.Module):
 
     def forward(self, listed: Listed, position: Tensor, by_action: Tensor | None = None) -> Tensor:
         """[n, slots]. It adds each move's logit from those `by_action`."""
-        features, query = listed.moves if self.has_features else listed.actions, self.query(position).float()
-        count, each, slots = features.shape
-        if torch.onnx.is_in_onnx_export() and len(self.table.weight) <= MOST_SCORED:
-            scores = nn.functional.linear(query, self.table.weight).gather(1, features.flatten(1))
-            logits = scores.reshape(count, each, -1).sum(dim=1)
-        else:
-            sums = self.table(features.transpose(1, 2).reshape(-1, each))
-            logits = (sums.reshape(count, slots, -1) * query[:, None]).sum(dim=2)
+        features = listed.moves if self.has_features else listed.actions
+        logits = self.table.scores(features, self.query(position).float())
         if by_action is None:
             return logits
         return logits + by_action.gather(1, listed.actions.flatten(1).clamp(min=1) - 1)

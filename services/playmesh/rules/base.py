@@ -42,14 +42,20 @@ class Lists(NamedTuple):
     actions: int  # 0 if a slot does not name its action
 
     @property
+    def limits(self) -> list[int]:
+        """The highest that each number of a slot can be."""
+        moves = [self.actions] * bool(self.actions) + [self.move_feature_count] * self.per_move
+        return moves + [self.feature_count] * self.per_slot
+
+    @property
     def numbers(self) -> int:
         """In a slot."""
-        return bool(self.actions) + self.per_move + self.per_slot
+        return len(self.limits)
 
     @property
     def digits(self) -> int:
         """Bytes for a number."""
-        return (max(self.feature_count, self.move_feature_count, self.actions).bit_length() + 7) // 8
+        return (max(self.limits).bit_length() + 7) // 8
 
     @property
     def slot_bytes(self) -> int:

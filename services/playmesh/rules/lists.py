@@ -94,6 +94,29 @@ def _write(
                     at += step
 
 
+def read(shape: Shape, rows: Array) -> Array:
+    """int32 [n, numbers in a slot, slots], as they are written. One that is too high becomes the highest."""
+    assert shape.lists
+    numbers = np.empty((len(rows), shape.lists.numbers, policy_width(shape, rows)), np.int32)
+    _read(
+        np.ascontiguousarray(rows), shape.features, np.array(shape.lists.limits), shape.lists.digits, numbers
+    )
+    return numbers
+
+
+@nogil_kernel
+def _read(rows: Array, start: int, limits: Array, digits: int, numbers: Array) -> None:
+    count, step = np.uint64(len(limits)), np.uint64(len(limits) * digits)
+    for row in range(np.uint64(len(rows))):
+        for place in range(count):
+            for slot in range(np.uint64(numbers.shape[2])):
+                at = np.uint64(start) + slot * step + place
+                number = np.int64(rows[row, at])
+                number |= np.int64(rows[row, at + count]) << 8 if digits > 1 else 0
+                number |= np.int64(rows[row, at + count + count]) << 16 if digits > 2 else 0
+                numbers[row, place, slot] = min(number, limits[place])
+
+
 @nogil_kernel
 def first_outside(table: Array, counts: Array, limit: int) -> tuple[bool, int]:
     """Whether any of each row's first `counts` is negative or reaches the limit, and if so which."""
@@ -111,8 +134,6 @@ def made_up_rows(shape: Shape, count: int, rng: Generator) -> Array:
     dense = (ONE * rng.integers(3, size=(count, shape.features))).astype(np.uint8)
     if not (lists := shape.lists):
         return dense
-    limits = [lists.actions] * bool(lists.actions)
-    limits += [lists.move_feature_count] * lists.per_move + [lists.feature_count] * lists.per_slot
-    numbers = 1 + rng.integers(limits, size=(count, 2 * SLOT_STEP, 1, lists.numbers))
+    numbers = 1 + rng.integers(lists.limits, size=(count, 2 * SLOT_STEP, 1, lists.numbers))
     digits = numbers >> 8 * np.arange(lists.digits)[:, None]
     return np.hstack([dense, digits.astype(np.uint8).reshape(count, -1)])
