@@ -175,6 +175,8 @@ def unused(settings: Settings, game: "Game", keys: Iterable[str]) -> Iterator[st
     for key in sorted(keys):
         if why := method.why_unused(key, game):
             yield f"{key} has no effect: {why}"
+        elif key == "search.value_lead" and settings.search.value_weight != "auto":
+            yield f"{key} has no effect: search.value_weight is not auto"
 
 
 def without_run(options: Options, import_game: bool = True) -> Settings:

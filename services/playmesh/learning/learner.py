@@ -34,9 +34,6 @@ Result = TypeVar("Result")
 MAX_GRADIENT_NORM = 2.0
 AVERAGE_EVERY = 4  # steps
 ESTIMATE_BATCH = 1024
-import os
-
-TABLE_RATE = float(os.environ.get("X_TR", 1))  # as a multiple of the learning rate
 
 
 class Losses(NamedTuple):
@@ -163,7 +160,7 @@ class Learner:
             for group, rate in zip(optimiser.param_groups, self._rates, strict=True):
                 group["lr"] = rate * factor
             for table in self._tables:
-                self._rows_stepped += table.step(TABLE_RATE * self._settings.learning_rate * factor, finite)
+                self._rows_stepped += table.step(self._settings.learning_rate * factor, finite)
             # A fused optimiser skips the step by itself, as under GradScaler. Any other makes a GPU wait.
             if is_fused:
                 optimiser.found_inf = (~finite).float()  # type: ignore[attr-defined]

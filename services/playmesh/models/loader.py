@@ -155,7 +155,8 @@ class Loader:
             return mode._replace(alone=True, padding=False, cuda_graphs=False)
         if self.choice.on_gpu:
             return fitted(mode, file, reference, self._device) if self._settings.max_batch == "auto" else mode
-        if rules.own_model and self._settings.max_batch == "auto":
+        # A model with lists is quick, but makes so much of each row that more would fall out of the cache.
+        if rules.own_model and self._settings.max_batch == "auto" and not reference.has_lists:
             rows = agreement.sample(reference, CPU_BATCH).inputs
             most = CPU_BATCH * CPU_CALL_SECONDS / max(_cpu_seconds(reference.run, rows), 1e-9)
             batch = next((size for size in LARGER_CPU_BATCHES if size <= most), CPU_BATCH)

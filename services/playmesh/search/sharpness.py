@@ -4,8 +4,6 @@ That depends on the game, and on how far the run has come: in a long game one mo
 With a weight that is too low for it, the policy's target stays near the prior, and little is learned.
 """
 
-import os
-
 import numpy as np
 
 from playmesh.rules.base import Array
@@ -34,8 +32,6 @@ class Sharpness:
         if len(leads := leads[counts > 1]):
             self._positions = min(self._positions + len(leads), max(REMEMBERED, len(leads)))
             self._lead += (float(leads.mean()) - self._lead) * len(leads) / self._positions
-            if os.environ.get("X_SHOW") and np.random.rand() < 0.01:
-                print("lead", self._lead, np.quantile(leads, [0.25, 0.5, 0.75]), flush=True)
 
     def weight(self, logits: float) -> float:
         """That makes the usual lead worth so many."""
