@@ -89,7 +89,7 @@ class SearchSettings(Section):
     candidates: Integer = Field(default=0, ge=0, le=4096)
     exploration: Number = Field(default=1.5, gt=0, le=100)
     value_weight: Annotated[Number, Field(gt=0, le=1000)] | Auto = "auto"
-    value_lead: Number = Field(default=5.0, ge=0, le=25)
+    value_lead: Number = Field(default=4.0, ge=0, le=25)
     proofs: bool = True
     endings: bool = False
     schedule: list[tuple[Annotated[Integer, Field(ge=0)], Simulations]] = Field(default=[], max_length=100)

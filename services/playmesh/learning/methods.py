@@ -125,7 +125,7 @@ class Pimc(Method):
 
     def measured_defaults(self, game: Game, measured: "Calibration") -> Mapping[str, Any]:
         """Its values are noisy, and its loss adds their pull up over many positions."""
-        return {"search.value_lead": 0.7}
+        return {"search.value_lead": 2.0}
 
 
 class _Imitation(Method):

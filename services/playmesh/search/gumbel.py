@@ -41,7 +41,7 @@ def schedules(prior: Array, legal: Array, simulations: int) -> Array:
     return rows
 
 
-def winners(scores: Array, visits: Array, values: Array, weight: float) -> Array:
+def winners(scores: Array, visits: Array, values: Array, weight: float | Array) -> Array:
     """The best of the actions that lasted to the end. `scores` are the logits with their noise."""
     finalists = visits == visits.max(axis=1, keepdims=True)
     best: Array = np.where(finalists, scores + weight * values, -np.inf).argmax(axis=1)

@@ -149,15 +149,17 @@ class Search(NodePool):
         self, prior: Array, found: policies.RootStats, legal_moves: LegalMoves, plan: Plan, scores: Array
     ) -> tuple[Array, Array]:
         """The policy, and a slot drawn from it."""
-        own = found.for_mover(legal_moves)
-        if plan.root == "gumbel":
-            own = sharpness.stretched(own)
-        if plan.value_lead:
-            self._sharpness.note(found.visits, own)
-        policy = policies.improved(prior, found, own, legal_moves, plan, self._weight(plan))
+        own, is_gumbel = found.for_mover(legal_moves), plan.root == "gumbel"
+        own = sharpness.stretched(own) if is_gumbel else own
+        weight: float | Array = plan.value_weight
+        if plan.value_lead and plan.root != "puct":
+            leads = self._sharpness.note(found.visits, own)
+            # Over sampled worlds, one position's lead is mostly luck.
+            weight = self._sharpness.weights(plan.value_lead, leads) if is_gumbel else self._weight(plan)
+        policy = policies.improved(prior, found, own, legal_moves, plan, weight)
         drawn = sample(policy, self._rng)
-        if plan.root == "gumbel":
-            winners = gumbel.winners(scores, found.visits, own, self._weight(plan))
+        if is_gumbel:
+            winners = gumbel.winners(scores, found.visits, own, weight)
             drawn = np.where(policy[np.arange(len(policy)), winners] > 0, winners, drawn)
         return policy, drawn
 

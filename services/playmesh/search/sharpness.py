@@ -10,8 +10,10 @@ from playmesh.rules.base import Array
 from playmesh.search.tree import STRETCH
 
 REMEMBERED = 2000  # positions
-LEAST_LEAD = 0.02  # a smaller one is the network's noise
-FIRST_LEAD = 0.2
+FIRST_LEAD, LEAST_LEAD = 0.2, 0.02  # a smaller one is the network's noise
+OWN_SHARE = (
+    0.6  # of a position's own lead, beside the usual one. With all of it, noise would pass for a lead.
+)
 
 
 def stretched(values: Array) -> Array:
@@ -20,19 +22,25 @@ def stretched(values: Array) -> Array:
 
 
 class Sharpness:
-    """Follows the usual lead of a position's best move over the mean of those that were tried."""
+    """Follows the usual lead: that of a position's best move over the mean of those that were tried."""
 
     def __init__(self) -> None:
-        self._lead, self._positions = FIRST_LEAD, 0
+        self._usual, self._positions = FIRST_LEAD, 0
 
-    def note(self, visits: Array, values: Array) -> None:
-        """Both are [n, slots]."""
+    def note(self, visits: Array, values: Array) -> Array:
+        """Both are [n, slots]. Returns each position's lead, or 0 if it tried under two moves."""
         counts = (tried := visits > 0).sum(axis=1)
         leads = np.where(tried, values, -np.inf).max(axis=1) - (values * tried).sum(axis=1) / counts.clip(1)
-        if len(leads := leads[counts > 1]):
-            self._positions = min(self._positions + len(leads), max(REMEMBERED, len(leads)))
-            self._lead += (float(leads.mean()) - self._lead) * len(leads) / self._positions
+        if len(known := leads[counts > 1]):
+            self._positions = min(self._positions + len(known), max(REMEMBERED, len(known)))
+            self._usual += (float(known.mean()) - self._usual) * len(known) / self._positions
+        return np.where(counts > 1, leads, 0)
 
     def weight(self, logits: float) -> float:
         """That makes the usual lead worth so many."""
-        return logits / max(self._lead, LEAST_LEAD)
+        return logits / max(self._usual, LEAST_LEAD)
+
+    def weights(self, logits: float, leads: Array) -> Array:
+        """[n, 1]: higher where little is at stake, so that a decided game still teaches how to finish it."""
+        blended = OWN_SHARE * leads + (1 - OWN_SHARE) * self._usual
+        return np.asarray(logits / np.maximum(blended, LEAST_LEAD))[:, None]

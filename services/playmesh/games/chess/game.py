@@ -54,7 +54,7 @@ STOPPERS = (
     _AHEAD | np.roll(_AHEAD, 1, axis=1) & ~(FILE_A << np.int64(7)) | np.roll(_AHEAD, -1, axis=1) & ~FILE_A
 )
 DEFAULTS = {
-    "search.simulations": 12,
+    "search.simulations": 16,
     "search.endings": True,
     "selfplay.games": 3072,  # random games are far longer than real ones, so measuring them gives too few
     "selfplay.random_moves": 0.01,
@@ -62,6 +62,7 @@ DEFAULTS = {
     "selfplay.resign": "stop",
     "trainer.replay_ratio": 4,
     "trainer.batch": 512,
+    "trainer.decay_after_steps": 4000,
     "trainer.window_share": 0.25,
     "trainer.window_start": 50_000,
     "trainer.td_lambda": 0.9,

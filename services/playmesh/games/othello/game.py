@@ -32,10 +32,10 @@ SQUARE, REPLIES, FLIPPED, GIVEN, OPENED, MOVE_FEATURE_COUNT = np.cumsum(
 ).tolist()
 DEFAULTS = {
     "network.options.width": 32,
-    "search.simulations": 12,
+    "search.simulations": 16,
     "selfplay.games": 4096,
     "selfplay.opening_moves": 8,
-    "trainer.replay_ratio": 3,
+    "trainer.decay_after_steps": 4000,
     "trainer.window_share": 0.25,
     "trainer.td_lambda": 0.9,
     "arena.opponents": "auto",
