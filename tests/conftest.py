@@ -1,5 +1,6 @@
 import fcntl
 import os
+import shutil
 from unittest import mock
 
 import pytest
@@ -59,6 +60,14 @@ def clean_environment(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session")
+def stored_run(tmp_path_factory):
+    """A run of Blob that the first release made, for tests that only read one."""
+    return shutil.copytree(
+        meshes.ROOT / "tests" / "fixtures" / "format-1", tmp_path_factory.mktemp("runs") / "première run"
+    )
+
+
 def has_everything(run):
     return (
         run.chunks.listing().games >= 3000
@@ -73,7 +82,7 @@ def has_everything(run):
 
 @pytest.fixture(scope="session")
 def finished_run(tmp_path_factory):
-    """A short real run, in a folder with an awkward name. Copy it before changing it."""
+    """A short run of today's mesh, in a folder with an awkward name. Copy it before changing it."""
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
     path = shared / "première run"
@@ -89,3 +98,12 @@ def finished_run(tmp_path_factory):
                 assert up.wait() == 0
             (shared / "running").rename(path)
     return path
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(data):
+        (tmp_path / "model.onnx").write_bytes(data)
+        return tmp_path / "model.onnx"
+
+    return save

@@ -82,7 +82,6 @@ def test_a_game_is_learned_from_random_weights_and_its_stored_games_replay(
                 "trainer.replay_ratio=12",
                 "search.simulations=12",
                 "search.worlds=2",
-                *["method.name=puct"] * (not registry.create(name).hidden),
             ],
         )
     )
@@ -93,6 +92,27 @@ def test_a_game_is_learned_from_random_weights_and_its_stored_games_replay(
     assert len(lines) == run.run.chunks.listing().games
     for line in lines[-20:]:
         assert game.scores(parse(game, None, line["actions"]))[0].tolist() == line["scores"]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "rounds", "moves", "share"),
+    [
+        (
+            "go",
+            "game.options.size=5 network.options.width=16 network.options.depth=1 trainer.batch=64",
+            10,
+            12,
+            0.7,
+        ),
+        ("chess", "trainer.batch=128 trainer.td_lambda=0.95", 10, 80, 0.7),
+    ],
+)
+def test_a_large_game_is_learned_by_its_own_method_and_network(
+    tmp_path, name, settings, rounds, moves, share
+):
+    run = run_config.join(Options(tmp_path, name, assignments=["search.simulations=8", *settings.split()]))
+    training.take_turns(run, rounds, games=64, moves=moves)
+    assert training.against(run, "random", games=200).win_rate > share
 
 
 def test_games_longer_than_the_first_room_for_them_are_stored_whole(tmp_path, capsys):

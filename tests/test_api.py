@@ -133,9 +133,9 @@ def test_only_the_busy_ports_that_nobody_chose_are_moved(tmp_path, monkeypatch):
     assert training_module._busy_default_ports(asked) == ["inference.address=127.0.0.1:0"]
 
 
-def test_a_player_imports_no_torch(finished_run):
+def test_a_player_imports_no_torch(stored_run):
     code = "import sys; from playmesh.api import *; evaluate(Player(sys.argv[1]), 1, 8); print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", code, finished_run], text=True).split()
+    modules = subprocess.check_output([sys.executable, "-c", code, stored_run], text=True).split()
     assert "onnxruntime" in modules and "torch" not in modules
 
 

@@ -44,8 +44,8 @@ def always_bids(tricks, data):
     return model.SerializeToString()
 
 
-async def test_only_a_version_that_beats_the_best_becomes_the_best(finished_run, tmp_path):
-    fresh = RunDirectory(finished_run).models.file("blob", 1).read_bytes()
+async def test_only_a_version_that_beats_the_best_becomes_the_best(stored_run, tmp_path):
+    fresh = RunDirectory(stored_run).models.file("blob", 1).read_bytes()
     good, bad = always_bids(1, fresh), always_bids(5, fresh)
     run, metrics = (
         run_config.join(Options(tmp_path, assignments=["arena.games=200", "arena.simulations=0"])),

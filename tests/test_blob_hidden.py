@@ -121,7 +121,9 @@ async def test_states_that_look_the_same_give_the_same_decision(plan):
         assert np.array_equal(ours, theirs)
 
 
-@pytest.mark.parametrize("name", [name for name in NETWORKS if not name.startswith(("resnet", "board"))])
+@pytest.mark.parametrize(
+    "name", [name for name in NETWORKS if not name.startswith(("resnet", "board", "sparse"))]
+)
 def test_the_critics_features_change_the_value_and_never_the_policy(name):
     rng = np.random.default_rng(7)
     states, network = random_positions(GAME, 50, rng), build.create(name, GAME).eval()

@@ -74,8 +74,8 @@ def test_a_damaged_file_of_games_is_set_aside_by_name(run, caplog, spoil):
 
 
 @given(st.integers(0, 10**9), st.integers(1, 255))
-def test_a_changed_byte_is_noticed_or_changes_no_game(finished_run, tmp_path_factory, place, bits):
-    whole = min((finished_run / "games").iterdir(), key=lambda path: path.stat().st_size)
+def test_a_changed_byte_is_noticed_or_changes_no_game(stored_run, tmp_path_factory, place, bits):
+    whole = min((stored_run / "games").iterdir(), key=lambda path: path.stat().st_size)
     data = bytearray(whole.read_bytes())
     data[place % len(data)] ^= bits
     (path := tmp_path_factory.getbasetemp() / "changed.parquet").write_bytes(data)

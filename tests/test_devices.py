@@ -66,9 +66,9 @@ def test_gtp_plays_from_an_export_of_go_on_the_device(adapter, tmp_path):
 
 @without_cuda
 @pytest.mark.parametrize("command", ["analyse", "play", "gtp", "uci", "eval --opponent=random"])
-def test_a_named_device_that_cannot_work_is_an_error(finished_run, command):
+def test_a_named_device_that_cannot_work_is_an_error(stored_run, command):
     done = meshes.playmesh(
-        *command.split(), "--run-dir", finished_run, "--set=inference.device=cuda:0", expect=1, input=""
+        *command.split(), "--run-dir", stored_run, "--set=inference.device=cuda:0", expect=1, input=""
     )
     assert "inference.device=cuda:0 cannot work" in done.stderr
 

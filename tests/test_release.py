@@ -214,3 +214,17 @@ def test_the_released_metrics_keep_their_types_and_labels(names, finished_run):
     for name, (kind, labels) in names["metrics"].items():
         assert now[name]["type"] == kind
         assert all(set(labels) <= sample[1].keys() for sample in now[name]["samples"]), name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "network"), [("format-2-chess", "board"), ("format-2-othello", "mlp")])
+def test_a_run_from_before_its_game_had_lists_keeps_its_network(name, network, tmp_path):
+    then = json.loads((FIXTURES / "release-2" / "dense_answers.json").read_text())[name]
+    folder = shutil.copytree(FIXTURES / name, tmp_path / name)
+    for player in (Player(folder), Player(FIXTURES / "release-2" / f"export-of-{name}")):
+        for now, old in zip(player.moves(then["positions"], 0), then["answers"], strict=True):
+            assert now.policy == pytest.approx(old["policy"], abs=1e-4)
+            assert now.value == pytest.approx(old["value"], abs=1e-4)
+    run, version = run_config.existing(Options(folder)), Player(folder).version
+    training.take_turns(run, rounds=1, games=16, moves=150)
+    assert run.settings.network.name == network and Player(folder).version == version + 1

@@ -31,11 +31,11 @@ def analyse(run_dir, lines, *arguments):
 
 
 @pytest.mark.parametrize("simulations", [0, 1, 64])
-def test_analyse_answers_every_line_in_order_and_bad_ones_alone(finished_run, simulations):
-    games = meshes.stored_games(finished_run)[:24]
+def test_analyse_answers_every_line_in_order_and_bad_ones_alone(stored_run, simulations):
+    games = meshes.stored_games(stored_run)[:24]
     positions = [{**game, "actions": game["actions"][:turn]} for turn, game in enumerate(games)]
     bad = ["{", "[" * 50_000, "x" * 300_000, games[0]]
-    answers = analyse(finished_run, [*positions[:12], *bad, *positions[12:]], "--simulations", simulations)
+    answers = analyse(stored_run, [*positions[:12], *bad, *positions[12:]], "--simulations", simulations)
     for cause in ("not JSON", "nested too deeply", "over the limit", "the game is over"):
         assert cause in answers.pop(12)["error"]
     for position, answer in zip(positions, answers, strict=True):
@@ -53,8 +53,8 @@ def test_analyse_answers_every_line_in_order_and_bad_ones_alone(finished_run, si
         )
 
 
-def test_analyse_answers_a_caller_that_waits_for_each_line(finished_run):
-    command = [meshes.BIN / "playmesh", "analyse", "--run-dir", finished_run]
+def test_analyse_answers_a_caller_that_waits_for_each_line(stored_run):
+    command = [meshes.BIN / "playmesh", "analyse", "--run-dir", stored_run]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         for _ in range(2):
             print(json.dumps(OPENING), file=process.stdin, flush=True)
@@ -66,16 +66,16 @@ def evaluate(run_dir, *arguments):
     return json.loads(playmesh("eval", "--run-dir", run_dir, "--json", *arguments).stdout)
 
 
-def test_eval_finds_a_version_level_with_itself(finished_run):
+def test_eval_finds_a_version_level_with_itself(stored_run):
     result = evaluate(
-        finished_run, "--version", 1, "--opponent", 1, "--opponent-run", finished_run, "--games", 101
+        stored_run, "--version", 1, "--opponent", 1, "--opponent-run", stored_run, "--games", 101
     )
     assert (result["version"], result["games"]) == (1, 104)
     assert (result["margin"], result["win_rate"]) == pytest.approx((0, 0.25), abs=1e-9)
     assert result["margin_ci95"] > 0  # other deals might have gone otherwise
 
 
-def test_eval_is_seeded_and_plays_matches_at_a_smaller_table(finished_run):
+def test_eval_is_seeded_and_plays_matches_at_a_smaller_table(stored_run):
     arguments = [
         "--opponent",
         "rule",
@@ -85,9 +85,9 @@ def test_eval_is_seeded_and_plays_matches_at_a_smaller_table(finished_run):
         "--simulations",
         12,
     ]
-    result = evaluate(finished_run, *arguments)
+    result = evaluate(stored_run, *arguments)
     assert result["games"] == 4 * 3 * 9 and result["margin_ci95"] > 0
-    assert evaluate(finished_run, *arguments) == result
+    assert evaluate(stored_run, *arguments) == result
 
 
 @pytest.mark.parametrize(
@@ -99,21 +99,19 @@ def test_eval_is_seeded_and_plays_matches_at_a_smaller_table(finished_run):
         (["--opponent", "rule", "--run-dir", "nowhere"], "there is no run in nowhere"),
     ],
 )
-def test_eval_refuses_by_name(finished_run, arguments, cause):
-    assert cause in playmesh("eval", "--run-dir", finished_run, *arguments, expect=2).stderr
+def test_eval_refuses_by_name(stored_run, arguments, cause):
+    assert cause in playmesh("eval", "--run-dir", stored_run, *arguments, expect=2).stderr
 
 
-def test_export_stands_alone_and_overwrites_nothing(finished_run, tmp_path):
-    version = RunDirectory(finished_run).models.versions("blob")[-1]
-    playmesh("export", "--run-dir", finished_run, "--out", tmp_path)
+def test_export_stands_alone_and_overwrites_nothing(stored_run, tmp_path):
+    version = RunDirectory(stored_run).models.versions("blob")[-1]
+    playmesh("export", "--run-dir", stored_run, "--out", tmp_path)
     assert Model(tmp_path / "blob" / str(version) / "model.onnx").metadata["game"] == "blob"
-    assert (
-        "already exists" in playmesh("export", "--run-dir", finished_run, "--out", tmp_path, expect=2).stderr
-    )
+    assert "already exists" in playmesh("export", "--run-dir", stored_run, "--out", tmp_path, expect=2).stderr
 
 
-def test_games_prints_what_it_can_and_names_a_damaged_file(finished_run, tmp_path):
-    run = RunDirectory(shutil.copytree(finished_run, tmp_path / "run"))
+def test_games_prints_what_it_can_and_names_a_damaged_file(stored_run, tmp_path):
+    run = RunDirectory(shutil.copytree(stored_run, tmp_path / "run"))
     listing = run.chunks.listing()
     (run.chunks.folder / listing.chunks[0].name).write_bytes(b"junk")
     done = playmesh("games", "--run-dir", run.path, expect=1)
@@ -121,8 +119,8 @@ def test_games_prints_what_it_can_and_names_a_damaged_file(finished_run, tmp_pat
     assert len(done.stdout.splitlines()) == listing.games - listing.chunks[0].games
 
 
-def test_a_person_plays_a_match_with_hints_and_loosely_typed_cards(finished_run):
-    command = [meshes.BIN / "playmesh", "play", "--run-dir", finished_run, "--seed=1"]
+def test_a_person_plays_a_match_with_hints_and_loosely_typed_cards(stored_run):
+    command = [meshes.BIN / "playmesh", "play", "--run-dir", stored_run, "--seed=1"]
     command += ["--match-option=match=true", "--match-option=cards=3"]
     spellings = itertools.cycle([str, str.lower, lambda card: card.replace("T", "10") + "\ufe0f"])
     mistakes, transcript = ["hint", "zz", "[/bold]", "9" * 50], ""
@@ -144,5 +142,5 @@ def test_a_person_plays_a_match_with_hints_and_loosely_typed_cards(finished_run)
     assert f"Totals: You {points}, " in transcript.splitlines()[-3]
 
 
-def test_play_leaves_quietly_at_the_end_of_input(finished_run):
-    assert "Left the table" in playmesh("play", "--run-dir", finished_run, input="").stdout
+def test_play_leaves_quietly_at_the_end_of_input(stored_run):
+    assert "Left the table" in playmesh("play", "--run-dir", stored_run, input="").stdout

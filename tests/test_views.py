@@ -90,9 +90,9 @@ def test_a_long_history_stays_small_and_keeps_its_mean_and_its_peak_over_restart
     assert kept.peak_memory_mb == {"trainer": 9, "all": 9}
 
 
-def test_status_prints_once_when_piped_and_knows_a_stopped_run(finished_run):
-    text = playmesh("status", "--run-dir", finished_run).stdout
-    games = RunDirectory(finished_run).chunks.listing().games
+def test_status_prints_once_when_piped_and_knows_a_stopped_run(stored_run):
+    text = playmesh("status", "--run-dir", stored_run).stdout
+    games = RunDirectory(stored_run).chunks.listing().games
     assert text.count(f"première run: {games:,} games") == 1 and "The run is stopped" in text
 
 
@@ -148,14 +148,14 @@ def scoring(score, ci95):
         ([{"20": (0.65, 0.2)}] * 3, "It is still improving: versions 40 to 42 score 65.0% ±11.6%"),
     ],
 )
-def test_the_report_says_whether_it_is_learning(finished_run, played, answer):
+def test_the_report_says_whether_it_is_learning(stored_run, played, answer):
     trials = [
         Trial(
             version=40 + n, time=n, rating=9, rating_ci95=1, matches={k: scoring(*v) for k, v in one.items()}
         )
         for n, one in enumerate(played)
     ]
-    assert report.is_it_learning(RunSummary.read(finished_run).with_trials(trials)).startswith(answer)
+    assert report.is_it_learning(RunSummary.read(stored_run).with_trials(trials)).startswith(answer)
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"kind": "tune"}', '{"kind": []}'])

@@ -18,15 +18,17 @@ from playmesh.backends.mode import Mode
 from playmesh.backends.model import Model
 from playmesh.backends.webgpu import WebGpu
 from playmesh.config.settings import InferenceSettings
+from playmesh.encoding import calibration
 from playmesh.hardware import adapters, gpus
 from playmesh.hardware.placement import Allocation
 from playmesh.inference import catalog
 from playmesh.inference.metrics import InferenceMetrics
 from playmesh.models import compact
 from playmesh.models.loader import Loader
-from playmesh.models.local import model_metadata
+from playmesh.models.local import file_metadata, model_metadata
 from playmesh.networks import build
 from playmesh.networks.export import OnnxExporter
+from playmesh.networks.registry import reads
 from playmesh.rules import registry
 from playmesh.rules.moves import legal_moves_of
 from playmesh.store import metric_files
@@ -73,14 +75,17 @@ def serve(folder, adapter, **settings):
     )
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", [*NETWORKS, "mlp with move features"])
 def test_every_shipped_network_runs_wholly_on_the_device_and_its_next_version_builds_nothing(
     name, load, opened
 ):
     torch.manual_seed(0)
     game = registry.create("blob" if name.startswith("blob") else "tic_tac_toe")
+    if name in ("sparse", "mlp with move features"):
+        game = registry.create("support.listed_games:" + ("BothHeaps" if name == "sparse" else "MoveHeaps"))
+        calibration.measure(game, reads=reads(name := name.split()[0], {}))
     network, loaded = build.create(name, game).eval().requires_grad_(False), None
-    exporter = OnnxExporter(network, game.shape, {})
+    exporter = OnnxExporter(network, game.shape, file_metadata(game) if game.shape.lists else {})
     rows = game.encode(random_positions(game, 8, np.random.default_rng(0)))[:3]
     for _ in range(2):  # the first has the fresh weights' zeros
         loaded = load(exporter.export(network), PADDED._replace(max_batch=4), loaded)
@@ -88,7 +93,7 @@ def test_every_shipped_network_runs_wholly_on_the_device_and_its_next_version_bu
         for got, want in zip(loaded.run({"rows": rows}), network(torch.from_numpy(rows)), strict=True):
             np.testing.assert_allclose(got, want, atol=1e-4)
         for parameter in network.parameters():
-            parameter += 0.01 * torch.randn_like(parameter)
+            parameter[1:] += 0.01 * torch.randn_like(parameter[1:])  # a table's first row is padding
 
 
 @pytest.mark.parametrize("mode", [PADDED, PADDED._replace(padding=False)], ids=str)

@@ -7,13 +7,15 @@ import sys
 import torch
 
 from playmesh.config import resolve, sources
+from playmesh.encoding import calibration
 from playmesh.errors import PlaymeshError
 from playmesh.models import resources
 from playmesh.models.local import file_metadata
 from playmesh.networks import build
 from playmesh.networks.export import OnnxExporter
-from playmesh.networks.registry import PRESETS
+from playmesh.networks.registry import PRESETS, SPARSE
 from playmesh.rules import registry
+from playmesh.rules.base import Reads
 
 NETWORKS = [*PRESETS, *registry.create("blob").__declaration__.networks]
 
@@ -37,6 +39,8 @@ def two_versions(name):
     """The network's game, and two models of it whose weights all differ, as after some training."""
     torch.manual_seed(0)
     game = registry.create("blob" if name.startswith("blob") else "othello")
+    if name == SPARSE:
+        calibration.measure(game, reads=Reads.ACTIVE)
     network, versions = build.create(name, game).eval().requires_grad_(False), []
     exporter = OnnxExporter(network, game.shape, file_metadata(game))
     for _ in range(2):

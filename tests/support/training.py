@@ -63,10 +63,15 @@ def take_turns(run, rounds, games, moves):
 
 
 def margin_against(run, opponent, games=1000):
+    return against(run, opponent, games).margin
+
+
+def against(run, opponent, games):
+    """Of the bare network."""
     game, rng = run.game(), np.random.default_rng(0)
     network = choosers.network(latest(run), 0, rng)
     other = tables.fixed(opponents.find(game, opponent), rng)
-    return asyncio.run(match(game, games, network, other, rng)).margin
+    return asyncio.run(match(game, games, network, other, rng))
 
 
 async def match(game, games, player, opponent, rng, shared=False, **options):

@@ -122,6 +122,7 @@ class Walk:
             isinstance(state, np.ndarray) and state.shape == (1,), "start(1) must give an array of one state"
         )
         self.setup = json.loads(json.dumps(game.setups(state)[0]))
+        self._check_status(state)
         require(
             self._same(game.from_setups([self.setup]), state),
             "a start that cannot be stored: if starts differ, setups and from_setups must tell them apart",
