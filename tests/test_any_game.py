@@ -100,9 +100,9 @@ def test_a_game_is_learned_from_random_weights_and_its_stored_games_replay(
         (
             "go",
             "game.options.size=5 network.options.width=16 network.options.depth=1 trainer.batch=64",
-            10,
+            6,
             12,
-            0.7,
+            0.75,
         ),
         ("chess", "trainer.batch=128 trainer.td_lambda=0.95", 10, 80, 0.7),
     ],

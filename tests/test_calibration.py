@@ -220,7 +220,9 @@ def test_the_window_of_a_plain_game_holds_its_rows_and_turns_them_as_the_game_wo
         Encoded(game),
     )
     whole = examples.Augmenter(game, {})(examples.Examples(states.copy(), *copy.deepcopy(rest)))
-    kept = examples.Augmenter(encoded, {})(examples.Examples(encoded.of(states), *rest))
+    kept = examples.Augmenter(encoded, {})(
+        examples.Examples(encoded.of(states, game.legal_moves(states).moves), *rest)
+    )
     assert np.array_equal(game.encode(whole.states), encoded.encode(kept.states))
 
 
@@ -270,6 +272,7 @@ class Blind(Stroll):
         return [1]
 
 
+@pytest.mark.slow
 def test_a_new_run_refuses_a_leak_and_warns_of_poor_features(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
     with pytest.raises(InputError, match="resample leaves the secret in place at turn 4, when seat 0"):

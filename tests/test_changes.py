@@ -203,6 +203,7 @@ def goal():
 """
 
 
+@pytest.mark.slow
 def test_a_helper_in_another_folder_and_a_number_in_a_data_file_are_never_stale(tmp_path):
     script = textwrap.dedent("""
         import numpy, mine

@@ -47,6 +47,7 @@ HIGH_CARD = "support.plain_games:HighCard"
         ("support.toys:Nim", "mlp"),
     ],
 )
+@pytest.mark.slow
 def test_sound_games_and_networks_pass(name, network):
     game = registry.create(name)
     positions, lines = check_rules(game, games=8, seed=0)

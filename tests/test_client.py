@@ -95,6 +95,7 @@ async def test_both_clients_wait_for_a_runs_first_model(tmp_path):
             assert [(result.version, result.outputs["y"].item()) for result in await calls] == [(5, 20)] * 2
 
 
+@pytest.mark.slow
 def test_the_client_installs_alone(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
     python = tmp_path / "bin" / "python"

@@ -55,7 +55,7 @@ def engines_left():
     return [child for child in psutil.Process().children(True) if "gtp" in " ".join(child.cmdline())]
 
 
-def test_both_sides_search_and_the_result_says_when_budgets_differ(othello):
+def test_both_sides_search_and_the_result_says_when_budgets_differ(othello, tmp_path):
     command = ["eval", "--run-dir", othello, "--opponent=latest", "--games=64", "--simulations=12"]
     uneven = playmesh(*command).stdout
     assert "version 1 (12 simulations a move) against 1 x version 1 (bare network)" in uneven
@@ -63,7 +63,8 @@ def test_both_sides_search_and_the_result_says_when_budgets_differ(othello):
     even = evaluate(Player(othello), "latest", 64, 12, opponent_simulations=12)
     assert (even.opponent_version, even.opponent_simulations, even.caveat) == (1, 12, "")
     assert even.score == pytest.approx(0.5, abs=0.05) and even.score_ci95 > 0.05
-    assert evaluate(Player(othello), 1, 64, 0, opponent_simulations=100).score < 0.5
+    training.new_trainer(run_config.join(Options(tmp_path, "connect_four")))
+    assert evaluate(Player(tmp_path), 1, 64, 0, opponent_simulations=100).score < 0.25
     with pytest.raises(InputError, match="are for a version, and random is not one"):
         evaluate(Player(othello), "random", opponent_simulations=1)
 

@@ -42,6 +42,7 @@ def download(made, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["run", "export"])
+@pytest.mark.slow
 def test_its_module_is_imported_only_once_the_user_names_it(download, tmp_path, kind):
     folder = download(kind)
     with pytest.raises(InputError, match=f"--game {THEIRS}"):
@@ -53,6 +54,7 @@ def test_its_module_is_imported_only_once_the_user_names_it(download, tmp_path, 
     assert json.loads(answer.stdout)["action"] and (tmp_path / "mark").exists()
 
 
+@pytest.mark.slow
 def test_nor_does_doctor_import_it_or_a_run_that_starts_from_it(download, tmp_path):
     download("run")
     assert f"--game {THEIRS}" in playmesh("doctor", "--run-dir=download", expect=1).stdout

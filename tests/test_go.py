@@ -103,6 +103,7 @@ def ladder_moves(state, prey, depth=0, earlier=None):
     return found
 
 
+@pytest.mark.slow
 def test_ladders_agree_with_a_reading_by_the_rules():
     def bits(points):
         return sum(1 << int(point + point // 6) for point in points)
@@ -126,6 +127,7 @@ def test_ladders_agree_with_a_reading_by_the_rules():
 
 
 @pytest.mark.parametrize("size", [5, 9, 19])
+@pytest.mark.slow
 def test_bitboards_of_one_two_and_six_words_give_what_pythons_integers_do(size):
     game = registry.create("go", {"size": size})
     states = random_positions(game, 40, np.random.default_rng(size), game.start(2, np.random.default_rng(0)))

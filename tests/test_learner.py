@@ -85,6 +85,7 @@ class DeviceTraffic(TorchDispatchMode):
 @pytest.mark.parametrize(
     ("game", "network", "steps"), [("blob", "blob-towers", 100), ("tic_tac_toe", "resnet", 8)]
 )
+@pytest.mark.slow
 def test_steps_never_wait_for_the_device_and_reading_their_losses_waits_once(
     game, network, steps, monkeypatch
 ):

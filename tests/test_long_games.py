@@ -189,6 +189,7 @@ def test_resignation_is_refused_where_it_makes_no_sense(tmp_path):
 
 
 @pytest.mark.parametrize("network", ["mlp", "board"])
+@pytest.mark.slow
 def test_each_target_has_a_head_and_a_loss_and_is_learned(network, tmp_path):
     settings = [
         f"network.name={network}",

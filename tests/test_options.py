@@ -214,6 +214,7 @@ def test_the_method_follows_the_game_and_names_the_settings_that_do_nothing(
     assert [s.split()[0] for s in resolve.unused(config.settings, config.game(), config.chosen)] == unused
 
 
+@pytest.mark.slow
 def test_alphazero_trains_on_visit_counts_and_the_final_outcome_and_learns(tmp_path):
     settings = [
         "method.name=alphazero",

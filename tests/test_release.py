@@ -93,6 +93,7 @@ def test_an_old_run_gives_the_answers_that_it_gave(old_run, capsys, monkeypatch)
         )
 
 
+@pytest.mark.slow
 def test_an_old_run_opens_whole_and_trains_on(old_run, capsys, caplog):
     run = run_config.existing(Options(old_run))
     stored_games.main(run)

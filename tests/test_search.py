@@ -125,10 +125,8 @@ async def test_finished_games_and_forced_moves_never_reach_the_network():
 
 def test_the_policy_tilts_by_value_and_leaves_untried_actions_level():
     status = Status(np.array([1]), np.array([[True, True, True, False]]), np.array([2]))
-    values = np.zeros((1, 4, 2))
-    values[0, :2, 1] = math.log(2), -math.log(2)
-    found = policies.RootStats(np.array([[5, 5, 0, 0]]), values, None)
-    policy = policies.from_values(np.array([[1, 1, 1, 0]]) / 3, found, status, weight=1)
+    tried, values = np.array([[True, True, False, False]]), np.array([[math.log(2), -math.log(2), 9, 0]])
+    policy = policies.from_values(np.array([[1, 1, 1, 0]]) / 3, tried, values, status, weight=1)
     assert policy[0] == pytest.approx([4 / 7, 1 / 7, 2 / 7, 0])
 
 

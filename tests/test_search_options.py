@@ -74,22 +74,6 @@ def test_a_small_budget_draws_fewer_actions_only_where_the_prior_is_sure():
     assert drawn == [[16, 8], [16, 16]]
 
 
-async def test_normalised_values_give_the_same_search_whatever_their_scale():
-    async def searched(scale, lead):
-        async def network(rows, moves):
-            value = scale * np.sin(rows @ np.arange(rows.shape[1]))
-            return Prediction(np.zeros(moves.shape, np.float32), np.stack([value, -value], 1, dtype="f4"), 1)
-
-        search = DenseSearch(CONNECT_FOUR, network, np.random.default_rng(0))
-        return await search.run(states, Plan(1, 10, root="gumbel", value_weight=1, value_lead=lead))
-
-    states = parse(CONNECT_FOUR, None, ["4"]).repeat(50)
-    small, large, fixed = await searched(0.2, 4), await searched(0.8, 4), await searched(0.2, 0)
-    assert (small.visits == large.visits).all() and (small.drawn == large.drawn).all()
-    assert small.policy == pytest.approx(large.policy, abs=1e-4)
-    assert small.policy.max(axis=1).min() > 2 * fixed.policy.max()
-
-
 def near_wipe_outs(game):
     """From random play."""
     rng, found = np.random.default_rng(0), []

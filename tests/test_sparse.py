@@ -44,7 +44,7 @@ def test_a_row_gives_back_its_lists_and_padding_changes_neither_them_nor_its_has
 ):
     rng, shape = (
         np.random.default_rng(seed),
-        Shape(3, 3, 90, 2, lists=Lists(count, per_slot, count, each, 90)),
+        Shape(3, 3, 90, 2).with_lists(Lists(count, per_slot, count, each, 90)),
     )
     moves = np.where(np.arange(9) < rng.integers(1, 10, (5, 1)), rng.integers(90, size=(5, 9)), -1).astype(
         np.int16
@@ -134,6 +134,11 @@ def test_stepping_the_rows_that_were_used_equals_rmsprop_on_them_all(count):
     torch.testing.assert_close(table.weight, dense.weight, atol=1e-4, rtol=0)
 
 
+def counting(state, _action):
+    state.asked = getattr(state, "asked", 0) + 1
+    return (0,)
+
+
 FAULTS = [
     (
         "BothHeaps",
@@ -149,7 +154,7 @@ FAULTS = [
     ("BothHeaps", {"feature_count": None}, "feature_count must be a whole number"),
     (
         "BothHeaps",
-        {"move_features": lambda s, a: (setattr(s, "seen", getattr(s, "seen", 0) + 1) or 0,)},
+        {"move_features": counting},
         "changes its input",
     ),
     ("BothHeaps", {"active_features": lambda s: [np.random.randint(999)]}, "not the same every time"),

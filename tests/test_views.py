@@ -90,6 +90,7 @@ def test_a_long_history_stays_small_and_keeps_its_mean_and_its_peak_over_restart
     assert kept.peak_memory_mb == {"trainer": 9, "all": 9}
 
 
+@pytest.mark.slow
 def test_status_prints_once_when_piped_and_knows_a_stopped_run(stored_run):
     text = playmesh("status", "--run-dir", stored_run).stdout
     games = RunDirectory(stored_run).chunks.listing().games

@@ -122,10 +122,7 @@ class Pimc(Method):
     for_hidden, root = True, "try_all"
     losses = {"policy": Loss(annealed_reverse_kl), "value": _VALUE}
     unused = _MAGNET | {"search.proofs", "search.endings", "agent.leaves"}
-
-    def measured_defaults(self, game: Game, measured: "Calibration") -> Mapping[str, Any]:
-        """Its values are noisy, and its loss adds their pull up over many positions."""
-        return {"search.value_lead": 2.0}
+    defaults = {"search.value_lead": 2.0}  # its values are noisy, and its loss adds their pull up
 
 
 class _Imitation(Method):

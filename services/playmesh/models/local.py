@@ -31,7 +31,9 @@ def model_metadata(game: Game) -> dict[str, str]:
         "game": game.name,
         "encoding": str(game.encoding),
         **({"units": units} if (units := getattr(game, "__feature_units__", "")) else {}),
-        **{k: str(v) for k, v in game.shape._asdict().items() if v is not None},
+        **{
+            k: str(v) for k, v in {**game.shape._asdict(), "lists": game.shape.lists}.items() if v is not None
+        },
     }
 
 

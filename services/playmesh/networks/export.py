@@ -37,7 +37,7 @@ class OnnxExporter:
             # The TorchScript exporter: the newer one adds five seconds to every start.
             torch.onnx.export(
                 traced,
-                (torch.from_numpy(made_up_rows(shape, 3, np.random.default_rng(0))),),
+                (torch.from_numpy(0 * made_up_rows(shape, 3, np.random.default_rng(0))),),
                 file,  # type: ignore[arg-type]
                 input_names=[ROWS],
                 output_names=[POLICY, VALUE],

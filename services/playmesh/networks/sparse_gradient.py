@@ -53,7 +53,7 @@ class _Sums(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *outputs: Tensor) -> tuple[None, ...]:
-        _add_sums(*context.arrays, _array(outputs[0]))
+        _add_sums(_array(outputs[0]), *context.arrays)
         return None, None, None
 
 
@@ -67,14 +67,14 @@ class _Scores(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *outputs: Tensor) -> tuple[Tensor | None, ...]:
-        return None, None, torch.from_numpy(_add_scores(*context.arrays, _array(outputs[0]))), None
+        return None, None, torch.from_numpy(_add_scores(_array(outputs[0]), *context.arrays)), None
 
 
 # The indexes are unsigned, which spares the check for one that counts from the end.
 
 
 @vector_kernel
-def _add_sums(gradient: Array, is_used: Array, indexes: Array, by_sum: Array) -> None:
+def _add_sums(by_sum: Array, gradient: Array, is_used: Array, indexes: Array) -> None:
     for bag in range(np.uint64(len(indexes))):
         for place in range(np.uint64(indexes.shape[1])):
             row = np.uint64(indexes[bag, place])
@@ -99,7 +99,7 @@ def _scores(weight: Array, indexes: Array, query: Array) -> Array:
 
 @vector_kernel
 def _add_scores(
-    gradient: Array, is_used: Array, weight: Array, indexes: Array, query: Array, by_score: Array
+    by_score: Array, gradient: Array, is_used: Array, weight: Array, indexes: Array, query: Array
 ) -> Array:
     """Returns the query's gradient."""
     by_query = np.zeros_like(query)

@@ -28,9 +28,8 @@ class Listed(NamedTuple):
         sizes = [int(size) for size in (bool(lists.actions), lists.per_move, lists.per_slot)]
         if rows.is_cpu and not torch.onnx.is_in_onnx_export():
             return cls(*torch.split(torch.from_numpy(read(shape, rows.numpy())), sizes, 1))
-        slots = (
-            rows.float()[:, shape.features :] if shape.features else rows
-        ).int()  # WebGPU slices only floats
+        # WebGPU slices only floats.
+        slots = (rows.float()[:, shape.features :] if shape.features else rows).int()
         slots = slots.reshape(rows.shape[0], -1, lists.slot_bytes).transpose(1, 2)
         numbers, *higher = torch.split(slots, lists.numbers, 1)
         for place, digit in enumerate(higher, 1):

@@ -209,11 +209,11 @@ class Adapter(Game, WithLegalMoves, WithTargets):
         if lists.feature_count:
             hidden = self.own_shape.features - self.own_shape.view
             self.own_shape = self.own_shape._replace(features=hidden, view=0, board=None)
-        self.shape = self.own_shape._replace(lists=lists, board=self.first.board_shape)
+        self.shape = self.own_shape._replace(board=self.first.board_shape).with_lists(lists)
 
     def write_rows_with(self, shape: Shape, quantiser: Quantiser) -> None:
         # Engines need the board's size, even if the rows have no board.
-        self.shape = shape._replace(lists=self.shape.lists, board=shape.board or self.shape.board)
+        self.shape = shape._replace(board=shape.board or self.shape.board).with_lists(self.shape.lists)
         self._quantiser = quantiser
 
     def _misfit(self, states: States) -> InputError:

@@ -70,7 +70,19 @@ class Shape(NamedTuple):
     actions: int
     seats: int  # at the largest table
     board: tuple[int, int, int] | None = None  # planes, height and width of the leading bytes
-    lists: Lists | None = None  # with them, the policy has a column for each slot, and not for each action
+
+    @property
+    def lists(self) -> Lists | None:
+        """With them, the policy has a column for each slot, and not for each action."""
+        return getattr(self, "_lists", None)
+
+    def with_lists(self, lists: Lists | None) -> "Shape":
+        vars(listed := _ListedShape(*self))["_lists"] = lists
+        return listed if lists else Shape(*self)
+
+
+class _ListedShape(Shape):
+    """Lists are not a field, since a user's network may unpack the five."""
 
 
 class Status(NamedTuple):

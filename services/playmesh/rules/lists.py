@@ -1,15 +1,12 @@
 """Writes active features and move features at the end of rows, as `Lists` describes."""
 
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 from numpy.random import Generator
 
 from playmesh.jit import nogil_kernel
 from playmesh.rules.base import ONE, Array, Game, Lists, Shape, States
-
-if TYPE_CHECKING:
-    from playmesh.rules.adapter import Adapter
 
 SLOT_STEP = 4  # widths then repeat, and only requests of one width can share a call
 
@@ -26,9 +23,13 @@ class Active(NamedTuple):
         return np.sort(np.where(np.arange(table.shape[1]) < self.counts[:, None], table, -1), axis=1)
 
 
+class _Listing(Protocol):
+    def encode(self, states: States, moves: Array) -> Array: ...
+
+
 def rows_for(game: Game, states: States, moves: Array) -> Array:
     """As `game.encode`. If the rows have lists, their slots are those of `moves`."""
-    return cast("Adapter", game).encode(states, moves) if game.shape.lists else game.encode(states)
+    return cast(_Listing, game).encode(states, moves) if game.shape.lists else game.encode(states)
 
 
 def slots_for(lists: Lists, moves: int, active: int) -> int:

@@ -26,7 +26,7 @@ from playmesh.rules.plain import (
 
 
 def check(game: Game) -> None:
-    features, view, actions, seats, board, _ = game.shape
+    features, view, actions, seats, board = game.shape
     if isinstance(game, Adapter) and game.feature_count and not view:  # it has active features alone
         view = math.prod(board or ())
         features += view

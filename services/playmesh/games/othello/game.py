@@ -31,13 +31,13 @@ SQUARE, REPLIES, FLIPPED, GIVEN, OPENED, MOVE_FEATURE_COUNT = np.cumsum(
     [0, 65, 32, 8 * 8, 4 * 4, 9 * 16]
 ).tolist()
 DEFAULTS = {
-    "network.options.width": 32,
     "search.simulations": 16,
     "selfplay.games": 4096,
     "selfplay.opening_moves": 8,
     "trainer.decay_after_steps": 4000,
     "trainer.window_share": 0.25,
     "trainer.td_lambda": 0.9,
+    "network.options.width": 32,
     "arena.opponents": "auto",
 }
 
