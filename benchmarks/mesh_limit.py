@@ -15,7 +15,7 @@ import onnx.numpy_helper
 import onnx.parser
 
 from playmesh.config import sources
-from playmesh.models.local import model_metadata
+from playmesh.models.local import file_metadata
 from playmesh.tuning import trial_mesh
 from playmesh.tuning.bench.command import REFERENCE
 from playmesh.tuning.workload import Workload, asked_for
@@ -38,6 +38,12 @@ def nearly_free(game, seed=0):
         nodes = f"{part('squares', 0, SQUARES)} mixed = MatMul(squares, a)"
         nodes += " policy = MatMul(mixed, b) value = MatMul(mixed, c)"
         weights = {"a": (SQUARES, RANK), "b": (RANK, actions), "c": (RANK, seats)}
+    if lists := game.shape.lists:  # a byte of each slot
+        nodes = f"""{part("value", features, seats).replace("k)", "small)")}
+        first = Constant<value_ints = [{features}]>() end = Constant<value_ints = [{2**30}]>()
+        step = Constant<value_ints = [{lists.slot_bytes}]>() each = Slice(rows, first, end, axis, step)
+        numbers = Cast<to = 1>(each) policy = Mul(numbers, k)"""
+        nodes, weights, features, actions = f"small = Constant<value_float = 0.001>() {nodes}", {}, "w", "s"
     model = onnx.parser.parse_model(f"""<ir_version: 9, opset_import: ["" : 18]>
         free (uint8[n, {features}] rows) => (float[n, {actions}] policy, float[n, {seats}] value) {{
         axis = Constant<value_ints = [1]>() k = Constant<value_float = 0.01>() {nodes} }}""")
@@ -45,7 +51,7 @@ def nearly_free(game, seed=0):
     for name, shape in weights.items():
         array = rng.normal(0, 0.2 if name == "c" else 1, shape).astype(np.float32)
         model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
-    onnx.helper.set_model_props(model, model_metadata(game))
+    onnx.helper.set_model_props(model, file_metadata(game))
     return model.SerializeToString()
 
 

@@ -1,15 +1,16 @@
 """Hex with active features and move features, for the network `sparse`. docs/tutorial.md explains it.
 
-playmesh up --game sparse_hex:SparseHex
+playmesh up --game sparse_hex:Hex
 """
 
-from hex import FAR, NEAR, NEIGHBOURS, Hex
+import hex
+from hex import FAR, NEAR, NEIGHBOURS
 from playmesh.api import WithActiveFeatures, WithMoveFeatures
 
 RINGS, JOINS = 3**6, 16  # the ways to fill a cell's neighbours; and to join both seats' edges through it
 
 
-class SparseHex(Hex, WithActiveFeatures, WithMoveFeatures):
+class Hex(hex.Hex, WithActiveFeatures, WithMoveFeatures):
     def __init__(self, size: int = 7):
         super().__init__(size)
         self.feature_count = self.actions * (8 + JOINS)

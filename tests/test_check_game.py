@@ -45,6 +45,7 @@ HIGH_CARD = "support.plain_games:HighCard"
         (HIGH_CARD, "test_check_game:Normalised"),
         ("support.plain_games:Stroll", "mlp"),
         ("support.toys:Nim", "mlp"),
+        ("sparse_hex:Hex", "mlp"),
     ],
 )
 @pytest.mark.slow

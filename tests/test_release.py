@@ -12,7 +12,7 @@ import pytest
 import tomli_w
 import typer
 
-from playmesh.api import Player
+from playmesh.api import Player, evaluate
 from playmesh.cli import commands, stored_games
 from playmesh.config import resolve, sources
 from playmesh.config.sources import Options
@@ -229,3 +229,9 @@ def test_a_run_from_before_its_game_had_lists_keeps_its_network(name, network, t
     run, version = run_config.existing(Options(folder)), Player(folder).version
     training.take_turns(run, rounds=1, games=16, moves=150)
     assert run.settings.network.name == network and Player(folder).version == version + 1
+
+    training.new_trainer(new := run_config.join(Options(tmp_path / "new", run.game().name)))
+    assert new.settings.network.name == "sparse"
+    assert evaluate(Player(new.run.path), Player(folder), 4).games == 4
+    flags = f"--run-dir={folder}", "--opponent=latest", f"--opponent-run={new.run.path}", "--games=4"
+    assert "4 games" in playmesh("eval", *flags).stdout

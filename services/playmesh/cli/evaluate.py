@@ -39,7 +39,7 @@ def main(source: Source, request: Request, as_json: bool) -> None:
     game, name = ours.evaluator.game, request.opponent
     theirs: str | LocalEvaluator = name
     if versions.is_version(name) and request.opponent_run:
-        theirs = source.place(versions.load(game, other := RunDirectory(request.opponent_run), name))
+        theirs = source.place(versions.load_rival(game, other := RunDirectory(request.opponent_run), name))
         if sentence := versions.other_rules(source.config.run, other):
             print(sentence, file=sys.stderr)
     elif versions.is_version(name):

@@ -18,6 +18,7 @@ from playmesh.backends.model import Model
 from playmesh.config import engines
 from playmesh.config.settings import GameSettings
 from playmesh.encoding import fingerprint
+from playmesh.encoding.units import Units
 from playmesh.errors import InputError, PlaymeshError, unknown
 from playmesh.matches import choosers, goals, openings, opponents, tables
 from playmesh.matches.driver import Match
@@ -196,19 +197,25 @@ class _Copy:
 
     def __init__(self, contest: Contest, is_recorded: bool, is_needed: bool) -> None:
         game, self._is_recorded = contest.game, is_recorded
-        self._game: GameSettings = vars(game)["__settings__"]
-        self._units = vars(game)["__units__"]
+        # The sides may read the game in different ways.
+        self._games: list[tuple[GameSettings, Units]] = [
+            (own["__settings__"], own["__units__"]) for own in (vars(s.evaluator.game) for s in contest.sides)
+        ]
         # A user's file may have been edited since this process imported it.
         self._rules = (
-            fingerprint.take(game) if is_needed and self._game.name not in registry.SHIPPED else None
+            fingerprint.take(game) if is_needed and self._games[0][0].name not in registry.SHIPPED else None
         )
         self._models = [(s.evaluator.model.source, s.evaluator.version, s.simulations) for s in contest.sides]
         self._name, self._terms, self._on_gpu = contest._name, contest._terms, contest._on_gpu
         self._outline = contest._outline()
 
     def __call__(self) -> Job:
-        game = self._game.create(self._units)
-        sides = [Side(LocalEvaluator(game, Model(file), version), n) for file, version, n in self._models]
+        game = self._games[0][0].create(self._games[0][1])
+        games = [game if made == self._games[0] else made[0].create(made[1]) for made in self._games]
+        sides = [
+            Side(LocalEvaluator(own, Model(file), version), simulations)
+            for own, (file, version, simulations) in zip(games, self._models, strict=True)
+        ]
         contest = Contest(sides[0], self._name or sides[1], *self._terms)
         if contest._outline() != self._outline or (self._rules and fingerprint.change(game, self._rules)):
             raise PlaymeshError("this process would play another match")

@@ -47,7 +47,8 @@ def evaluate(
     if isinstance(opponent, Player):
         if opponent.game != player.game:
             raise InputError(f"the player's game is {player.game}, and the opponent's is {opponent.game}")
-        theirs = opponent._evaluator.for_game(ours.game)
+        theirs = opponent._evaluator
+        theirs = theirs.for_game(versions.read_by(ours.game, vars(theirs.game)["__units__"]))
     else:
         theirs = player._source.open(name) if versions.is_version(name := str(opponent)) else name
     games = check_argument("games", games, int, ge=1, le=MAX_GAMES)

@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from playmesh.encoding import fingerprint
+from playmesh.encoding.units import Units
 from playmesh.errors import InputError
 from playmesh.models.local import LocalEvaluator
 from playmesh.rules.base import Game
-from playmesh.store import standings
+from playmesh.store import run_config, standings
 from playmesh.store.run import RunDirectory
 
 
@@ -24,6 +25,24 @@ def load(game: Game, run: RunDirectory, name: str) -> LocalEvaluator:
             raise InputError(f"the arena has not yet measured a version in {run.path}; use latest")
         name = str(best)
     return LocalEvaluator.load(game, run.models, pick(name, versions, run.path, "latest, best"))
+
+
+def read_by(game: Game, units: Units) -> Game:
+    """The same rules, with the rows that another run's network takes. Both have the same states."""
+    own: Units = vars(game)["__units__"]
+    if (units := units.model_copy(update={"values": own.values})) == own:
+        return game
+    try:
+        other: Game = vars(game)["__settings__"].create(units)
+    except InputError as change:
+        raise InputError(f"the other network was made for other features of {game.name}: {change}") from None
+    return other
+
+
+def load_rival(game: Game, run: RunDirectory, name: str) -> LocalEvaluator:
+    """A version of any run, to play under the rules of `game`."""
+    measured = run_config.calibration_of(run)
+    return load(read_by(game, measured.units if measured else Units()), run, name)
 
 
 def pick(name: str, versions: list[int], folder: Path, words: str = "latest") -> int:

@@ -44,7 +44,7 @@ def _head_to_head(
     if other.config.settings.game.short_name != game.name:
         return "they play different games"
     try:
-        challenger, holder = (versions.load(game, run.config.run, "latest") for run in (other, first))
+        challenger, holder = (versions.load_rival(game, run.config.run, "latest") for run in (other, first))
     except InputError as error:
         return str(error)
     ours = Side(source.place(challenger), budgets[0])

@@ -125,7 +125,7 @@ def load(options: Options, import_game: bool = True) -> Config:
     layer = stored | asked
     if stored and not import_game:
         return _without_import(layer, run)
-    return _resolved(layer, run, _calibration_of(run) if stored else None)
+    return _resolved(layer, run, calibration_of(run) if stored else None)
 
 
 def _refuse_its_code(stored: Layer, folder: Path, asked: Layer) -> None:
@@ -145,7 +145,7 @@ def _resolved(layer: Layer, run: RunDirectory, measured: "Calibration | None") -
     return Config(settings, run, layer, defaults, measured)
 
 
-def _calibration_of(run: RunDirectory) -> "Calibration | None":
+def calibration_of(run: RunDirectory) -> "Calibration | None":
     from playmesh.encoding.calibration import Calibration
 
     with contextlib.suppress(files.Damaged):
@@ -178,7 +178,7 @@ def calibrated(config: Config, afresh: bool = False) -> Config:
     if has_begun and _first_format(run) == 2:
         migrations.calibration(measured)
     if not has_begun and (source := config.settings.trainer.init_from):  # whose weights expect its units
-        theirs = _calibration_of(RunDirectory(Path(source))) or calibration.Calibration()
+        theirs = calibration_of(RunDirectory(Path(source))) or calibration.Calibration()
         measured.units = theirs.units
     return _resolved(config.layer, run, measured)
 
@@ -240,7 +240,7 @@ def as_stored(path: Path, import_game: bool = False, asked: Layer | None = None)
         raise InputError(f"there is no run in {path}")
     if import_game:
         _refuse_its_code(_stored(run), path, asked or {})
-        return calibrated(_resolved(_stored(run), run, _calibration_of(run)))
+        return calibrated(_resolved(_stored(run), run, calibration_of(run)))
     return _without_import(_stored(run), run)
 
 
@@ -260,7 +260,7 @@ def join(options: Options, import_game: bool = True, measured: Config | None = N
                 config = (
                     _resolved(config.layer, run, measured.calibration) if measured else calibrated(config)
                 )
-            if config.calibration and config.calibration != _calibration_of(run):
+            if config.calibration and config.calibration != calibration_of(run):
                 files.write(run.calibration_file, config.calibration.model_dump_json().encode())
         if not run.settings_file.exists():
             record_defaults(config)
