@@ -154,10 +154,8 @@ class AgentCalls:
         if request.worlds > MAX_WORLDS:
             raise InputError(f"{request.worlds} worlds is over the limit of {MAX_WORLDS}")
         game, state = self._game, read_position(self._game, _position(request.position))
-        worlds, legal = (
-            fill_unknown(game, state, request.worlds or 1, self._rng),
-            LegalMoves.of(game.status(state)),
-        )
+        worlds = fill_unknown(game, state, request.worlds or 1, self._rng)
+        legal = LegalMoves.of(game.status(state))
         rows = rows_for(game, worlds, legal.moves.repeat(len(worlds), axis=0))
         (mover,), (actions,), (players,) = (column.tolist() for column in legal)
         (names,), (columns,) = game.action_names(state), policy_columns(game.shape, legal.moves).tolist()

@@ -5,6 +5,7 @@ import json
 import math
 import pickle
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,13 @@ def contents(states: States) -> bytes | None:
     with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError):
         return pickle.dumps(states.tolist()) if states.dtype.hasobject else states.tobytes()
     return None
+
+
+@contextlib.contextmanager
+def _wrapping() -> Iterator[None]:
+    """For compiled rules run in Python. They may count on integers that wrap round, and then go unchecked."""
+    with contextlib.suppress(OverflowError), np.errstate(over="ignore"):
+        yield
 
 
 def row_method(game: Game) -> str:
@@ -198,10 +206,7 @@ class Walk:
         if game.move_feature_count:
             self._call("move_features", state, moves)
         if self._twin and self._is_thorough and (game.feature_count or game.move_feature_count):
-            with (
-                contextlib.suppress(OverflowError),
-                np.errstate(over="ignore"),
-            ):  # it counts on wrapping round
+            with _wrapping():
                 require(
                     (self._twin.checksums(as_states(game.objects(state))) == game.checksums(state)).all(),
                     "active_features or move_features gives other numbers compiled than in Python",
@@ -261,10 +266,7 @@ class Walk:
             "a random step: only chance's moves may be random",
         )
         if isinstance(game, Compiled) and self._is_thorough:
-            with (
-                contextlib.suppress(OverflowError),
-                np.errstate(over="ignore"),
-            ):  # it counts on wrapping round
+            with _wrapping():
                 (twin,) = game.objects(state)
                 twin.play(int(action[0]))
                 require(

@@ -31,9 +31,7 @@ class TableOptimiser:
         # A GPU steps every row sooner than the host could learn which were used.
         table.gradient = SparseGradient(weight) if weight.is_cpu else None
         self._squares, self._steps = torch.zeros_like(weight), 0
-        self._stepped = torch.zeros(
-            len(weight), 1, dtype=torch.int64, device=weight.device
-        )  # when each last was
+        self._stepped = torch.zeros_like(weight[:, :1], dtype=torch.int64)  # when each row last was
 
     def take_gradient(self) -> tuple[Tensor, Tensor]:
         """Some rows, and theirs. No other optimiser then finds any."""

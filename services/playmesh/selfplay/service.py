@@ -87,7 +87,7 @@ class Selfplay:
         )
         self._outage = disk.Outage("self-play")
         self._unsaved: list[Records] = []  # two seconds of games at most, since play waits for a full disk
-        self._finished, self._length = 0, round(self._measured.length)
+        self._moves, self._finished, self._length = 0, 0, round(self._measured.length)
         # A number that the user has given is kept to from the start.
         self._grows = bool(config.calibration) and "selfplay.games" not in config.chosen
         self._games_in_run = (
@@ -164,7 +164,11 @@ class Selfplay:
             if self._grows:
                 games, window = self._games_in_run, self._settings.trainer.window
                 in_mesh = sizing.in_play(games, self._measured, window, most, brisk)
-                cohort.most = min(size, sizing.cohort_after(games, in_mesh, self._processes, affordable))
+                # The model was timed for random games, and real ones may be far shorter.
+                shorter = max(self._length * self._finished / max(self._moves, 1), 1)
+                cohort.most = min(
+                    size, sizing.cohort_after(games, in_mesh, self._processes, int(affordable * shorter))
+                )
             before = cohort.in_play
             if records := await cohort.move(self._plan):
                 self._unsaved.append(records)
@@ -174,6 +178,7 @@ class Selfplay:
             cohort.stalled = 0
             self._metrics.in_play.inc(cohort.in_play - before)
             self._metrics.moves.inc(cohort.in_play)
+            self._moves += cohort.in_play
             to_go = 0 if self._finished else cohort.moves_before(self._length)
             self._metrics.first_games.set(to_go * (time.monotonic() - began) / cohort.playing())
             cost, cohort.search.cost = cohort.search.cost, Cost()

@@ -16,20 +16,16 @@ from playmesh.errors import InputError
 from playmesh.rules.plain import PlainGame, WithActiveFeatures, WithMoveFeatures
 
 _SCALARS = {"bool": np.bool_, "int": np.int64, "float": np.float64}
-_CONSTANTS = {
-    name
-    for base in (PlainGame, WithActiveFeatures, WithMoveFeatures)
-    for name in inspect.get_annotations(base)
-}
 
 
 def state_dtype(first: PlainGame) -> np.dtype[Any]:
     kind, fields = type(first), []
+    ours = [base for base in (PlainGame, WithActiveFeatures, WithMoveFeatures) if isinstance(first, base)]
     declared = {
         name: note for base in kind.__mro__[::-1] for name, note in inspect.get_annotations(base).items()
     }
     for name, note in declared.items():
-        if name in _CONSTANTS or "ClassVar" in str(note):
+        if any(name in inspect.get_annotations(base) for base in ours) or "ClassVar" in str(note):
             continue
         given = getattr(first, name, None)
         value = np.asarray(given if isinstance(given, np.ndarray | np.generic | int | float) else None)
