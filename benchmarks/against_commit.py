@@ -72,7 +72,7 @@ if __name__ == "__main__":
         archive = subprocess.run(["git", "-C", ROOT, "archive", commit], stdout=subprocess.PIPE, check=True)
         subprocess.run(["tar", "-x", "-C", old], input=archive.stdout, check=True)
         for source in (ROOT, old):  # compiles
-            up(source, game, tempfile.mkdtemp(dir=old), "127.0.0.1:0", "--duration=12").wait()
+            up(source, game, tempfile.mkdtemp(dir=old), "127.0.0.1:0", "--until-games=1").wait()
         runs = [{source: tempfile.mkdtemp(dir=old) for source in (ROOT, old)} for _ in range(TURNS)]
         turns = [[rates(source, game, run) for source, run in turn.items()] for turn in runs]
         scores = [score(game, *turn.values()) for turn in runs]

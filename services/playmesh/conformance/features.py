@@ -21,7 +21,7 @@ class Finding(NamedTuple):
 def findings(game: Game, choices: States) -> Iterator[Finding]:
     """`game` is calibrated, and `choices` are states from random games."""
     rows, legal = game.encode(choices)[:, : game.shape.view], game.status(choices).legal
-    lists = game.shape.lists
+    has_moves = bool(game.shape.lists and game.shape.lists.per_move)  # whose features tell the network more
     if isinstance(game, Adapter) and not game.shape.view:
         rows = game.active_features(choices).padded()
     if (rows == rows[0]).all():
@@ -31,18 +31,18 @@ def findings(game: Game, choices: States) -> Iterator[Finding]:
             # With a secret, one view may be all that there is to see.
             yield Finding(
                 "the features are constant, so the network cannot tell one state from another",
-                not game.hidden and not (lists and lists.per_move),
+                not game.hidden and not has_moves,
             )
         return
     moves = defaultdict[bytes, set[bytes]](set)
     for row, allowed in zip(rows, legal, strict=True):
         moves[row.tobytes()].add(np.packbits(allowed).tobytes())
     counts = np.array([*map(len, moves.values())])
-    if share := counts[counts > 1].sum() / counts.sum():
+    if (share := counts[counts > 1].sum() / counts.sum()) and not has_moves:
         yield Finding(
             f"the features are the same for states with other legal moves, in {share:.1%} of the positions, "
             "so they leave out something that matters",
-            bool(share >= COMMON) and not (lists and lists.per_move),
+            bool(share >= COMMON),
         )
     if not game.shape.view:
         return  # most active features are rare
