@@ -1,6 +1,7 @@
 """Keeps the run's fingerprint of its rules, with some of self-play's latest games in it."""
 
 import contextlib
+import functools
 import json
 
 from playmesh.encoding import calibration, fingerprint
@@ -22,9 +23,13 @@ class RulesRecord:
             # Self-play's code checks no index, and may get to a bad one that random play never did.
             self._game = registry.create(own.name, own.options, "checked")
             calibration.apply(self._game, config.units)
-        taken = config.run.fingerprint()
-        self._taken: Fingerprint = taken if taken and taken.random else fingerprint.take(self._game)
         self._sample()
+
+    @functools.cached_property
+    def _taken(self) -> Fingerprint:
+        """On first use, so that a new run's first model need not wait for the game's kernels."""
+        taken = self._config.run.fingerprint()
+        return taken if taken and taken.random else fingerprint.take(self._game)
 
     def _newest(self) -> Records | None:
         listing = (chunks := self._config.run.chunks).listing()
