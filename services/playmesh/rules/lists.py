@@ -78,7 +78,7 @@ def _write(
         count = 0
         while count < moves.shape[1] and moves[index, count] >= 0:
             count += 1
-        # Unsigned indexes, which cannot count from the end, halve the time.
+        # Unsigned indexes spare the check for one that counts from the end.
         row, step = np.uint64(index), np.uint64(numbers * digits)
         for digit in range(digits):
             first, shift = start + digit * numbers, 8 * digit

@@ -11,9 +11,8 @@ from playmesh.search.tree import STRETCH
 
 REMEMBERED = 2000  # positions
 FIRST_LEAD, LEAST_LEAD = 0.2, 0.02  # a smaller one is the network's noise
-OWN_SHARE = (
-    0.6  # of a position's own lead, beside the usual one. With all of it, noise would pass for a lead.
-)
+# Of a position's own lead, beside the usual one. With all of it, noise would pass for a lead.
+OWN_SHARE = 0.6
 
 
 def stretched(values: Array) -> Array:
