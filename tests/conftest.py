@@ -1,4 +1,5 @@
 import fcntl
+import functools
 import os
 import shutil
 from unittest import mock
@@ -107,3 +108,11 @@ def saved(tmp_path):
         return tmp_path / "model.onnx"
 
     return save
+
+
+@pytest.fixture(scope="session")
+def untrained(tmp_path_factory):
+    """For a game, a folder with `export`, and the run that it came from as `moved`."""
+    from support.engines import make_untrained
+
+    return functools.cache(lambda game: make_untrained(game, tmp_path_factory.mktemp(game.split()[0])))

@@ -11,6 +11,7 @@ from playmesh.errors import InputError
 from playmesh.games.go import features, ladders
 from playmesh.games.go.game import Go
 from playmesh.matches import opponents, tables
+from playmesh.matches.engines import Transcript
 from playmesh.matches.gtp import GtpEngine
 from playmesh.records.notation import legal_by_name, parse
 from playmesh.rules import registry
@@ -157,6 +158,7 @@ def test_an_outside_engine_is_told_the_komi(options, komi):
     engine = GtpEngine(game, f"gtp:{shlex.quote(program('gnugo'))} --mode gtp", 60)
     try:
         engine._start()
+        engine.move(Transcript(None, []), 0)
         assert float(engine._ask("get_komi")) == komi
     finally:
         engine.close()

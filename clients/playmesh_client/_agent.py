@@ -31,6 +31,7 @@ class Options(TypedDict, total=False):
     temperature: float | None
     seed: int | None
     candidates: int
+    playouts: int
 
 
 class Question(Options, total=False):
@@ -58,6 +59,9 @@ class Move:
     reused: int = 0  # of the simulations, those that the search of an earlier move had made
     proven: bool = False  # whether the value is exact
     candidates: list[Candidate] = field(default_factory=list)  # best first
+    # At the game's end, if playouts were asked for.
+    lead: list[float] = field(default_factory=list)  # by seat
+    ownership: dict[str, float] = field(default_factory=dict)  # by cell: from 1 for seat 0 to -1 for seat 1
 
 
 @dataclass(frozen=True)
@@ -180,7 +184,11 @@ def _position(position: Position) -> dict[str, Any]:
         raise RequestError(
             grpc.StatusCode.INVALID_ARGUMENT, f"a position is a dictionary, not {position!r:.40}"
         )
-    return {key: value for key, value in position.items() if key not in ("id", "scores", "resigned", "names")}
+    return {
+        key: value
+        for key, value in position.items()
+        if key not in ("id", "scores", "resigned", "names", "dead")
+    }
 
 
 def _move_request(position: Position, question: Question) -> pb.MoveRequest:
@@ -209,6 +217,8 @@ def _move(response: pb.MoveResponse) -> Move:
             Candidate(c.action, c.visits, c.prior, list(c.value), c.proven, list(c.line))
             for c in response.candidates
         ],
+        list(response.lead),
+        dict(response.ownership),
     )
 
 

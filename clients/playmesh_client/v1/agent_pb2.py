@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17playmesh/v1/agent.proto\x12\x0bplaymesh.v1\x1a\x1cgoogle/protobuf/struct.proto\"Q\n\x08Position\x12\x0c\n\x04game\x18\x01 \x01(\t\x12&\n\x05setup\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0f\n\x07\x61\x63tions\x18\x03 \x03(\t\"\x83\x02\n\x0bMoveRequest\x12\'\n\x08position\x18\x01 \x01(\x0b\x32\x15.playmesh.v1.Position\x12\x15\n\x0bsimulations\x18\x02 \x01(\rH\x00\x12\x11\n\x07seconds\x18\x03 \x01(\x01H\x00\x12\x0f\n\x05level\x18\x04 \x01(\rH\x00\x12\x1a\n\rmodel_version\x18\x05 \x01(\x04H\x01\x88\x01\x01\x12\x18\n\x0btemperature\x18\x06 \x01(\x01H\x02\x88\x01\x01\x12\x11\n\x04seed\x18\x07 \x01(\x04H\x03\x88\x01\x01\x12\x12\n\ncandidates\x18\x08 \x01(\rB\x08\n\x06\x62udgetB\x10\n\x0e_model_versionB\x0e\n\x0c_temperatureB\x07\n\x05_seed\"g\n\tCandidate\x12\x0e\n\x06\x61\x63tion\x18\x01 \x01(\t\x12\x0e\n\x06visits\x18\x02 \x01(\r\x12\r\n\x05prior\x18\x03 \x01(\x01\x12\r\n\x05value\x18\x04 \x03(\x01\x12\x0e\n\x06proven\x18\x05 \x01(\x08\x12\x0c\n\x04line\x18\x06 \x03(\t\"\x8b\x02\n\x0cMoveResponse\x12\x0e\n\x06\x61\x63tion\x18\x01 \x01(\t\x12\x35\n\x06policy\x18\x02 \x03(\x0b\x32%.playmesh.v1.MoveResponse.PolicyEntry\x12\r\n\x05value\x18\x03 \x03(\x01\x12\x13\n\x0bsimulations\x18\x04 \x01(\r\x12\x15\n\rmodel_version\x18\x05 \x01(\x04\x12\x0e\n\x06reused\x18\x06 \x01(\r\x12\x0e\n\x06proven\x18\x07 \x01(\x08\x12*\n\ncandidates\x18\x08 \x03(\x0b\x32\x16.playmesh.v1.Candidate\x1a-\n\x0bPolicyEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"c\n\x0cMovesRequest\x12(\n\tpositions\x18\x01 \x03(\x0b\x32\x15.playmesh.v1.Position\x12)\n\x07request\x18\x02 \x01(\x0b\x32\x18.playmesh.v1.MoveRequest\"9\n\rMovesResponse\x12(\n\x05moves\x18\x01 \x03(\x0b\x32\x19.playmesh.v1.MoveResponse\"M\n\x0e\x41nalyseRequest\x12)\n\x07request\x18\x01 \x01(\x0b\x32\x18.playmesh.v1.MoveRequest\x12\x10\n\x08interval\x18\x02 \x01(\x01\":\n\x0f\x41nalyseResponse\x12\'\n\x04move\x18\x01 \x01(\x0b\x32\x19.playmesh.v1.MoveResponse\"H\n\rEncodeRequest\x12\'\n\x08position\x18\x01 \x01(\x0b\x32\x15.playmesh.v1.Position\x12\x0e\n\x06worlds\x18\x02 \x01(\r\"\xe5\x01\n\x0e\x45ncodeResponse\x12\x12\n\nmodel_name\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04rows\x18\x03 \x01(\x0c\x12\x44\n\rlegal_actions\x18\x04 \x03(\x0b\x32-.playmesh.v1.EncodeResponse.LegalActionsEntry\x12\r\n\x05seats\x18\x05 \x03(\r\x12\x18\n\x10\x65ncoding_version\x18\x06 \x01(\r\x1a\x33\n\x11LegalActionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x32\x96\x02\n\x0c\x41gentService\x12;\n\x04Move\x12\x18.playmesh.v1.MoveRequest\x1a\x19.playmesh.v1.MoveResponse\x12>\n\x05Moves\x12\x19.playmesh.v1.MovesRequest\x1a\x1a.playmesh.v1.MovesResponse\x12\x46\n\x07\x41nalyse\x12\x1b.playmesh.v1.AnalyseRequest\x1a\x1c.playmesh.v1.AnalyseResponse0\x01\x12\x41\n\x06\x45ncode\x12\x1a.playmesh.v1.EncodeRequest\x1a\x1b.playmesh.v1.EncodeResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17playmesh/v1/agent.proto\x12\x0bplaymesh.v1\x1a\x1cgoogle/protobuf/struct.proto\"Q\n\x08Position\x12\x0c\n\x04game\x18\x01 \x01(\t\x12&\n\x05setup\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0f\n\x07\x61\x63tions\x18\x03 \x03(\t\"\x95\x02\n\x0bMoveRequest\x12\'\n\x08position\x18\x01 \x01(\x0b\x32\x15.playmesh.v1.Position\x12\x15\n\x0bsimulations\x18\x02 \x01(\rH\x00\x12\x11\n\x07seconds\x18\x03 \x01(\x01H\x00\x12\x0f\n\x05level\x18\x04 \x01(\rH\x00\x12\x1a\n\rmodel_version\x18\x05 \x01(\x04H\x01\x88\x01\x01\x12\x18\n\x0btemperature\x18\x06 \x01(\x01H\x02\x88\x01\x01\x12\x11\n\x04seed\x18\x07 \x01(\x04H\x03\x88\x01\x01\x12\x12\n\ncandidates\x18\x08 \x01(\r\x12\x10\n\x08playouts\x18\t \x01(\rB\x08\n\x06\x62udgetB\x10\n\x0e_model_versionB\x0e\n\x0c_temperatureB\x07\n\x05_seed\"g\n\tCandidate\x12\x0e\n\x06\x61\x63tion\x18\x01 \x01(\t\x12\x0e\n\x06visits\x18\x02 \x01(\r\x12\r\n\x05prior\x18\x03 \x01(\x01\x12\r\n\x05value\x18\x04 \x03(\x01\x12\x0e\n\x06proven\x18\x05 \x01(\x08\x12\x0c\n\x04line\x18\x06 \x03(\t\"\x88\x03\n\x0cMoveResponse\x12\x0e\n\x06\x61\x63tion\x18\x01 \x01(\t\x12\x35\n\x06policy\x18\x02 \x03(\x0b\x32%.playmesh.v1.MoveResponse.PolicyEntry\x12\r\n\x05value\x18\x03 \x03(\x01\x12\x13\n\x0bsimulations\x18\x04 \x01(\r\x12\x15\n\rmodel_version\x18\x05 \x01(\x04\x12\x0e\n\x06reused\x18\x06 \x01(\r\x12\x0e\n\x06proven\x18\x07 \x01(\x08\x12*\n\ncandidates\x18\x08 \x03(\x0b\x32\x16.playmesh.v1.Candidate\x12\x0c\n\x04lead\x18\t \x03(\x01\x12;\n\townership\x18\n \x03(\x0b\x32(.playmesh.v1.MoveResponse.OwnershipEntry\x1a-\n\x0bPolicyEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x30\n\x0eOwnershipEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"c\n\x0cMovesRequest\x12(\n\tpositions\x18\x01 \x03(\x0b\x32\x15.playmesh.v1.Position\x12)\n\x07request\x18\x02 \x01(\x0b\x32\x18.playmesh.v1.MoveRequest\"9\n\rMovesResponse\x12(\n\x05moves\x18\x01 \x03(\x0b\x32\x19.playmesh.v1.MoveResponse\"M\n\x0e\x41nalyseRequest\x12)\n\x07request\x18\x01 \x01(\x0b\x32\x18.playmesh.v1.MoveRequest\x12\x10\n\x08interval\x18\x02 \x01(\x01\":\n\x0f\x41nalyseResponse\x12\'\n\x04move\x18\x01 \x01(\x0b\x32\x19.playmesh.v1.MoveResponse\"H\n\rEncodeRequest\x12\'\n\x08position\x18\x01 \x01(\x0b\x32\x15.playmesh.v1.Position\x12\x0e\n\x06worlds\x18\x02 \x01(\r\"\xe5\x01\n\x0e\x45ncodeResponse\x12\x12\n\nmodel_name\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04rows\x18\x03 \x01(\x0c\x12\x44\n\rlegal_actions\x18\x04 \x03(\x0b\x32-.playmesh.v1.EncodeResponse.LegalActionsEntry\x12\r\n\x05seats\x18\x05 \x03(\r\x12\x18\n\x10\x65ncoding_version\x18\x06 \x01(\r\x1a\x33\n\x11LegalActionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x32\x96\x02\n\x0c\x41gentService\x12;\n\x04Move\x12\x18.playmesh.v1.MoveRequest\x1a\x19.playmesh.v1.MoveResponse\x12>\n\x05Moves\x12\x19.playmesh.v1.MovesRequest\x1a\x1a.playmesh.v1.MovesResponse\x12\x46\n\x07\x41nalyse\x12\x1b.playmesh.v1.AnalyseRequest\x1a\x1c.playmesh.v1.AnalyseResponse0\x01\x12\x41\n\x06\x45ncode\x12\x1a.playmesh.v1.EncodeRequest\x1a\x1b.playmesh.v1.EncodeResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,32 +34,36 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_MOVERESPONSE_POLICYENTRY']._loaded_options = None
   _globals['_MOVERESPONSE_POLICYENTRY']._serialized_options = b'8\001'
+  _globals['_MOVERESPONSE_OWNERSHIPENTRY']._loaded_options = None
+  _globals['_MOVERESPONSE_OWNERSHIPENTRY']._serialized_options = b'8\001'
   _globals['_ENCODERESPONSE_LEGALACTIONSENTRY']._loaded_options = None
   _globals['_ENCODERESPONSE_LEGALACTIONSENTRY']._serialized_options = b'8\001'
   _globals['_POSITION']._serialized_start=70
   _globals['_POSITION']._serialized_end=151
   _globals['_MOVEREQUEST']._serialized_start=154
-  _globals['_MOVEREQUEST']._serialized_end=413
-  _globals['_CANDIDATE']._serialized_start=415
-  _globals['_CANDIDATE']._serialized_end=518
-  _globals['_MOVERESPONSE']._serialized_start=521
-  _globals['_MOVERESPONSE']._serialized_end=788
-  _globals['_MOVERESPONSE_POLICYENTRY']._serialized_start=743
-  _globals['_MOVERESPONSE_POLICYENTRY']._serialized_end=788
-  _globals['_MOVESREQUEST']._serialized_start=790
-  _globals['_MOVESREQUEST']._serialized_end=889
-  _globals['_MOVESRESPONSE']._serialized_start=891
-  _globals['_MOVESRESPONSE']._serialized_end=948
-  _globals['_ANALYSEREQUEST']._serialized_start=950
-  _globals['_ANALYSEREQUEST']._serialized_end=1027
-  _globals['_ANALYSERESPONSE']._serialized_start=1029
-  _globals['_ANALYSERESPONSE']._serialized_end=1087
-  _globals['_ENCODEREQUEST']._serialized_start=1089
-  _globals['_ENCODEREQUEST']._serialized_end=1161
-  _globals['_ENCODERESPONSE']._serialized_start=1164
-  _globals['_ENCODERESPONSE']._serialized_end=1393
-  _globals['_ENCODERESPONSE_LEGALACTIONSENTRY']._serialized_start=1342
-  _globals['_ENCODERESPONSE_LEGALACTIONSENTRY']._serialized_end=1393
-  _globals['_AGENTSERVICE']._serialized_start=1396
-  _globals['_AGENTSERVICE']._serialized_end=1674
+  _globals['_MOVEREQUEST']._serialized_end=431
+  _globals['_CANDIDATE']._serialized_start=433
+  _globals['_CANDIDATE']._serialized_end=536
+  _globals['_MOVERESPONSE']._serialized_start=539
+  _globals['_MOVERESPONSE']._serialized_end=931
+  _globals['_MOVERESPONSE_POLICYENTRY']._serialized_start=836
+  _globals['_MOVERESPONSE_POLICYENTRY']._serialized_end=881
+  _globals['_MOVERESPONSE_OWNERSHIPENTRY']._serialized_start=883
+  _globals['_MOVERESPONSE_OWNERSHIPENTRY']._serialized_end=931
+  _globals['_MOVESREQUEST']._serialized_start=933
+  _globals['_MOVESREQUEST']._serialized_end=1032
+  _globals['_MOVESRESPONSE']._serialized_start=1034
+  _globals['_MOVESRESPONSE']._serialized_end=1091
+  _globals['_ANALYSEREQUEST']._serialized_start=1093
+  _globals['_ANALYSEREQUEST']._serialized_end=1170
+  _globals['_ANALYSERESPONSE']._serialized_start=1172
+  _globals['_ANALYSERESPONSE']._serialized_end=1230
+  _globals['_ENCODEREQUEST']._serialized_start=1232
+  _globals['_ENCODEREQUEST']._serialized_end=1304
+  _globals['_ENCODERESPONSE']._serialized_start=1307
+  _globals['_ENCODERESPONSE']._serialized_end=1536
+  _globals['_ENCODERESPONSE_LEGALACTIONSENTRY']._serialized_start=1485
+  _globals['_ENCODERESPONSE_LEGALACTIONSENTRY']._serialized_end=1536
+  _globals['_AGENTSERVICE']._serialized_start=1539
+  _globals['_AGENTSERVICE']._serialized_end=1817
 # @@protoc_insertion_point(module_scope)

@@ -18,7 +18,7 @@ class Position(_message.Message):
     def __init__(self, game: _Optional[str] = ..., setup: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., actions: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class MoveRequest(_message.Message):
-    __slots__ = ("position", "simulations", "seconds", "level", "model_version", "temperature", "seed", "candidates")
+    __slots__ = ("position", "simulations", "seconds", "level", "model_version", "temperature", "seed", "candidates", "playouts")
     POSITION_FIELD_NUMBER: _ClassVar[int]
     SIMULATIONS_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
@@ -27,6 +27,7 @@ class MoveRequest(_message.Message):
     TEMPERATURE_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
     CANDIDATES_FIELD_NUMBER: _ClassVar[int]
+    PLAYOUTS_FIELD_NUMBER: _ClassVar[int]
     position: Position
     simulations: int
     seconds: float
@@ -35,7 +36,8 @@ class MoveRequest(_message.Message):
     temperature: float
     seed: int
     candidates: int
-    def __init__(self, position: _Optional[_Union[Position, _Mapping]] = ..., simulations: _Optional[int] = ..., seconds: _Optional[float] = ..., level: _Optional[int] = ..., model_version: _Optional[int] = ..., temperature: _Optional[float] = ..., seed: _Optional[int] = ..., candidates: _Optional[int] = ...) -> None: ...
+    playouts: int
+    def __init__(self, position: _Optional[_Union[Position, _Mapping]] = ..., simulations: _Optional[int] = ..., seconds: _Optional[float] = ..., level: _Optional[int] = ..., model_version: _Optional[int] = ..., temperature: _Optional[float] = ..., seed: _Optional[int] = ..., candidates: _Optional[int] = ..., playouts: _Optional[int] = ...) -> None: ...
 
 class Candidate(_message.Message):
     __slots__ = ("action", "visits", "prior", "value", "proven", "line")
@@ -54,8 +56,15 @@ class Candidate(_message.Message):
     def __init__(self, action: _Optional[str] = ..., visits: _Optional[int] = ..., prior: _Optional[float] = ..., value: _Optional[_Iterable[float]] = ..., proven: _Optional[bool] = ..., line: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class MoveResponse(_message.Message):
-    __slots__ = ("action", "policy", "value", "simulations", "model_version", "reused", "proven", "candidates")
+    __slots__ = ("action", "policy", "value", "simulations", "model_version", "reused", "proven", "candidates", "lead", "ownership")
     class PolicyEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    class OwnershipEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -70,6 +79,8 @@ class MoveResponse(_message.Message):
     REUSED_FIELD_NUMBER: _ClassVar[int]
     PROVEN_FIELD_NUMBER: _ClassVar[int]
     CANDIDATES_FIELD_NUMBER: _ClassVar[int]
+    LEAD_FIELD_NUMBER: _ClassVar[int]
+    OWNERSHIP_FIELD_NUMBER: _ClassVar[int]
     action: str
     policy: _containers.ScalarMap[str, float]
     value: _containers.RepeatedScalarFieldContainer[float]
@@ -78,7 +89,9 @@ class MoveResponse(_message.Message):
     reused: int
     proven: bool
     candidates: _containers.RepeatedCompositeFieldContainer[Candidate]
-    def __init__(self, action: _Optional[str] = ..., policy: _Optional[_Mapping[str, float]] = ..., value: _Optional[_Iterable[float]] = ..., simulations: _Optional[int] = ..., model_version: _Optional[int] = ..., reused: _Optional[int] = ..., proven: _Optional[bool] = ..., candidates: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ...) -> None: ...
+    lead: _containers.RepeatedScalarFieldContainer[float]
+    ownership: _containers.ScalarMap[str, float]
+    def __init__(self, action: _Optional[str] = ..., policy: _Optional[_Mapping[str, float]] = ..., value: _Optional[_Iterable[float]] = ..., simulations: _Optional[int] = ..., model_version: _Optional[int] = ..., reused: _Optional[int] = ..., proven: _Optional[bool] = ..., candidates: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., lead: _Optional[_Iterable[float]] = ..., ownership: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class MovesRequest(_message.Message):
     __slots__ = ("positions", "request")

@@ -71,6 +71,8 @@ def _response(answer: Answer) -> pb.MoveResponse:
         reused=answer.reused,
         proven=answer.proven,
         candidates=[pb.Candidate(**vars(candidate)) for candidate in answer.candidates],
+        lead=answer.lead,
+        ownership=answer.ownership,
     )
 
 
@@ -96,7 +98,7 @@ class AgentCalls:
         fields = (
             _given(request, field) for field in ("simulations", "seconds", "level", "temperature", "seed")
         )
-        limits = levels.checked(*fields, candidates=request.candidates)  # type: ignore[misc]
+        limits = levels.checked(*fields, candidates=request.candidates, playouts=request.playouts)  # type: ignore[misc]
         if limits.seconds < math.inf:
             limits = limits._replace(
                 seconds=min(limits.seconds, SEARCH_SHARE * (deadline - time.monotonic()))

@@ -10,7 +10,7 @@ from typing import Any
 
 from grpc import StatusCode
 
-from playmesh.player.analysis import Analyst, SearchRequest
+from playmesh.player.analysis import Analyst, Forecast, SearchRequest
 from playmesh.player.followed import FollowedGames
 from playmesh.player.levels import Limits
 from playmesh.rules.base import Game
@@ -18,7 +18,7 @@ from playmesh.rules.extensions import Answer
 from playmesh.search.forest import SearchJob
 from playmesh_client import RequestError
 
-MAX_WAITING = 2048  # positions
+MAX_WAITING = 2048  # positions, and their playouts
 MAX_VERSIONS = 8  # at once, beside the newest
 ADMITTED_AT_ONCE = 256
 BURST_SECONDS, BURST_PAUSES, BUSY_SHARE = 0.005, 8, 0.4
@@ -55,6 +55,9 @@ class _Lane:
     @property
     def is_idle(self) -> bool:
         return all(task.done() for task in self._tasks.values())
+
+    async def forecast(self, request: SearchRequest) -> Forecast:
+        return await self._analyst.forecast(request)
 
     def add(self, callers: Sequence[_Caller]) -> None:
         """Those of one call."""
@@ -165,32 +168,36 @@ class Scheduler:
 
     async def ask(self, read: Sequence[tuple[bytes, SearchRequest]], version: int | None) -> list[Answer]:
         with self._callers(read, version, math.inf) as callers:
-            return [await _next_answer(caller) for caller in callers]
+            lane, answers = self._lane(version), [await _next_answer(caller) for caller in callers]
+            return [
+                (await lane.forecast(c.request)).added_to(a) for c, a in zip(callers, answers, strict=True)
+            ]
 
     async def follow(
         self, read: tuple[bytes, SearchRequest], version: int | None, interval: float
     ) -> AsyncGenerator[Answer, None]:
         """Better and better answers, until the budget is spent."""
         with self._callers([read], version, interval) as (caller,):
+            forecast = await self._lane(version).forecast(caller.request)
             while caller.news.is_set() or not caller.is_over:
-                yield await _next_answer(caller)
+                yield forecast.added_to(await _next_answer(caller))
 
     @contextlib.contextmanager
     def _callers(
         self, read: Sequence[tuple[bytes, SearchRequest]], version: int | None, interval: float
     ) -> Iterator[list[_Caller]]:
-        if self._waiting + len(read) > MAX_WAITING:
+        if self._waiting + (size := sum(1 + request.limits.playouts for _, request in read)) > MAX_WAITING:
             raise RequestError(
-                StatusCode.RESOURCE_EXHAUSTED, f"no more than {MAX_WAITING} positions can wait"
+                StatusCode.RESOURCE_EXHAUSTED, f"no more than {MAX_WAITING} positions and playouts can wait"
             )
         lane = self._lane(version)
         callers = [_Caller(key, request, interval, request.asked_at + interval) for key, request in read]
-        self._waiting += len(callers)
+        self._waiting += size
         try:
             lane.add(callers)
             yield callers
         finally:
-            self._waiting -= len(callers)
+            self._waiting -= size
             for caller in callers:
                 caller.is_over = True
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from playmesh.errors import InputError
 from playmesh.models.local import LocalEvaluator
-from playmesh.player.analysis import Analyst
+from playmesh.player.analysis import Analyst, Forecast
 from playmesh.player.levels import Limits
 from playmesh.records.notation import read_position
 from playmesh.rules.base import Game, States
@@ -68,8 +68,10 @@ def _read(game: Game, line: bytes) -> States | InputError:
 
 def _as_json(answer: Answer, limits: Limits) -> dict[str, Any]:
     if limits.candidates:
-        return asdict(answer)
-    return {"action": answer.action, "policy": answer.policy, "value": answer.value}
+        described = {key: value for key, value in asdict(answer).items() if key not in Forecast._fields}
+    else:
+        described = {"action": answer.action, "policy": answer.policy, "value": answer.value}
+    return described | {key: value for key in Forecast._fields if (value := getattr(answer, key))}
 
 
 def _answer(analyst: Analyst, lines: Mapping[int, bytes], limits: Limits) -> list[dict[str, Any]]:

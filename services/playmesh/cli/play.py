@@ -1,6 +1,7 @@
 """`playmesh play`: by the game's pictures and its actions' names, unless it has a terminal of its own."""
 
 import json
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,12 +13,14 @@ from playmesh.cli import recording
 from playmesh.errors import InputError
 from playmesh.matches import openings
 from playmesh.models.local import LocalEvaluator
-from playmesh.player.analysis import Analyst
+from playmesh.player import settlement
+from playmesh.player.analysis import Analyst, SearchRequest
 from playmesh.player.levels import Limits
-from playmesh.records import notation
+from playmesh.records import notation, reading
 from playmesh.rules.base import CHANCE, OVER, Game, States
 from playmesh.rules.extensions import Answer, Played, extensions_of
 from playmesh.rules.moves import final_scores, sample
+from playmesh.rules.territory import PASS, has_territory
 from playmesh.search.plan import USUAL_SIMULATIONS
 
 HELP = "Type a move by its name. `hint` asks the network, `undo` takes your move back, and `quit` leaves."
@@ -32,13 +35,24 @@ class Request(NamedTuple):
     match_options: Mapping[str, Any]
     seat: int
     seed: int | None
-    position: str | None = None  # JSON
+    position: str | None = None  # JSON, or a record's file
     record: Path | None = None
 
 
 class Session:
-    def __init__(self, game: Game, seat: int, choose: Ask, hint: Ask, rng: Generator) -> None:
-        self._game, self._seat, self._choose, self._hint, self._rng = game, seat, choose, hint, rng
+    def __init__(self, analyst: Analyst, request: Request, hint: Ask, rng: Generator) -> None:
+        self._analyst, self._game, self._hint, self._rng = analyst, analyst.game, hint, rng
+        self._seat, self._limits = request.seat, request.limits
+
+    def _choose(self, state: States, played: Played) -> int:
+        game, among = self._game, []
+        if has_territory(game) and [name.strip().lower() for name in played.actions[-1:]] == [PASS]:
+            among = settlement.replies_to_a_pass(self._analyst, state)
+        request = SearchRequest(state, self._limits, time.monotonic())
+        *_, (_, answer) = self._analyst.think(
+            request, among=[notation.action_named(game, state, n) for n in among]
+        )
+        return notation.action_named(game, state, answer.action)
 
     def _show(self, state: States) -> None:
         if picture := self._game.pictures(state)[0].rstrip():
@@ -79,7 +93,7 @@ class Session:
             if mover == CHANCE:
                 action = int(sample(game.chances(state), self._rng)[0])
             elif mover != you:
-                action = notation.action_named(game, state, self._choose(state).action)
+                action = self._choose(state, played)
             elif (action := self._ask(state)) == QUIT:
                 return False
             elif action == UNDO:
@@ -89,7 +103,7 @@ class Session:
                 continue
             else:
                 yours.append((state, len(played.actions)))
-            played.actions.append(name := game.action_names(state)[0][action])
+            played.actions.append(name := notation.names_of(game, state, np.array([action]))[0])
             if mover != you:
                 # In a game with secrets, a move may be one. The picture shows what is known of it.
                 print(
@@ -100,10 +114,14 @@ class Session:
         if game.status(state).mover[0] != OVER:
             print(f"A draw: the game is not over after {game.longest} actions.")
             return True
-        scores = game.scores(state)[0, : game.status(state).players[0]]
+        _score(self._analyst, played)
+        if played.dead:
+            print(f"Dead: {', '.join(played.dead)}")
         print(
             "Scores: "
-            + ", ".join(f"{'you' if s == you else f'seat {s}'} {p:g}" for s, p in enumerate(scores))
+            + ", ".join(
+                f"{'you' if s == you else f'seat {s}'} {p:g}" for s, p in enumerate(played.scores or ())
+            )
         )
         return True
 
@@ -111,11 +129,18 @@ class Session:
 def _games(game: Game, request: Request, rng: Generator) -> list[Played]:
     if request.position is None:
         (starts,) = openings.starts_of(game, 1, rng, request.match_options)
-        return [Played(setup, []) for setup in game.setups(starts)]
+        return [
+            Played(openings.setup_of(game, request.match_options) or setup, [])
+            for setup in game.setups(starts)
+        ]
     if request.match_options:
         raise InputError("--position is one game, so it takes no options for a match")
     try:
-        setup, actions = notation.parts_of(game, json.loads(request.position))
+        if extensions_of(game).reader and not request.position.lstrip().startswith("{"):
+            read = reading.first_game(game, Path(request.position))
+            setup, actions = notation.parts_of(game, {"setup": read.setup, "actions": read.actions})
+        else:
+            setup, actions = notation.parts_of(game, json.loads(request.position))
         if game.status(notation.unclaimed(game, notation.parse(game, setup, actions))).mover[0] == OVER:
             raise InputError("the game is over")
     except (InputError, ValueError, RecursionError) as error:
@@ -125,11 +150,14 @@ def _games(game: Game, request: Request, rng: Generator) -> list[Played]:
     return [Played(setup, list(actions))]
 
 
-def _with_result(game: Game, played: Played) -> Played:
-    state = notation.parse(game, played.setup, played.actions)
-    if game.status(state).mover[0] == OVER or len(played.actions) >= game.longest:
+def _score(analyst: Analyst, played: Played) -> None:
+    """If it has ended."""
+    state = notation.parse(game := analyst.game, played.setup, played.actions)
+    is_over = game.status(state).mover[0] == OVER
+    if is_over and has_territory(game) and (settled := settlement.settle(analyst, state)):
+        played.scores, played.dead = settled.scores, [*settled.dead]
+    elif is_over or len(played.actions) >= game.longest:
         played.scores = final_scores(game, state)[0, : len(played.names)].tolist()
-    return played
 
 
 def main(evaluator: LocalEvaluator, request: Request) -> None:
@@ -155,9 +183,11 @@ def main(evaluator: LocalEvaluator, request: Request) -> None:
                 terminal.play_in_terminal(games, request.seat, choose, hint)
                 return
             print(HELP)
-            if not all(map(Session(game, request.seat, choose, hint, rng).play, games)):
+            if not all(map(Session(analyst, request, hint, rng).play, games)):
                 print("\nLeft the game.")
         finally:  # Ctrl-C included
             for played in games:
                 if keep and played.actions:
-                    keep(_with_result(game, played))
+                    if played.scores is None:
+                        _score(analyst, played)
+                    keep(played)

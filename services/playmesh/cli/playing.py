@@ -1,7 +1,7 @@
 """The commands that use a trained player or its games. `commands` registers them."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -20,6 +20,9 @@ from playmesh.config.sources import Options
 from playmesh.errors import InputError
 from playmesh.search.plan import MAX_SIMULATIONS
 from playmesh.store import run_config
+
+if TYPE_CHECKING:
+    from playmesh.engines.thinker import Thinker
 
 
 def _match_options(assignments: list[str] | None) -> dict[str, Any]:
@@ -101,6 +104,9 @@ def analyse(
     candidates: Annotated[
         int, Option(metavar="N", help="Describe the N best actions, each with its line.")
     ] = 0,
+    playouts: Annotated[
+        int, Option(metavar="N", help="Play N games to the end, for the lead and, in Go, the ownership.")
+    ] = 0,
     version: Version = "latest",
     seed: Annotated[
         int | None, Option(min=0, help="By default 0, or a fresh one where the action is drawn.")
@@ -111,7 +117,9 @@ def analyse(
     from playmesh.models.source import Source
     from playmesh.player import levels
 
-    limits = levels.checked(simulations, seconds, level, temperature, candidates=candidates)
+    limits = levels.checked(
+        simulations, seconds, level, temperature, candidates=candidates, playouts=playouts
+    )
     analyse.main(Source.of_command(options).open(version), limits, seed)
 
 
@@ -121,7 +129,9 @@ def play(
     match_options: MatchOptions = None,
     simulations: Budget = None,
     level: Level = None,
-    position: Annotated[str | None, Option(metavar="JSON", help="Start from here.")] = None,
+    position: Annotated[
+        str | None, Option(metavar="JSON", help="Start from here; or for Go, from the end of an SGF file.")
+    ] = None,
     record: Record = None,
     version: Version = "latest",
     seed: Annotated[int | None, Option(min=0, help="Seed for the deals and the search.")] = None,
@@ -149,9 +159,11 @@ def gtp(
     seed: Annotated[int | None, Option(min=0, help="Seed for every random choice.")] = None,
 ) -> None:
     """Be an engine for Go and Othello programs, by the Go Text Protocol."""
-    from playmesh.engines import gtp, thinker
+    from playmesh.engines import gtp, gtp_go, thinker
+    from playmesh.rules.territory import has_territory
 
-    gtp.main(thinker.Thinker.load(options, version, simulations, level, seed), not plays_on)
+    loaded = thinker.Thinker.load(options, version, simulations, level, seed)
+    (gtp_go.GoGtp if has_territory(loaded.game) else gtp.Gtp)(loaded, not plays_on).run()
 
 
 def uci(
@@ -162,9 +174,14 @@ def uci(
     seed: Annotated[int | None, Option(min=0, help="Seed for every random choice.")] = None,
 ) -> None:
     """Be an engine for chess programs, by the Universal Chess Interface."""
-    from playmesh.engines import thinker, uci
+    from playmesh.engines import uci
 
-    uci.main(thinker.Thinker.load(options, version, simulations, level, seed))
+    def load() -> "Thinker":
+        from playmesh.engines.thinker import Thinker
+
+        return Thinker.load(options, version, simulations, level, seed)
+
+    uci.Uci(load).run()
 
 
 def export(

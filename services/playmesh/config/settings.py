@@ -126,6 +126,7 @@ class SelfplaySettings(Section):
     random_moves: Number = Field(default=0.05, ge=0, le=1)
     fast_moves: Number = Field(default=0.0, ge=0, le=0.95)
     opening_moves: Integer = Field(default=0, ge=0, le=1000)
+    random_setups: bool = True
     resign: Literal["never", "stop", "hurry"] = "never"
     cache_mb: Number = Field(default=0.0, ge=0, le=65_536)
 

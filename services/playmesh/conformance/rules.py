@@ -15,7 +15,7 @@ from playmesh import progress
 from playmesh.learning.examples import Augmenter
 from playmesh.matches import openings, opponents
 from playmesh.records.notation import parse
-from playmesh.rules.adapter import Adapter, has_worlds
+from playmesh.rules.adapter import Adapter, has_worlds, varied_starts
 from playmesh.rules.base import CHANCE, OVER, Array, Game, States
 from playmesh.rules.batched import Batched, as_states
 from playmesh.rules.compiled.game import Compiled
@@ -24,6 +24,7 @@ from playmesh.rules.extensions import (
     targets_of,
 )
 from playmesh.rules.moves import endings_by_trial, legal_moves_of, sample, skip_forced
+from playmesh.rules.plain import WithSetup
 
 LISTS = "active_features", "move_features"  # by their checksums
 WORLDS = 4
@@ -124,12 +125,12 @@ class Walk:
 
     def play_game(self) -> None:
         game, self.setup, self.moves = self._game, None, []
-        state = game.start(1, self._rng)
+        state, drawn = varied_starts(game, 1, self._rng)
         self.starts.append(len(self.played))
         require(
             isinstance(state, np.ndarray) and state.shape == (1,), "start(1) must give an array of one state"
         )
-        self.setup = json.loads(json.dumps(game.setups(state)[0]))
+        self.setup = json.loads(json.dumps((drawn or game.setups(state))[0]))
         self._check_status(state)
         require(
             self._same(game.from_setups([self.setup]), state),
@@ -335,7 +336,10 @@ class Walk:
     def _check_constructor(self) -> None:
         """Other processes construct the first state for themselves, and replay the same moves on it."""
         if isinstance(game := self._game, Adapter):
-            state = game.state_of(game.kind())
+            first = game.kind()
+            if isinstance(first, WithSetup) and self.setup:
+                first.set_up(self.setup)
+            state = game.state_of(first)
             for seen, action in self.played[-len(self.moves) :]:
                 require(self._same(state, seen), "a random first state: deal cards as chance's moves")
                 state = game.step(state, action)

@@ -14,7 +14,7 @@ from playmesh.encoding.layout import Layout
 from playmesh.encoding.units import Units, ValueUnits
 from playmesh.errors import InputError
 from playmesh.rules import moves
-from playmesh.rules.adapter import Adapter
+from playmesh.rules.adapter import Adapter, varied_starts
 from playmesh.rules.base import OVER, Array, Game, Lists, Reads, States
 from playmesh.rules.open_spiel import OpenSpiel
 from playmesh.rules.quantising import Quantiser
@@ -36,7 +36,7 @@ class Calibration(BaseModel):
 
 def random_games(game: Game, count: int, rng: Generator) -> tuple[States, States]:
     """Every state in which a seat had a choice, and the ends of the games that finished."""
-    states = game.start(count, rng)
+    states, _ = varied_starts(game, count, rng)
     choices, ends = [states[:0]], [states[:0]]
     legal_moves = moves.legal_moves_of(game, states)
     for turn in range(min(game.longest, MOST_TURNS) + 1):

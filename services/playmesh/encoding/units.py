@@ -1,6 +1,7 @@
 """Takes a game's features and values from its own units into the network's."""
 
 import logging
+import math
 from typing import Self
 
 import numpy as np
@@ -32,6 +33,16 @@ class FeatureUnits(BaseModel):
     def quantiser(self) -> Quantiser:
         columns = self.sources, self.offsets, ONE * np.array(self.scales, np.float32), self.soft
         return Quantiser(bytes=np.array([*zip(*columns, strict=True)], FORMAT_2_BYTE))
+
+    def resized(self, then: Shape, now: Shape) -> Self:
+        assert then.board and now.board
+        old, new = (math.prod(board[1:]) for board in (then.board, now.board))
+        on_board = self.planes * old
+        alike = [*np.arange(0, on_board, old).repeat(new), *range(on_board, len(self.sources))]
+        sources = [first // old * new + cell for first in self.sources[:on_board:old] for cell in range(new)]
+        sources += [source + now.features - then.features for source in self.sources[on_board:]]
+        columns = {name: [getattr(self, name)[at] for at in alike] for name in ("offsets", "scales", "soft")}
+        return self.model_copy(update={**columns, "sources": sources, "view": len(sources)})
 
     def applied_to(self, shape: Shape) -> Shape:
         if set(self.sources) != set(range(shape.features)) or not (
@@ -87,6 +98,17 @@ class Units(BaseModel):
     features: FeatureUnits | None = None
     values: ValueUnits = ValueUnits()
     other_views: bool = False  # whether the rows of OpenSpiel's games have them, as they do not in format 1
+
+    def resized(self, then: Shape, now: Shape, measured: Self) -> Self:
+        """The same units for each plane, on a board of another size. `measured` are that board's own."""
+        return self.model_copy(
+            update={
+                "layout": self.layout and self.layout.model_copy(update={"features": now.features}),
+                "features": self.features and self.features.resized(then, now),
+                "lists": self.lists and measured.lists,
+                "values": measured.values,
+            }
+        )
 
 
 def value_units(game: Game) -> ValueUnits:

@@ -1,56 +1,59 @@
-"""`playmesh gtp`: the Go Text Protocol, version 2, with Leela Zero's commands for analysis."""
+"""`playmesh gtp`: the Go Text Protocol, version 2, with Leela Zero's commands for analysis.
+
+This is what any game needs, Othello among them. `gtp_go` adds the rest.
+"""
 
 import contextlib
 import inspect
-import math
 import re
 import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from playmesh import __version__
-from playmesh.engines.gtp_board import PASS, Board
+from playmesh.engines import gtp_words
+from playmesh.engines.clocks import ByoYomi
+from playmesh.engines.gtp_board import Board
+from playmesh.engines.gtp_words import SYNTAX, Question, failing_as, seat_of, whole
 from playmesh.engines.lines import Input, say
-from playmesh.engines.thinker import OVERHEAD, Thinker, seconds_for
+from playmesh.engines.thinker import Thinker
 from playmesh.errors import InputError
-from playmesh.matches.gtp import COLOURS, VERTEX, board_size
+from playmesh.matches.gtp import VERTEX, board_size
 from playmesh.player.levels import LEAST_INTERVAL, Limits
 from playmesh.records import notation
 from playmesh.rules import registry
 from playmesh.rules.base import OVER
 from playmesh.rules.extensions import Answer
 from playmesh.rules.moves import legal_moves_of
+from playmesh.rules.territory import PASS
 from playmesh.search.plan import MAX_SIMULATIONS
 
-SYNTAX = "syntax error"
-CANDIDATES = 20
 LOST, LOST_MOVES = -0.8, 3  # it resigns once its value has been that low for so many moves in a row
 FEWEST_MOVES = 12  # that the main time is planned for
 
 Command = Callable[..., str | Iterator[str] | None]
+# From a search's answers to the lines that report them.
+Reporter = Callable[[Iterator[Answer], Question], Iterator[str]]
+# From a board, and the seconds for its move, to the moves to choose among; none means any.
+Shortlist = Callable[[Board, float], Sequence[str]]
 
 
-def _whole(word: str) -> int:
-    if not re.fullmatch("[0-9]{1,10}", word):
-        raise InputError(SYNTAX)
-    return int(word)
+def leela_lines(answers: Iterator[Answer], asked: Question) -> Iterator[str]:
+    """Shares are in hundredths of a percent."""
+    for answer in answers:
+        yield " ".join(
+            f"info move {c.action} visits {c.visits} "
+            f"winrate {round(5000 + 5000 * (c.value or answer.value)[asked.seat])} "
+            f"prior {round(10000 * c.prior)} order {order} pv {' '.join(c.line)}"
+            for order, c in enumerate(answer.candidates)
+            if c.visits or not order
+        )
 
 
-def _colour(word: str) -> int:
-    if word.lower() not in (*COLOURS, "b", "w"):
-        raise InputError(SYNTAX)
-    return "bw".index(word[0].lower())
-
-
-@contextlib.contextmanager
-def _failing_as(words: str) -> Iterator[None]:
-    """Controllers look for the protocol's own words."""
-    try:
-        yield
-    except InputError:
-        raise InputError(words) from None
+def result(scores: Sequence[float]) -> str:
+    lead = round(scores[0] - scores[1], 3)
+    return f"{'BW'[lead < 0]}+{abs(lead):g}" if lead else "0"
 
 
 class Gtp:
@@ -58,12 +61,9 @@ class Gtp:
 
     def __init__(self, thinker: Thinker, resigns: bool) -> None:
         self._thinker, self._game, self._size = thinker, thinker.game, board_size(thinker.game)
-        options = registry.options_in(self._game)
-        self._komi = float(options.get("komi", 0))
-        self._board, self._resigns, self._lost = Board.empty(self._game), resigns, [0, 0]
-        self._main, self._period, self._stones = math.inf, 0.0, 0  # as time_settings gave them
-        self._clocks = [(math.inf, 0)] * 2  # as time_left gives them
-        self._arrived = 0.0
+        self._komi = float(registry.options_in(self._game).get("komi", 0))
+        self._board, self._resigns, self._lost = Board.at_start(self._game), resigns, [0, 0]
+        self._clocks, self._arrived = [ByoYomi(), ByoYomi()], 0.0
         self._commands: dict[str, Command] = {
             "protocol_version": lambda: "2",
             "name": lambda: "playmesh",
@@ -74,30 +74,18 @@ class Gtp:
             "stop": lambda: None,  # like any command, it ends an analysis
             "list_games": lambda: self._game.name.capitalize(),
             "showboard": lambda: "\n" + self._game.pictures(self._board.state)[0],
-            "lz-analyze": self.analyze,
-            "lz-genmove_analyze": self.genmove_analyze,
+            "get_komi": lambda: f"{self._komi:g}",
+            "lz-analyze": lambda *words: self._analyze(words, leela_lines),
+            "lz-genmove_analyze": lambda *words: self._genmove_analyze(words, leela_lines),
         }
-        own: list[Command] = [
-            self.set_game,
-            self.boardsize,
-            self.clear_board,
-            self.komi,
-            self.play,
-            self.genmove,
-            self.reg_genmove,
-        ]
-        own += [self.undo, self.time_settings, self.time_left, self.final_score]
-        if "komi" in options:
-            own += [
-                self.fixed_handicap,
-                self.place_free_handicap,
-                self.set_free_handicap,
-                self.loadsgf,
-                self.final_status_list,
-            ]
-        self._commands |= {method.__name__: method for method in own}
+        self._offer(self.set_game, self.boardsize, self.clear_board, self.komi, self.play, self.undo)
+        self._offer(self.genmove, self.reg_genmove, self.time_settings, self.time_left, self.final_score)
+
+    def _offer(self, *methods: Command) -> None:
+        self._commands |= {method.__name__: method for method in methods}
 
     def run(self) -> None:
+        self._thinker.warm_up()
         self._input = Input()
         while line := self._input.next():
             words = re.sub(r"[\0-\x08\n-\x1f\x7f]", "", line.text).partition("#")[0].split()
@@ -135,64 +123,35 @@ class Gtp:
             raise InputError("unsupported game")
 
     def boardsize(self, size: str) -> None:
-        if _whole(size) != self._size:
+        if whole(size) != self._size:
             raise InputError("unacceptable size")
         self.clear_board()
 
     def clear_board(self) -> None:
-        self._board, self._lost = Board.empty(self._game), [0, 0]
-        self._clocks = [(self._main, 0)] * 2
+        self._board, self._lost = self._empty_board(), [0, 0]
+        for clock in self._clocks:
+            clock.restart()
+
+    def _empty_board(self) -> Board:
+        return Board.at_start(self._game)
 
     def komi(self, points: str) -> None:
-        try:
-            komi = float(points)
-        except ValueError:
-            raise InputError(SYNTAX) from None
-        if komi != self._komi:
+        if gtp_words.number(points) != self._komi:
             raise InputError(f"unacceptable komi: this network plays with {self._komi:g}")
 
-    def fixed_handicap(self, count: str) -> str:
-        from playmesh.engines import gtp_go
+    def time_settings(self, main: str, period: str, stones: str) -> None:
+        self._clocks = [ByoYomi(whole(main), whole(period), whole(stones)) for _ in range(2)]
 
-        if not (points := gtp_go.handicap_points(_whole(count), self._size)):
-            raise InputError("invalid number of stones")
-        self.set_free_handicap(*points)
-        return " ".join(points)
-
-    def place_free_handicap(self, count: str) -> str:
-        """The protocol lets an engine place fewer than were asked for."""
-        from playmesh.engines import gtp_go
-
-        if not 2 <= _whole(count) < self._size**2:
-            raise InputError("invalid number of stones")
-        fitting = (n for n in range(min(int(count), 9), 1, -1) if gtp_go.handicap_points(n, self._size))
-        return self.fixed_handicap(str(next(fitting, 0)))
-
-    def set_free_handicap(self, *points: str) -> None:
-        if {*self._board.actions} - {PASS}:
-            raise InputError("board not empty")
-        if len(points) < 2 or PASS in map(str.lower, points):
-            raise InputError("bad vertex list")
-        with _failing_as("bad vertex list"):
-            self._board = Board.empty(self._game).set_up([(0, point) for point in points])
-
-    def loadsgf(self, path: str, before_move: str = "1000000") -> str:
-        from playmesh.engines import gtp_go
-
-        number = max(_whole(before_move), 1)
-        try:
-            self._board = gtp_go.loaded(Board.empty(self._game), Path(path), number, self._size, self._komi)
-        except InputError as error:
-            raise InputError(f"cannot load file: {error}") from None
-        return COLOURS[self._board.turn]
+    def time_left(self, colour: str, seconds: str, stones: str) -> None:
+        self._clocks[seat_of(colour)].left = gtp_words.number(seconds), whole(stones)
 
     # Playing
 
     def play(self, colour: str, vertex: str) -> None:
         if not VERTEX.fullmatch(vertex):
             raise InputError(SYNTAX)
-        seat = _colour(colour)
-        with _failing_as("illegal move"):
+        seat = seat_of(colour)
+        with failing_as("illegal move"):
             self._board = self._board.play(seat, vertex)
 
     def undo(self) -> None:
@@ -201,41 +160,65 @@ class Gtp:
         self._board, self._lost = self._board.earlier, [0, 0]
 
     def genmove(self, colour: str) -> str:
-        *_, move = self._generate(_colour(colour), math.inf)
-        return move
+        return self._move(colour, self._shortlist)
 
     def reg_genmove(self, colour: str) -> str:
-        answers = [*self._think(_colour(colour), self._thinker.for_move())]
+        answers = [*self._think(Question(seat_of(colour)), self._thinker.for_move(), self._shortlist)]
         return answers[-1].action if answers else PASS
+
+    def _shortlist(self, board: Board, seconds: float) -> Sequence[str]:
+        return ()
+
+    def _move(self, colour: str, shortlist: Shortlist) -> str:
+        *_, move = self._generate(Question(seat_of(colour)), leela_lines, shortlist)
+        return move
 
     def _think(
         self,
-        seat: int,
+        asked: Question,
         limits: Limits,
-        interval: float = math.inf,
+        shortlist: Shortlist | None = None,
         is_stopped: Callable[[], bool] = lambda: False,
     ) -> Iterator[Answer]:
-        """Nothing if that colour cannot move."""
-        if board := self._board.for_colour(seat):
-            among = []
-            if board.before_pass and board.actions != self._board.actions:
-                # The other colour has not really passed, so a pass would not end the game.
-                (names,), (moves,) = (
-                    self._game.action_names(board.state),
-                    legal_moves_of(self._game, board.state).moves,
-                )
-                among = [names[action] for action in moves if names[action] != PASS]
-            position = {"actions": board.actions}
-            yield from self._thinker.think(position, limits, self._arrived, interval, is_stopped, among)
+        """Nothing if that colour has no move, or is sure to pass."""
+        if not (board := self._board.for_colour(asked.seat)):
+            return
+        legal, tried = (
+            notation.legal_by_name(self._game, board.state),
+            legal_moves_of(self._game, board.state),
+        )
+        among = usual = [name for name, action in legal.items() if action in tried.moves[0]]
+        if asked.bans is not None:
+            among = [
+                n for n in (legal if asked.is_allowing else usual) if not asked.bans[asked.seat, legal[n]]
+            ]
+        elif shortlist and (listed := [*shortlist(board, limits.seconds)]):
+            among = [] if listed == [PASS] else listed
+        if board.before_pass and board.actions != self._board.actions:
+            # The other colour has not really passed, so a pass would not end the game.
+            among = [name for name in among if name != PASS] or among
+        if among:
+            position, limits = (
+                {"setup": board.setup, "actions": board.actions},
+                limits._replace(candidates=asked.candidates),
+            )
+            yield from self._thinker.think(
+                position,
+                limits,
+                self._arrived,
+                asked.interval,
+                is_stopped,
+                () if among == usual else among,
+                asked.bans,
+            )
 
-    def _generate(self, seat: int, interval: float) -> Iterator[str]:
+    def _generate(self, asked: Question, report: Reporter, shortlist: Shortlist) -> Iterator[str]:
         """Any analysis, and last the move, which is played."""
-        limits, answer = self._thinker.for_move(self._seconds(seat)), None
-        for answer in self._think(
-            seat, limits._replace(candidates=CANDIDATES * (interval < math.inf)), interval
-        ):
-            yield _info(answer, seat)
-        self._charge(seat, time.monotonic() - self._arrived)
+        seat, answer, clock = asked.seat, None, self._clocks[asked.seat]
+        moves_to_come = max((1.4 * self._size**2 - len(self._board.actions)) / 2, FEWEST_MOVES)
+        answers = self._think(asked, self._thinker.for_move(clock.seconds(moves_to_come)), shortlist)
+        yield from report((answer := each for each in answers), asked)
+        clock.charge(time.monotonic() - self._arrived)
         self._lost[seat] = self._lost[seat] + 1 if answer and answer.value[seat] < LOST else 0
         if self._resigns and self._lost[seat] >= LOST_MOVES:
             yield "resign"
@@ -244,35 +227,6 @@ class Gtp:
         with contextlib.suppress(InputError):  # a pass for a colour that has moves, out of turn
             self._board = self._board.play(seat, move)
         yield move
-
-    # The clock
-
-    def time_settings(self, main: str, period: str, stones: str) -> None:
-        self._main, self._period, self._stones = map(_whole, (main, period, stones))
-        if (self._period and not self._stones) or not self._main + self._period:
-            self._main = math.inf
-        self._clocks = [(self._main, 0)] * 2
-
-    def time_left(self, colour: str, seconds: str, stones: str) -> None:
-        if not re.fullmatch(r"-?[0-9]{1,10}(\.[0-9]*)?", seconds):
-            raise InputError(SYNTAX)
-        self._clocks[_colour(colour)] = float(seconds), _whole(stones)
-
-    def _seconds(self, seat: int) -> float:
-        left, stones = self._clocks[seat]
-        if stones:
-            return max(0.9 * left / stones - 2 * OVERHEAD, 0)
-        moves = max((1.4 * self._size**2 - len(self._board.actions)) / 2, FEWEST_MOVES)
-        in_period = max(0.9 * self._period / self._stones - 2 * OVERHEAD, 0) if self._stones else 0
-        return max(seconds_for(left, moves), in_period)
-
-    def _charge(self, seat: int, seconds: float) -> None:
-        """For a controller that never sends time_left."""
-        left, stones = self._clocks[seat]
-        left -= seconds + OVERHEAD
-        if not stones and left < 0 and self._stones:
-            left, stones = left + self._period, self._stones
-        self._clocks[seat] = (self._period, self._stones) if stones == 1 else (left, max(stones - 1, 0))
 
     # Results and analysis
 
@@ -283,54 +237,23 @@ class Gtp:
                 state = self._game.step(state, np.array([legal[PASS]]))
         if self._game.status(state).mover[0] != OVER:
             raise InputError("cannot score")
-        black, white = self._game.scores(state)[0].tolist()
-        return f"{'BW'[black < white]}+{abs(black - white):g}" if black != white else "0"
+        return result(self._game.scores(state)[0].tolist())
 
-    def final_status_list(self, status: str) -> str:
-        """The network plays until it has captured all that is dead."""
-        from playmesh.engines import gtp_go
+    def _question(self, words: Sequence[str]) -> Question:
+        return gtp_words.question(words, self._board.turn, notation.every_name(self._game, self._board.state))
 
-        if status not in ("alive", "seki", "dead"):
-            raise InputError(SYNTAX)
-        return " ".join(gtp_go.stones(self._board, self._size)) if status == "alive" else ""
-
-    def _colour_and_interval(self, words: tuple[str, ...]) -> tuple[int, float]:
-        """[COLOUR] [[interval] CENTISECONDS], and then keywords that are not used."""
-        has_colour = bool(words) and words[0].lower() in (*COLOURS, "b", "w")
-        rest = words[has_colour:]
-        rest = rest[rest.index("interval") + 1 :] or ("",) if "interval" in rest else rest[:1]
-        interval = max(_whole(rest[0]) / 100, LEAST_INTERVAL) if rest else 1
-        return _colour(words[0]) if has_colour else self._board.turn, interval
-
-    def analyze(self, *words: str) -> Iterator[str]:
-        seat, interval = self._colour_and_interval(words)
+    def _analyze(self, words: Sequence[str], report: Reporter) -> Iterator[str]:
+        asked = self._question(words)
 
         def lines() -> Iterator[str]:
-            limits = Limits(MAX_SIMULATIONS, candidates=CANDIDATES)
-            for answer in self._think(seat, limits, interval, lambda: self._input.is_waiting):
-                yield _info(answer, seat)
+            yield from report(
+                self._think(asked, Limits(MAX_SIMULATIONS), None, lambda: self._input.is_waiting), asked
+            )
             while not self._input.is_waiting:  # only the next command ends the answer
                 time.sleep(LEAST_INTERVAL)
 
         return lines()
 
-    def genmove_analyze(self, *words: str) -> Iterator[str]:
-        lines = self._generate(*self._colour_and_interval(words))
+    def _genmove_analyze(self, words: Sequence[str], report: Reporter) -> Iterator[str]:
+        lines = self._generate(self._question(words), report, self._shortlist)
         return (line if line.startswith("info") else f"play {line}" for line in lines)
-
-
-def _info(answer: Answer, seat: int) -> str:
-    """Shares are in hundredths of a percent."""
-    return " ".join(
-        f"info move {c.action} visits {c.visits} "
-        f"winrate {round(5000 + 5000 * (c.value or answer.value)[seat])} "
-        f"prior {round(10000 * c.prior)} order {order} pv {' '.join(c.line)}"
-        for order, c in enumerate(answer.candidates)
-        if c.visits or not order
-    )
-
-
-def main(thinker: Thinker, resigns: bool) -> None:
-    engine = Gtp(thinker, resigns)
-    thinker.warm_up()
-    engine.run()

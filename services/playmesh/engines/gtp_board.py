@@ -1,15 +1,14 @@
 """The game as GTP sees it. Either colour may move at any time, and play may go on after two passes."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from playmesh.errors import InputError
 from playmesh.records import notation
 from playmesh.rules.base import OVER, Game, States
+from playmesh.rules.territory import PASS
 
-PASS = "pass"
 MAX_MOVES = 2000
 
 
@@ -17,16 +16,19 @@ class Board(NamedTuple):
     """Immutable, so that a command which fails changes nothing."""
 
     game: Game
+    setup: Any
     state: States
     actions: tuple[str, ...] = ()  # as the game has them, with the passes that GTP leaves out
     before_pass: "Board | None" = None  # if the last action was one
     earlier: "Board | None" = None  # what `undo` goes back to
     moves: int = 0  # that the controller has told of
     turn: int = 0  # the colour that would move next
+    last: str = ""  # the vertex that it was last told of
 
     @classmethod
-    def empty(cls, game: Game) -> "Board":
-        return cls(game, game.start(1, np.random.default_rng(0)))
+    def at_start(cls, game: Game, setup: Any = None) -> "Board":
+        state = notation.parse(game, setup, [])
+        return cls(game, setup, state, turn=max(int(game.status(state).mover[0]), 0))
 
     @property
     def mover(self) -> int:
@@ -35,7 +37,7 @@ class Board(NamedTuple):
     def _after(self, name: str) -> "Board":
         state, (action,) = notation.after(self.game, self.state, [name])
         (name,) = notation.names_of(self.game, self.state, np.array([action]))
-        return Board(self.game, state, (*self.actions, name), self if name == PASS else None)
+        return Board(self.game, self.setup, state, (*self.actions, name), self if name == PASS else None)
 
     def for_colour(self, colour: int) -> "Board | None":
         """With that colour to move, if the rules allow it."""
@@ -62,11 +64,15 @@ class Board(NamedTuple):
             if (board := self.for_colour(colour)) is None:
                 raise InputError("that colour cannot move now")
             board = board._after(vertex)
-        return board._replace(earlier=self, moves=self.moves + 1, turn=1 - colour)
+        return board._replace(earlier=self, moves=self.moves + 1, turn=1 - colour, last=vertex)
 
-    def set_up(self, stones: Sequence[tuple[int, str]]) -> "Board":
-        """Stones that `undo` cannot take back."""
-        board = self
-        for colour, vertex in stones:
+    def with_setup(self, setup: Any) -> "Board":
+        """The same moves, from another start."""
+        board, told = self, []
+        while board.earlier:
+            told.append((1 - board.turn, board.last))
+            board = board.earlier
+        board = Board.at_start(self.game, setup)
+        for colour, vertex in reversed(told):
             board = board.play(colour, vertex)
-        return board._replace(earlier=None)
+        return board

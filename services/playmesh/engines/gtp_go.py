@@ -1,51 +1,122 @@
-"""What GTP needs to know of Go's own conventions: handicaps, SGF files and lists of stones."""
+"""What GTP has for Go alone: komi, handicaps, SGF files, dead stones, and KataGo's commands for analysis."""
 
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from playmesh.engines.gtp_board import PASS, Board
+from playmesh.engines import gtp_words
+from playmesh.engines.gtp import Gtp, result
+from playmesh.engines.gtp_board import Board
+from playmesh.engines.gtp_kata import KataReport
+from playmesh.engines.gtp_words import SYNTAX, Question, failing_as, whole
+from playmesh.engines.thinker import Thinker
 from playmesh.errors import InputError
+from playmesh.matches.gtp import CLEAN_UP, COLOURS
+from playmesh.player import settlement
+from playmesh.player.settlement import Settlement
+from playmesh.records import reading
+from playmesh.rules.extensions import Answer
+from playmesh.rules.territory import PASS, pieces
 
-try:
-    from sgfmill import boards, common, sgf, sgf_moves
-except ImportError:
-    raise InputError("this needs sgfmill: install playmesh's `go` extra") from None
-
-MAX_SGF_BYTES = 2**20
-
-
-def handicap_points(count: int, size: int) -> list[str]:
-    """As section 4.1.1 of the protocol places them. Empty if it has no place for so many."""
-    low = 3 if size >= 13 else 2
-    high, middle = size - 1 - low, size // 2
-    if not 2 <= count <= (0 if size < 7 else 9 if size % 2 and size > 7 else 4):
-        return []
-    corners = [(low, low), (high, high), (high, low), (low, high)]
-    sides = [(middle, low), (middle, high), (low, middle), (high, middle)]
-    has_centre = count > 4 and count % 2
-    points = [*corners, *sides][: count - has_centre] + [(middle, middle)] * has_centre
-    return [common.format_vertex(point) for point in points]
+SETTLING_SHARE = 0.7  # of a move's time, at most
+MOST_FIXED = 9  # stones in a handicap
 
 
-def stones(board: Board, size: int) -> list[str]:
-    twin = boards.Board(size)
-    for turn, name in enumerate(board.actions):
-        if name != PASS:
-            twin.play(*common.move_from_vertex(name, size), "bw"[turn % 2])
-    return [common.format_vertex(point) for _, point in twin.list_occupied_points()]
+class GoGtp(Gtp):
+    def __init__(self, thinker: Thinker, resigns: bool) -> None:
+        super().__init__(thinker, resigns)
+        self._settled: tuple[Board, Settlement] | None = None
+        self._offer(self.fixed_handicap, self.place_free_handicap, self.set_free_handicap)
+        self._offer(self.loadsgf, self.final_status_list)
+        self._commands |= {
+            CLEAN_UP: lambda colour: self._move(colour, self._until_captured),
+            "kata-analyze": lambda *words: self._analyze(words, self._kata(lambda: self._input.is_waiting)),
+            "kata-genmove_analyze": lambda *words: self._genmove_analyze(words, self._kata(None)),
+        }
 
+    def _empty_board(self, **setup: Any) -> Board:
+        return Board.at_start(self._game, {"komi": self._komi, **setup})
 
-def loaded(empty: Board, path: Path, before_move: int, size: int, komi: float) -> Board:
-    """The main line of the file's first game."""
-    try:
-        with path.open("rb") as file:
-            record = sgf.Sgf_game.from_bytes(file.read(MAX_SGF_BYTES))
-        start, moves = sgf_moves.get_setup_and_moves(record)
-        own = record.get_size(), record.get_komi() if record.root.has_property("KM") else komi
-    except (OSError, ValueError, LookupError) as error:
-        raise InputError(getattr(error, "strerror", None) or str(error)) from None
-    if own != (size, komi):
-        raise InputError(f"this network plays on size {size} with komi {komi:g}")
-    board = empty.set_up([("bw".index(c), common.format_vertex(p)) for c, p in start.list_occupied_points()])
-    for colour, point in moves[: before_move - 1]:
-        board = board.play("bw".index(colour), common.format_vertex(point))
-    return board._replace(turn="bw".index(moves[before_move - 1][0])) if before_move <= len(moves) else board
+    def komi(self, points: str) -> None:
+        komi = gtp_words.number(points)
+        with failing_as("unacceptable komi"):
+            self._board = self._board.with_setup({**(self._board.setup or {}), "komi": komi})
+        self._komi, self._lost = komi, [0, 0]
+
+    def fixed_handicap(self, count: str) -> str:
+        if whole(count) < 2:
+            raise InputError("invalid number of stones")
+        self._place("invalid number of stones", handicap=whole(count))
+        return " ".join(pieces(self._game, self._board.state))
+
+    def place_free_handicap(self, count: str) -> str:
+        """The protocol lets an engine place fewer than were asked for."""
+        for fewer in range(min(whole(count), MOST_FIXED), 2, -1) if whole(count) < self._size**2 else ():
+            with contextlib.suppress(InputError):
+                return self.fixed_handicap(str(fewer))
+        return self.fixed_handicap("2" if 2 <= whole(count) < self._size**2 else count)
+
+    def set_free_handicap(self, *points: str) -> None:
+        if len(points) < 2:
+            raise InputError("bad vertex list")
+        self._place("bad vertex list", black=points, mover="white")
+
+    def _place(self, failure: str, **setup: Any) -> None:
+        if pieces(self._game, self._board.state):
+            raise InputError("board not empty")
+        with failing_as(failure):
+            self._board = self._empty_board(**setup)
+
+    def loadsgf(self, path: str, before_move: str | None = None) -> str:
+        most = None if before_move is None else max(whole(before_move) - 1, 0)
+        try:
+            played = reading.first_game(self._game, Path(path), most)
+            board = self._empty_board(**(played.setup or {}))
+            for name in played.actions:
+                board = board.play(board.turn, name)
+        except InputError as error:
+            raise InputError(f"cannot load file: {error}") from None
+        self._board, self._komi, self._lost = board, board.setup["komi"], [0, 0]
+        return COLOURS[board.turn]
+
+    # The end
+
+    def _shortlist(self, board: Board, seconds: float) -> Sequence[str]:
+        if self._board.last.lower() != PASS or board.mover != self._board.turn:
+            return ()
+        return settlement.replies_to_a_pass(self._thinker.analyst, board.state, self._settling_until(seconds))
+
+    def _until_captured(self, board: Board, seconds: float) -> Sequence[str]:
+        settled = settlement.settle(self._thinker.analyst, board.state, self._settling_until(seconds))
+        has_prey = settled and 1 - board.mover in settled.dead.values()
+        return settlement.without_pass(self._game, board.state) if has_prey else ()
+
+    def _settling_until(self, seconds: float) -> float:
+        return self._arrived + SETTLING_SHARE * seconds
+
+    def _settlement(self) -> Settlement:
+        if not self._settled or self._settled[0] is not self._board:
+            settled = settlement.settle(self._thinker.analyst, self._board.state)
+            assert settled
+            self._settled = self._board, settled
+        return self._settled[1]
+
+    def final_score(self) -> str:
+        return result(self._settlement().scores)
+
+    def final_status_list(self, status: str) -> str:
+        """By area, stones in a seki count as any that are alive."""
+        if status not in ("alive", "seki", "dead"):
+            raise InputError(SYNTAX)
+        stones = pieces(self._game, self._board.state) if status != "seki" else ()
+        return " ".join(name for name in stones if (name in self._settlement().dead) == (status == "dead"))
+
+    def _kata(
+        self, is_stopped: Callable[[], bool] | None
+    ) -> Callable[[Iterator[Answer], Question], Iterator[str]]:
+        def report(answers: Iterator[Answer], asked: Question) -> Iterator[str]:
+            if board := self._board.for_colour(asked.seat):
+                yield from KataReport(self._thinker.analyst, board.state, asked).lines(answers, is_stopped)
+
+        return report

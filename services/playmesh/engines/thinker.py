@@ -1,4 +1,4 @@
-"""What the two protocols share: the search with its kept tree, its strength, and the clock."""
+"""What the two protocols share: the search with its kept tree, and its strength."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,23 +15,18 @@ from playmesh.player.followed import FollowedGames
 from playmesh.player.levels import Limits
 from playmesh.player.warm_up import compile_analysis
 from playmesh.records import notation
+from playmesh.rules.base import OVER, Array
 from playmesh.rules.extensions import Answer
 from playmesh.rules.moves import legal_moves_of
+from playmesh.search.mates import MateSearch
 from playmesh.search.plan import MAX_SIMULATIONS
-
-OVERHEAD = 0.05  # seconds that a move may cost outside the search
-
-
-def seconds_for(left: float, moves: float, increment: float = 0, overhead: float = OVERHEAD) -> float:
-    """For one of the `moves` that `left` must last for. It keeps the overhead of several more in hand."""
-    return max(min((left - min(moves, 20) * overhead) / moves + 0.8 * increment, left / 2 - overhead), 0)
 
 
 class Thinker:
     def __init__(self, evaluator: LocalEvaluator, limit: Limits | None, seed: int | None) -> None:
         """A `limit` holds even where the clock would allow more."""
         self.game, self.version, self.limit = evaluator.game, evaluator.version, limit
-        self._evaluator, self._analyst = evaluator, Analyst.local(evaluator, np.random.default_rng(seed))
+        self._evaluator, self.analyst = evaluator, Analyst.local(evaluator, np.random.default_rng(seed))
         self._followed = FollowedGames(self.game)
 
     @classmethod
@@ -45,9 +40,37 @@ class Thinker:
         compile_analysis(self.game, self._evaluator.is_stochastic)
         list(self.think({}, Limits(32, candidates=1)))
 
-    def for_move(self, seconds: float = math.inf) -> Limits:
+    def for_move(self, seconds: float = math.inf, level: Limits | None = None) -> Limits:
         usual = Limits() if seconds == math.inf else Limits(MAX_SIMULATIONS)
-        return (self.limit or usual)._replace(seconds=seconds)
+        return (level or self.limit or usual)._replace(seconds=seconds)
+
+    def result(self, position: Mapping[str, Any]) -> list[float]:
+        """Each seat's value, if the game is over there; else nothing."""
+        state = notation.unclaimed(
+            self.game, notation.parse(self.game, *notation.parts_of(self.game, position))
+        )
+        return self.game.values(state)[0].tolist() if self.game.status(state).mover[0] == OVER else []
+
+    def mate(
+        self,
+        position: Mapping[str, Any],
+        moves: int,
+        is_stopped: Callable[[int], bool],
+        among: Sequence[str] = (),
+    ) -> tuple[list[str] | None, int]:
+        """As `MateSearch.line`, with the number of positions that it looked at."""
+        game, state = self.game, self._followed.read(position, Limits())[1].state
+        actions, search = (
+            [notation.action_named(game, state, name) for name in among],
+            MateSearch(game, is_stopped),
+        )
+        if (line := search.line(state, legal_moves_of(game, state).among(actions), moves)) is None:
+            return None, search.nodes
+        names = []
+        for action in np.array(line, np.int64)[:, None]:
+            names += notation.names_of(game, state, action)
+            state = game.step(state, action)
+        return names, search.nodes
 
     def think(
         self,
@@ -57,6 +80,7 @@ class Thinker:
         interval: float = math.inf,
         is_stopped: Callable[[], bool] = lambda: False,
         among: Sequence[str] = (),
+        bans: Array | None = None,
     ) -> Iterator[Answer]:
         """An answer at each `interval`, and the last."""
         key, request = self._followed.read(position, limits)
@@ -64,6 +88,6 @@ class Thinker:
             limits = limits._replace(simulations=min(limits.simulations, 1))
         request = request._replace(limits=limits, asked_at=asked_at or request.asked_at)
         actions = [notation.action_named(self.game, request.state, name) for name in among]
-        for job, answer in self._analyst.think(request, interval, is_stopped, actions):
+        for job, answer in self.analyst.think(request, interval, is_stopped, actions, bans):
             self._followed.remember(key, job)
             yield answer

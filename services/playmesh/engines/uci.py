@@ -4,16 +4,19 @@ import contextlib
 import math
 import time
 from collections import deque
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from playmesh import __version__
+from playmesh.engines.clocks import OVERHEAD, seconds_for
 from playmesh.engines.lines import MAX_LINES, Input, Line, say
-from playmesh.engines.thinker import OVERHEAD, Thinker, seconds_for
-from playmesh.errors import InputError
-from playmesh.matches.uci import check_fits
-from playmesh.player.levels import LEVELS, Limits
+from playmesh.errors import InputError, PlaymeshError
+from playmesh.player.levels import LEVELS, MAX_CANDIDATES, Limits
 from playmesh.rules.extensions import Answer
 from playmesh.search.plan import MAX_SIMULATIONS
+
+if TYPE_CHECKING:
+    from playmesh.engines.thinker import Thinker
 
 COMMANDS = (
     "uci",
@@ -38,6 +41,8 @@ OPTIONS = {
 }
 MOVES_TO_PLAN_FOR = 30
 INFO_SECONDS = 0.5
+MATE_NODES = 100_000_000  # after which `go mate` leaves it to the usual search
+NO_MOVE = "0000"
 
 
 def _depth(simulations: int) -> int:
@@ -71,14 +76,41 @@ def _limits(words: list[str]) -> tuple[dict[str, int], dict[str, list[str]]]:
     return numbers, given
 
 
+def _say_line(
+    depth: int, rank: int, score: str, nodes: int, new: int, seconds: float, line: list[str]
+) -> None:
+    say(
+        f"info depth {depth} seldepth {len(line)} multipv {rank} score {score} nodes {nodes} "
+        f"nps {round(new / seconds)} time {round(1000 * seconds)} pv {' '.join(line)}"
+    )
+
+
+def _say_error(error: Exception) -> None:
+    say(f"info string {ascii(str(error))[1:-1]}")
+
+
 class Uci:
-    def __init__(self, thinker: Thinker) -> None:
-        self._thinker, self._usual_limit, self._input = thinker, thinker.limit, Input()
+    def __init__(self, load: Callable[[], "Thinker"]) -> None:
+        self._load, self._input, self._loaded_at = load, Input(), 0.0
         self._options = {name: default for name, (default, _, _) in OPTIONS.items()}
         self._position: dict[str, Any] = {"actions": []}
         self._later: deque[Line | None] = deque()  # that came during a search
         self._is_stopped = self._is_open_ended = self._is_hearing = False
         self._seconds = self._until = math.inf  # after a ponderhit
+
+    def _get_ready(self) -> None:
+        """Not before `isready`, which alone may take long."""
+        if self._loaded_at:
+            return
+        from playmesh.matches.uci import check_fits
+
+        try:
+            check_fits((thinker := self._load()).game)
+        except PlaymeshError as error:
+            _say_error(error)  # a board program shows no standard error
+            raise
+        thinker.warm_up()
+        self._thinker, self._loaded_at = thinker, time.monotonic()
 
     def run(self) -> None:
         while (line := self._later.popleft() if self._later else self._input.next()) is not None:
@@ -86,6 +118,7 @@ class Uci:
                 case ["uci", *_]:
                     self._introduce()
                 case ["isready", *_]:
+                    self._get_ready()
                     say("readyok")
                 case ["setoption", *words]:
                     self._set_option(words)
@@ -96,12 +129,14 @@ class Uci:
                     setup = None if words[:1] == ["startpos"] else {"fen": " ".join(words[1:cut])}
                     self._position = {"setup": setup, "actions": words[cut + 1 :]}
                 case ["go", *words]:
-                    self._go(words, line.arrived)
+                    self._get_ready()
+                    self._go(words, max(line.arrived, self._loaded_at))
                 case ["quit", *_]:
                     return
+        self._get_ready()  # so that a trial with no input shows whether it loads
 
     def _introduce(self) -> None:
-        say(f"id name playmesh {__version__} (version {self._thinker.version})\nid author playmesh")
+        say(f"id name playmesh {__version__}\nid author playmesh")
         for name, (default, least, most) in OPTIONS.items():
             say(f"option name {name} type spin default {default} min {least} max {most}")
         say("option name Ponder type check default false\nuciok")
@@ -111,7 +146,6 @@ class Uci:
         name = next((name for name in OPTIONS if name.lower() == given), None)
         if name and value.isdecimal() and OPTIONS[name][1] <= float(value) <= OPTIONS[name][2]:
             self._options[name] = int(float(value))
-            self._thinker.limit = LEVELS.get(self._options["Level"], self._usual_limit)
         elif name:
             say("info string {} must be from {} to {}".format(name, *OPTIONS[name][1:]))
         elif given != "ponder":
@@ -128,36 +162,64 @@ class Uci:
             seconds = seconds_for(
                 numbers[f"{side}time"] / 1000, moves, numbers.get(f"{side}inc", 0) / 1000, overhead
             )
-        limits = self._thinker.for_move(min(seconds, numbers.get("movetime", math.inf) / 1000))
+        level = LEVELS.get(self._options["Level"], self._thinker.limit)
+        limits = self._thinker.for_move(min(seconds, numbers.get("movetime", math.inf) / 1000), level)
         if "infinite" in given:
             limits = Limits(MAX_SIMULATIONS)
         elif numbers.keys() & {"nodes", "depth", "mate"}:
-            most = (self._thinker.limit or Limits(MAX_SIMULATIONS)).simulations
+            most = (level or Limits(MAX_SIMULATIONS)).simulations
             limits = limits._replace(
                 simulations=min(most, numbers.get("nodes", most), 2 ** min(numbers.get("depth", 20), 20))
             )
-        return limits._replace(candidates=self._options["MultiPV"])
+        return limits._replace(candidates=MAX_CANDIDATES)  # their visits add up to the nodes
 
     def _go(self, words: list[str], began: float) -> None:
         numbers, given = _limits(words)
-        limits, best = self._question(numbers, given), "0000"
+        limits, best = self._question(numbers, given), NO_MOVE
         self._is_stopped, self._is_open_ended = False, bool(given.keys() & {"infinite", "ponder"})
         self._seconds, self._until, self._is_hearing = limits.seconds, math.inf, True
         if self._is_open_ended:
             limits = limits._replace(seconds=math.inf)
         among = given.get("searchmoves", ())
         try:
-            for answer in self._thinker.think(
-                self._position, limits, began, INFO_SECONDS, self._must_stop, among
-            ):
-                self._report(answer, time.monotonic() - began)
-            line = next((c.line for c in answer.candidates if c.action == answer.action), [answer.action])
-            best = " ponder ".join(line[:2])
+            line = self._mate(numbers, among, began, limits.seconds) if numbers.get("mate") else None
+            best = " ponder ".join((line or self._search(limits, among, began))[:2])
         except InputError as error:
-            say(f"info string {ascii(str(error))[1:-1]}")
+            self._explain(error)
         while self._is_open_ended and not self._is_stopped:  # the protocol allows no move before then
             self._hear(self._input.next())
         say(f"bestmove {best}")
+
+    def _search(self, limits: Limits, among: Sequence[str], began: float) -> list[str]:
+        for answer in self._thinker.think(
+            self._position, limits, began, INFO_SECONDS, self._must_stop, among
+        ):
+            line = self._report(answer, time.monotonic() - began)
+        return line
+
+    def _mate(
+        self, numbers: dict[str, int], among: Sequence[str], began: float, seconds: float
+    ) -> list[str] | None:
+        """Half of any time is left for the usual search, in case there is none."""
+        moves, most, until = numbers["mate"], numbers.get("nodes", MATE_NODES), began + seconds / 2
+
+        def is_stopped(nodes: int) -> bool:
+            return nodes > most or time.monotonic() > until or self._must_stop()
+
+        line, nodes = self._thinker.mate(self._position, moves, is_stopped, among)
+        if line:
+            _say_line(len(line), 1, _score(1, True, len(line)), nodes, nodes, time.monotonic() - began, line)
+        elif line is not None:
+            say(f"info string there is no mate in {moves}")
+        return line
+
+    def _explain(self, error: InputError) -> None:
+        """Why there is no move."""
+        with contextlib.suppress(InputError):
+            if values := self._thinker.result(self._position):
+                say(f"info depth 0 score {'mate' if values[self._mover()] < 0 else 'cp'} 0")
+                return
+        _say_error(error)
 
     def _must_stop(self) -> bool:
         while self._input.is_waiting and self._is_hearing and not self._is_stopped:
@@ -181,20 +243,12 @@ class Uci:
                 self._is_hearing = command not in (None, ["go"]) and len(self._later) < MAX_LINES
                 self._is_stopped |= command == ["quit"] or (self._is_open_ended and not self._is_hearing)
 
-    def _report(self, answer: Answer, seconds: float) -> None:
-        mover, nodes = self._mover(), answer.simulations
-        for rank, candidate in enumerate(answer.candidates, 1):
-            if candidate.visits or rank == 1:
-                value = (candidate.value or answer.value)[mover]
-                say(
-                    f"info depth {_depth(nodes)} seldepth {len(candidate.line)} multipv {rank} "
-                    f"score {_score(value, candidate.proven, len(candidate.line))} nodes {nodes} "
-                    f"nps {round((nodes - answer.reused) / seconds)} time {round(1000 * seconds)} "
-                    f"pv {' '.join(candidate.line)}"
-                )
-
-
-def main(thinker: Thinker) -> None:
-    check_fits(thinker.game)
-    thinker.warm_up()
-    Uci(thinker).run()
+    def _report(self, answer: Answer, seconds: float) -> list[str]:
+        """Returns the line of the move that would be played. It has rank 1, and is also said last."""
+        mover, nodes = self._mover(), max(sum(candidate.visits for candidate in answer.candidates), 1)
+        played, *others = sorted(answer.candidates, key=lambda candidate: candidate.action != answer.action)
+        others = [candidate for candidate in others if candidate.visits][: self._options["MultiPV"] - 1]
+        for rank, candidate in [*enumerate([played, *others], 1), *[(1, played)] * bool(others)]:
+            score = _score((candidate.value or answer.value)[mover], candidate.proven, len(candidate.line))
+            _say_line(_depth(nodes), rank, score, nodes, nodes - answer.reused, seconds, candidate.line)
+        return played.line

@@ -17,7 +17,7 @@ import numpy as np
 from playmesh import progress
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.matches.tether import Tethered
-from playmesh.records.notation import action_named
+from playmesh.records.notation import action_named, names_of
 from playmesh.rules.base import Array, Game, States
 
 RESIGNS = -2  # in place of an action
@@ -45,9 +45,11 @@ class Transcript(NamedTuple):
     @staticmethod
     def extend_all(game: Game, states: States, actions: Array, transcripts: Sequence["Transcript"]) -> None:
         status = game.status(states)
-        for index, (transcript, names) in enumerate(zip(transcripts, game.action_names(states), strict=True)):
-            forced = status.legal[index].sum() == 1
-            transcript.moves.append(Move(int(status.mover[index]), names[actions[index]], bool(forced)))
+        for index, (transcript, name) in enumerate(
+            zip(transcripts, names_of(game, states, actions), strict=True)
+        ):
+            forced = status.legal[index].sum() == 1 and status.legal[index, actions[index]]
+            transcript.moves.append(Move(int(status.mover[index]), name, bool(forced)))
 
 
 class Engine(ABC):

@@ -9,10 +9,12 @@ from playmesh.matches.engines import Engine, EngineFailed, Transcript
 from playmesh.records.notation import legal_by_name
 from playmesh.rules import registry
 from playmesh.rules.base import Game
+from playmesh.rules.territory import PASS, has_territory, pieces
 
 COLOURS = ("black", "white")
 VERTEX = re.compile(r"[a-z][0-9]{1,2}|pass", re.IGNORECASE)
 MOST_LINES = 1000  # in an answer
+CLEAN_UP = "kgs-genmove_cleanup"
 
 
 def board_size(game: Game) -> int:
@@ -29,25 +31,41 @@ def board_size(game: Game) -> int:
 
 class GtpEngine(Engine):
     def __init__(self, game: Game, name: str, hang_seconds: float) -> None:
-        self._size = board_size(game)
+        self._size, self._can_clean_up = board_size(game), False
+        self._komi: float | None = None  # that it was last told
         super().__init__(game, name, hang_seconds)
 
     def greet(self) -> None:
         self._ask(f"boardsize {self._size}")
-        if isinstance(komi := registry.options_in(self.game).get("komi"), int | float):
-            self._ask(f"komi {komi:g}")
+        self._komi = None
+        self._can_clean_up = has_territory(self.game) and self._ask(f"known_command {CLEAN_UP}") == "true"
 
     def move(self, transcript: Transcript, seat: int) -> str | None:
+        answer = self._generate("genmove", transcript, seat)
+        if self._can_clean_up and answer.lower() == PASS:  # here, whatever stays on the board is alive
+            answer = self._generate(CLEAN_UP, transcript, seat)
+        return None if answer.lower() == "resign" else answer
+
+    def _generate(self, command: str, transcript: Transcript, seat: int) -> str:
         """Many games take turns on the one board, so each move sets it up afresh."""
         self._ask("clear_board")
+        komi = {**registry.options_in(self.game), **(transcript.setup or {})}.get("komi")
+        if isinstance(komi, int | float) and komi != self._komi:
+            self._ask(f"komi {komi:g}")
+            self._komi = komi
+        if transcript.setup and not has_territory(self.game):
+            raise EngineFailed("cannot be told of a setup")
+        for name, owner in (
+            pieces(self.game, self.game.from_setups([transcript.setup])).items() if transcript.setup else ()
+        ):
+            self._ask(f"play {COLOURS[owner]} {name}")
         for mover, name, forced in transcript.moves:
             if mover < 0 or not VERTEX.fullmatch(name):
                 raise EngineFailed(f"cannot be told of {name!r:.40}, which is not a player's vertex")
             # A colour may move twice running, and some programs refuse to be told of a forced pass.
-            if not (forced and name.lower() == "pass"):
+            if not (forced and name.lower() == PASS):
                 self._ask(f"play {COLOURS[mover]} {name}")
-        answer = self._ask(f"genmove {COLOURS[seat]}")
-        return None if answer.lower() == "resign" else answer
+        return self._ask(f"{command} {COLOURS[seat]}")
 
     def _ask(self, command: str) -> str:
         """An answer starts with = or ?, and ends with an empty line. Lines before it are chatter."""

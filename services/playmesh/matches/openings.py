@@ -13,10 +13,13 @@ from numpy.random import Generator
 from playmesh import plugins
 from playmesh.errors import InputError
 from playmesh.options import Declared
+from playmesh.records import notation
+from playmesh.rules.adapter import Adapter
 from playmesh.rules.base import CHANCE, OVER, Array, Game, States
 from playmesh.rules.extensions import extensions_of
 from playmesh.rules.legal_moves import NO_ACTION, in_slots
 from playmesh.rules.moves import legal_moves_of, random_actions
+from playmesh.rules.plain import WithSetup
 from playmesh.search.cache import row_hashes
 
 FEWEST_CHOICES, MOST_CHOICES = 4, 32  # made at random; and at most a quarter of the longest game
@@ -34,6 +37,7 @@ class Openings(NamedTuple):
     by_play: bool = False  # whether chance comes later, so that openings also differ by how their games go
     each_counts: bool = False  # even if it repeats another
     choices: int = 0  # among the actions
+    setup: Any = None  # of every start, if the match's options gave one
 
     def part(self, which: slice | Array) -> "Openings":
         return self._replace(starts=self.starts[which], actions=self.actions[which], keys=self.keys[which])
@@ -65,17 +69,28 @@ def draw(
     """
     starts, none = starts_of(game, count, rng, options), np.empty((count, 0), np.int64)
     variety = "enough" if extensions_of(game).openings else _variety(game)
-    if variety == "enough" and not is_stochastic:
-        return Openings(starts, none, _keys(game, starts[:, 0].copy()), by_play=True)
-    if shared or is_stochastic or (variety == "some" and game.hidden):
-        return Openings(starts, none, _keys(game, starts[:, 0].copy()), by_play=True, each_counts=True)
-    varied = _varied(game, min(count, MOST_VARIED), rng)
-    return varied.part(np.arange(count) % len(varied.keys))
+    setup, is_enough = setup_of(game, options), variety == "enough" and not is_stochastic
+    if is_enough or shared or is_stochastic or (variety == "some" and game.hidden):
+        keys = _keys(game, starts[:, 0].copy())
+        return Openings(starts, none, keys, by_play=True, each_counts=not is_enough, setup=setup)
+    varied = _varied(game, min(count, MOST_VARIED), rng, options)
+    return varied.part(np.arange(count) % len(varied.keys))._replace(setup=setup)
+
+
+def setup_of(game: Game, options: Mapping[str, Any]) -> Any:
+    """For a game that takes a setup, a match's options are its keys."""
+    return (
+        dict(options) if options and isinstance(game, Adapter) and isinstance(game.first, WithSetup) else None
+    )
 
 
 def starts_of(game: Game, count: int, rng: Generator, options: Mapping[str, Any] = {}) -> States:
     """[count, games in a match]: the game's own, with no move made."""
     owner = f"a match of {game.name}"
+    if setup := setup_of(game, options):
+        if game.status(start := notation.parse(game, setup, [])).mover[0] == OVER:
+            raise InputError("with these options for a match, the game is over before it starts")
+        return start.repeat(count)[:, None]
     if not (own := extensions_of(game).openings):
         with Declared(owner, "", {}).given(options):
             return game.start(count, rng)[:, None]
@@ -138,9 +153,9 @@ def _variety(game: Game) -> Literal["enough", "some", "none"]:
     return "enough" if different >= ENOUGH_DIFFERENT else "some" if different > 1 else "none"
 
 
-def _varied(game: Game, count: int, rng: Generator) -> Openings:
+def _varied(game: Game, count: int, rng: Generator, options: Mapping[str, Any]) -> Openings:
     """Up to `count` that differ, with as few random choices as that takes."""
-    starts = game.start(3 * count + 32, rng)
+    starts = starts_of(game, 3 * count + 32, rng, options).ravel()
     found = Openings(starts[:, None], np.empty((len(starts), 0), np.int64), np.zeros(len(starts), np.uint64))
     best, states = found.part(slice(1)), starts
     most = min(max(game.longest // 4, 1), MOST_CHOICES)

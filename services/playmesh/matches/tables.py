@@ -111,7 +111,15 @@ async def _play(
         part = slice(at, at + GAMES_AT_ONCE)
         parts.append(
             await _play_out(
-                game, states[part], scripts[part], seats[part], player, opponent, luck[part], recorder
+                game,
+                states[part],
+                scripts[part],
+                seats[part],
+                player,
+                opponent,
+                luck[part],
+                recorder,
+                openings.setup,
             )
         )
     return _Ends(*map(np.concatenate, zip(*parts, strict=True)))
@@ -126,10 +134,11 @@ async def _play_out(
     opponent: Opponent,
     luck: Array,
     recorder: Recorder | None,
+    given_setup: Any,
 ) -> _Ends:
     states, traces, resigned = states.copy(), np.zeros(len(states), np.uint64), np.zeros(len(states), bool)
     transcripts = (
-        [Transcript(setup, []) for setup in game.setups(states)]
+        [Transcript(given_setup or setup, []) for setup in game.setups(states)]
         if recorder or isinstance(opponent, Engine)
         else []
     )

@@ -1,7 +1,7 @@
 """A residual convolutional network with global pooling, whose outputs lie on the board where they can."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 import torch
@@ -87,6 +87,22 @@ class Board(nn.Module, WithHeads):
 
     def add_heads(self, sizes: Sequence[int]) -> None:
         self.extras.extend(map(self._head, sizes))
+
+    def resized(self, weights: Mapping[str, Tensor], size: tuple[int, int]) -> dict[str, Tensor]:
+        """A `state_dict` from one for a board of that `size`. Whatever cannot fit stays as it is here."""
+        places = weights["places"].reshape(self.width, *size)
+        for axis, (old, new) in enumerate(zip(size, self.size, strict=True), 1):
+            # A cell is like the one that is as far from its nearest edge, or else like the middle one.
+            lines, middle = torch.arange(new), (old - 1) // 2
+            alike = torch.where(
+                2 * lines < new, lines.clamp(max=middle), (lines + old - new).clamp(min=middle)
+            )
+            places = places.index_select(axis, alike)
+        given = {**weights, "places": places.flatten()}
+        return {
+            name: given[name] if name in given and given[name].shape == own.shape else own
+            for name, own in self.state_dict().items()
+        }
 
     def _trunk(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         numbers = dense_numbers(rows, self.shape)

@@ -25,6 +25,8 @@ PRESETS: Mapping[str, tuple[str, Mapping[str, int]]] = {
     "blobnet": (_TRANSFORMER, {"width": 256, "depth": 6, "heads": 8, "feed_forward": 1024}),
 }
 
+RESIZABLE = "board"  # its weights fit a board of any size
+
 
 def constructor(name: str, own: Mapping[str, str]) -> Callable[..., Any]:
     """`name` is one of the game's `own`, a preset, or `module:Class`."""

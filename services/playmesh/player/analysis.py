@@ -4,6 +4,7 @@ import functools
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.random import Generator
 from playmesh.encoding.units import value_units
 from playmesh.models.local import LocalEvaluator, finish
 from playmesh.player.levels import Limits
+from playmesh.rules import territory
 from playmesh.rules.base import Array, Game, States
 from playmesh.rules.extensions import Answer, Candidate
 from playmesh.rules.legal_moves import LegalMoves
@@ -20,6 +22,7 @@ from playmesh.search import policies, tree
 from playmesh.search.evaluator import Evaluator
 from playmesh.search.forest import Budget, Findings, Forest, SearchJob
 from playmesh.search.plan import MOST_LEAVES, playing_plan
+from playmesh.search.playouts import Playouts
 
 
 class SearchRequest(NamedTuple):
@@ -33,6 +36,16 @@ class SearchRequest(NamedTuple):
     actions: Sequence[int] = ()
 
 
+class Forecast(NamedTuple):
+    """The part of an `Answer` that comes from playouts."""
+
+    lead: list[float]
+    ownership: dict[str, float]
+
+    def added_to(self, answer: Answer) -> Answer:
+        return replace(answer, lead=self.lead, ownership=self.ownership) if self.lead else answer
+
+
 class Analyst:
     def __init__(
         self,
@@ -44,6 +57,7 @@ class Analyst:
     ) -> None:
         """If `is_stochastic`, it draws from the network's policy. A search would make it predictable."""
         self.game, self._rng, self._is_stochastic = game, rng, is_stochastic
+        self.playouts = functools.partial(Playouts, game, evaluator)
         self._plan_for = functools.partial(playing_plan, game, leaves=leaves)
         self._new_forest = functools.partial(Forest, game, evaluator, rng, self._plan_for)
         self.forest = self._new_forest()
@@ -70,6 +84,16 @@ class Analyst:
         ]
         states = np.concatenate([request.state for request in requests], dtype=requests[0].state.dtype)
         return await self.forest.seeds(states, legal_moves or legal_moves_of(self.game, states), budgets)
+
+    async def forecast(self, request: SearchRequest) -> Forecast:
+        if not (limits := request.limits).playouts:
+            return Forecast([], {})
+        rng = self._rng if limits.seed is None else np.random.default_rng([limits.seed, request.number, 2])
+        leads, ownership = await self.playouts(request.state, limits.playouts, rng).finish()
+        cells = territory.cells(self.game) if ownership.size else []
+        return Forecast(
+            leads.mean(axis=0).tolist(), dict(zip(cells, ownership.mean(axis=0).tolist(), strict=True))
+        )
 
     def answers(
         self, requests: Sequence[SearchRequest], jobs: Sequence[SearchJob], is_final: bool = True
@@ -153,7 +177,8 @@ class Analyst:
         for first in range(0, len(states), size):
             part = range(first, min(first + size, len(states)))
             requests = [SearchRequest(states[at : at + 1], limits, began, at) for at in part]
-            answers += self._answer_together(requests)
+            for request, answer in zip(requests, self._answer_together(requests), strict=True):
+                answers.append(finish(self.forecast(request)).added_to(answer))
         return answers
 
     def _answer_together(self, requests: list[SearchRequest]) -> list[Answer]:
@@ -177,23 +202,26 @@ class Analyst:
         interval: float = math.inf,
         is_stopped: Callable[[], bool] = lambda: False,
         among: Sequence[int] = (),
+        bans: Array | None = None,
     ) -> Iterator[tuple[SearchJob, Answer]]:
         """Searches one position, perhaps `among` a few actions. Answers at each `interval`, and last.
 
-        The tree is kept for the game's next move.
+        The tree is kept for the game's next move, unless it was restricted. `bans` are as in `NodePool`.
         """
-        legal_moves = legal_moves_of(self.game, request.state)
-        legal_moves = (
-            legal_moves._replace(moves=np.array([sorted({*among})], np.int16)) if among else legal_moves
+        forecast, is_whole, self.forest.bans = (
+            finish(self.forecast(request)),
+            not among and bans is None,
+            bans,
         )
+        legal_moves = legal_moves_of(self.game, request.state).among(among)
         (job,), due = finish(self.begin([request], legal_moves)), request.asked_at + interval
         if is_planted := job.budget.simulations > 0:
-            self.forest.plant(job, None if among else request.earlier, request.actions)
+            self.forest.plant(job, request.earlier if is_whole else None, request.actions)
             while not (finish(self.forest.step()) or is_stopped()):
                 if time.monotonic() >= due:
-                    yield job, self.answers([request], [job], False)[0]
+                    yield job, forecast.added_to(self.answers([request], [job], False)[0])
                     due = time.monotonic() + interval
         (answer,) = self.answers([request], [job], not is_stopped())
         if is_planted:
-            self.forest.release(job, keep=not among)
-        yield job, answer
+            self.forest.release(job, keep=is_whole)
+        yield job, forecast.added_to(answer)

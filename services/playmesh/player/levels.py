@@ -7,7 +7,7 @@ from playmesh.errors import InputError
 from playmesh.options import check_argument
 from playmesh.search.plan import MAX_SIMULATIONS, USUAL_SIMULATIONS
 
-MAX_CANDIDATES, MAX_TEMPERATURE, MAX_SECONDS = 512, 100, 86_400
+MAX_CANDIDATES, MAX_TEMPERATURE, MAX_SECONDS, MAX_PLAYOUTS = 512, 100, 86_400, 1024
 USUAL_CANDIDATES, USUAL_INTERVAL, LEAST_INTERVAL = 5, 0.25, 0.01  # for a stream of answers
 
 
@@ -18,6 +18,7 @@ class Limits(NamedTuple):
     random_moves: float = 0.0  # the chance of a uniform move
     seed: int | None = None
     candidates: int = 0
+    playouts: int = 0
     is_level: bool = False  # then a mixed strategy keeps its own temperature
 
 
@@ -37,6 +38,7 @@ def checked(
     temperature: float | None = None,
     seed: int | None = None,
     candidates: int = 0,
+    playouts: int = 0,
 ) -> Limits:
     """With both `seconds` and another budget, the search ends at whichever comes first."""
     limits = Limits() if seconds is None else Limits(MAX_SIMULATIONS)
@@ -57,6 +59,8 @@ def checked(
         limits = limits._replace(
             candidates=check_argument("candidates", candidates, int, ge=0, le=MAX_CANDIDATES)
         )
+    if playouts != 0:
+        limits = limits._replace(playouts=check_argument("playouts", playouts, int, ge=0, le=MAX_PLAYOUTS))
     return limits
 
 

@@ -56,9 +56,10 @@ class Player:
         temperature: float | None = None,
         seed: int | None = None,
         candidates: int = 0,
+        playouts: int = 0,
     ) -> Answer:
         """A position is like {"actions": ["4", "5"]}. With 0 simulations, the bare network answers."""
-        limits = levels.checked(simulations, seconds, level, temperature, seed, candidates)
+        limits = levels.checked(simulations, seconds, level, temperature, seed, candidates, playouts)
         return self._answers([read_position(self._evaluator.game, position)], limits)[0]
 
     def moves(
@@ -71,9 +72,10 @@ class Player:
         temperature: float | None = None,
         seed: int | None = None,
         candidates: int = 0,
+        playouts: int = 0,
     ) -> list[Answer]:
         """The positions are searched together, which is much quicker than one by one."""
-        limits = levels.checked(simulations, seconds, level, temperature, seed, candidates)
+        limits = levels.checked(simulations, seconds, level, temperature, seed, candidates, playouts)
         if isinstance(positions, Mapping | str) or not isinstance(positions, Iterable):
             raise InputError("moves() takes a list of positions; move() takes one")
         states = []
@@ -92,9 +94,10 @@ class Player:
         seconds: float | None = None,
         candidates: int = levels.USUAL_CANDIDATES,
         interval: float = levels.USUAL_INTERVAL,
+        playouts: int = 0,
     ) -> Iterator[Answer]:
         """Better and better answers, `interval` seconds apart. Leave the loop when you have seen enough."""
-        limits = levels.checked(simulations, seconds, candidates=candidates)
+        limits = levels.checked(simulations, seconds, candidates=candidates, playouts=playouts)
         request = SearchRequest(read_position(self._evaluator.game, position), limits, time.monotonic())
         with self._lock:
             analyst = Analyst.local(self._evaluator, self._rng.spawn(1)[0])

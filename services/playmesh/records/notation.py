@@ -11,6 +11,7 @@ from playmesh.errors import InputError, unknown
 from playmesh.rules.adapter import Adapter
 from playmesh.rules.base import CHANCE, OVER, Array, Game, States
 from playmesh.rules.extensions import extensions_of
+from playmesh.rules.plain import WithTolerance
 
 KEYS = (
     "game",
@@ -20,7 +21,8 @@ KEYS = (
     "scores",
     "resigned",
     "names",
-)  # the last four let a stored game be cut short and reused
+    "dead",
+)  # the last five let a stored game be cut short and reused
 
 
 def legal_by_name(game: Game, state: States) -> dict[str, int]:
@@ -35,12 +37,32 @@ def names_of(game: Game, states: States, actions: Array) -> list[str]:
     return [names[action] for names, action in zip(game.action_names(states), actions, strict=True)]
 
 
+def every_name(game: Game, state: States) -> list[str]:
+    """By action, legal or not. It is for a game whose names do not depend on the position."""
+    if isinstance(game, Adapter):
+        (one,) = game.objects(state)
+        return [*map(one.action_name, range(game.shape.actions))]
+    return game.action_names(state)[0]
+
+
+def _tolerated(game: Game, state: States) -> dict[str, int]:
+    if not (isinstance(game, Adapter) and game.status(state).mover[0] >= 0):
+        return {}
+    (one,) = game.objects(state)
+    return {one.action_name(a): int(a) for a in one.tolerated()} if isinstance(one, WithTolerance) else {}
+
+
+def _alike(name: str, actions: Mapping[str, int]) -> list[int]:
+    return [action for known, action in actions.items() if known.strip().lower() == name.strip().lower()]
+
+
 def action_named(game: Game, state: States, name: str) -> int:
     """Case and the space around a name count only where they tell two actions apart."""
     legal = legal_by_name(game, state)
-    loose = [action for known, action in legal.items() if known.strip().lower() == name.strip().lower()]
-    if name in legal or len(loose) == 1:
-        return legal[name] if name in legal else loose[0]
+    if name in legal:
+        return legal[name]
+    if len(loose := _alike(name, legal) or _alike(name, _tolerated(game, state))) == 1:
+        return loose[0]
     raise InputError(f"{name!r:.40} is not one of {', '.join(legal):.300}" if legal else "the game is over")
 
 

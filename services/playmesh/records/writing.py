@@ -15,7 +15,12 @@ JSON = ("json", "jsonl")
 
 def in_notation(game: Game, played: Played) -> dict[str, Any]:
     scores = played.scores and [int(score) if score.is_integer() else score for score in played.scores]
-    optional = {"scores": scores, "resigned": played.resigned, "names": played.names or None}
+    optional = {
+        "scores": scores,
+        "resigned": played.resigned,
+        "names": played.names or None,
+        "dead": played.dead or None,
+    }
     return {
         "game": game.name,
         **({} if played.setup is None else {"setup": played.setup}),

@@ -1,5 +1,6 @@
 """What it takes to make a `Game` of rules for one state, whether they are compiled or not."""
 
+import json
 import math
 import random
 from abc import abstractmethod
@@ -9,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.random import Generator
 
-from playmesh import progress
+from playmesh import plugins, progress
 from playmesh.errors import InputError, OutOfRange
 from playmesh.rules.base import (
     CHANCE,
@@ -35,6 +36,7 @@ from playmesh.rules.plain import (
     WithClaims,
     WithMoveFeatures,
     WithPlainTargets,
+    WithRandomSetup,
     WithSetup,
 )
 from playmesh.rules.quantising import Quantiser
@@ -175,15 +177,19 @@ class Adapter(Game, WithLegalMoves, WithTargets):
 
     def from_setups(self, setups: Sequence[Any]) -> States:
         states = self.start(len(setups), np.random.default_rng(0))
+        firsts: dict[str, int] = {}  # setting up is slow, and stored games share a few setups
         for index, setup in enumerate(setups):
             if not setup:
                 continue
-            if not isinstance(state := self.first.copy(), WithSetup):
+            if not isinstance(self.first, WithSetup):
                 raise InputError(f"{self.name} has no setup")
             if not isinstance(setup, Mapping):
                 raise InputError("a setup is a JSON object")
-            state.set_up(setup)
-            states[index : index + 1] = self.state_of(state)
+            if (first := firsts.setdefault(repr(setup), index)) == index:
+                (state,) = self.objects(states[index : index + 1])
+                cast(WithSetup, state).set_up(setup)
+                states[index : index + 1] = self.state_of(state)
+            states[index] = states[first]
         return states
 
     def unclaimed(self, state: States) -> States:
@@ -246,6 +252,16 @@ def _checksums(keys: Array) -> Array:
     """Of each row, small enough for float32. A 0 adds nothing."""
     mixed = keys.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     return np.asarray(((mixed ^ mixed >> np.uint64(32)) * mixed).sum(axis=1) >> np.uint64(44))
+
+
+def varied_starts(game: Game, count: int, rng: Generator) -> tuple[States, list[Any]]:
+    """Self-play's new games. Their setups are listed only if the game draws them by `random_setup`."""
+    if not (isinstance(game, Adapter) and isinstance(game.first, WithRandomSetup)):
+        return game.start(count, rng), []
+    with plugins.blamed_on(f"{game.name}: random_setup()"):
+        # As they will be when they are read back from a stored game.
+        setups = json.loads(json.dumps([game.first.random_setup(rng) or None for _ in range(count)]))
+        return game.from_setups(setups), setups
 
 
 def has_worlds(game: Game) -> bool:

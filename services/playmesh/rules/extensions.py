@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -35,6 +35,9 @@ class Answer:
     reused: int  # of those, the ones that the search of an earlier move had made
     proven: bool  # whether the value is exact
     candidates: list[Candidate]  # best first, and as many as were asked for
+    # At the game's end, if playouts were asked for.
+    lead: list[float] = field(default_factory=list)  # by seat: its points, less the others' mean
+    ownership: dict[str, float] = field(default_factory=dict)  # by cell: from 1 for seat 0 to -1 for seat 1
 
 
 class Minimax(NamedTuple):
@@ -99,6 +102,7 @@ class Played:
     scores: list[float] | None = None  # by seat, once it has ended
     resigned: int | None = None  # a seat
     names: Sequence[str] = ()  # of the players, by seat
+    dead: Sequence[str] = ()  # the cells whose pieces the scores leave out
 
 
 class WithRecords(ABC):
@@ -111,6 +115,14 @@ class WithRecords(ABC):
     @abstractmethod
     def record_of(self, played: Played) -> str:
         """One game, as text that others can follow in a file. It is never compiled."""
+
+
+class WithRecordReader(WithRecords):
+    """It reads that format too."""
+
+    @abstractmethod
+    def read_record(self, data: bytes, most_moves: int | None = None) -> Played:
+        """The setup and actions of a file's first game, or an InputError. It is never compiled."""
 
 
 class WithTerminal(ABC):
@@ -178,6 +190,7 @@ class Extensions(NamedTuple):
     evidence: WithEvidence | None
     openings: WithOpenings | None
     parser: WithParser | None
+    reader: WithRecordReader | None
     records: WithRecords | None
     targets: WithTargets | None
     terminal: WithTerminal | None

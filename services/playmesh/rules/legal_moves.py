@@ -1,6 +1,7 @@
 """The moves in a batch of states as short lists, so that their cost does not follow the action space."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -39,6 +40,10 @@ class LegalMoves(NamedTuple):
 
     def take(self, indexes: Array) -> "LegalMoves":
         return LegalMoves(*(column.take(indexes, axis=0) for column in self))
+
+    def among(self, actions: Sequence[int]) -> "LegalMoves":
+        """Of one state: with those legal actions in place of its own, if any are given."""
+        return self._replace(moves=np.array([sorted({*actions})], np.int16)) if actions else self
 
     def as_status(self, actions: int) -> Status:
         legal, (owners, slots) = np.zeros((len(self.mover), actions), bool), np.nonzero(self.legal)

@@ -8,7 +8,7 @@ from typing import Any, Self
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from playmesh.rules.base import Declaring
+from playmesh.rules.base import Array, Declaring
 from playmesh.rules.extensions import Target
 
 
@@ -132,6 +132,45 @@ class WithSetup(ABC):
     @abstractmethod
     def set_up(self, setup: Mapping[str, Any]) -> None:
         """Change the first state into the one described, or raise InputError. It is never compiled."""
+
+
+class WithRandomSetup(WithSetup):
+    """Self-play's games start from varied setups, so that the network learns to play them all."""
+
+    @abstractmethod
+    def random_setup(self, rng: Generator) -> Mapping[str, Any]:
+        """One that `set_up` takes, of JSON's types; empty for the usual start. It is never compiled."""
+
+
+class WithTolerance(ABC):
+    """For a `PlainGame` or a `CompiledGame` that other people play by looser rules."""
+
+    @abstractmethod
+    def tolerated(self) -> Iterable[int]:
+        """Actions that are not legal, but that `play` takes from outside. It is never compiled."""
+
+
+class WithTerritory(ABC):
+    """For a game of two seats that people end by passing, and score without the pieces that are dead.
+
+    Its cells are its first actions, and another is named "pass". Nothing here is compiled.
+    """
+
+    @abstractmethod
+    def occupants(self) -> ArrayLike:
+        """By cell: 1 for a piece of seat 0, -1 for one of seat 1, or 0."""
+
+    @abstractmethod
+    def ownership(self) -> ArrayLike:
+        """Likewise, who would score each cell if the game ended now."""
+
+    @abstractmethod
+    def play_out(self) -> None:
+        """Change this state, even if it is over, into one whose players go on to capture what is dead."""
+
+    @abstractmethod
+    def remove_dead(self, expected: Array) -> None:
+        """Take off the pieces that are lost, by each cell's `expected` ownership."""
 
 
 class WithClaims(ABC):

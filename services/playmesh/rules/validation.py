@@ -22,6 +22,8 @@ from playmesh.rules.plain import (
     WithPlainEvidence,
     WithPlainTargets,
     WithSetup,
+    WithTerritory,
+    WithTolerance,
 )
 
 
@@ -86,7 +88,7 @@ def check_extensions(kind: type) -> None:
     for base in kind.__mro__:
         if (
             base.__module__ == extensions.__name__
-            and base is not extensions.WithRecords
+            and not issubclass(base, extensions.WithRecords)
             and issubclass(kind, PlainGame)
         ):
             twin = {extensions.WithEvidence: WithPlainEvidence, extensions.WithTargets: WithPlainTargets}
@@ -100,6 +102,8 @@ def check_extensions(kind: type) -> None:
         WithEndingHint,
         WithPlainTargets,
         WithSetup,
+        WithTerritory,
+        WithTolerance,
     ):
         if issubclass(kind, base) and not issubclass(kind, PlainGame):
             raise InputError(f"{kind.__name__}: {base.__name__} is for a PlainGame or a CompiledGame")

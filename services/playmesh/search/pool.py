@@ -41,6 +41,8 @@ class NodePool:
         self._size = self._free_edge = 0
         self._resumed, self._select = 0.0, own_rule.select_by(None)
         self._checks_endings = False
+        # [seats, actions]: below a root, an action is not tried before that many moves have been made.
+        self.bans: Array | None = None
         self._endings: list[endings.Endings] = []  # by node, of the leaves that wait for the network
 
     async def _evaluate(self, states: States, moves: Array) -> Prediction:
@@ -121,6 +123,18 @@ class NodePool:
         mover[wins.owner] = OVER
         return legal_moves._replace(mover=mover)
 
+    def _without(self, bans: Array, legal_moves: LegalMoves, parents: Array) -> LegalMoves:
+        """A child that would be left with no move keeps them all."""
+        (mover, moves, _), depths, above = legal_moves, np.zeros(len(parents), np.int64), parents.copy()
+        while (rising := above != tree.NONE).any():
+            depths, above[rising] = depths + rising, self._trees.nodes["parent"][above[rising]]
+        kept = legal_moves.legal & (
+            (bans[mover.clip(0)[:, None], moves] <= depths[:, None]) | (mover < 0)[:, None]
+        )
+        kept = np.where(kept.any(axis=1, keepdims=True), kept, legal_moves.legal)
+        order = np.argsort(~kept, axis=1, kind="stable")
+        return legal_moves._replace(moves=np.take_along_axis(np.where(kept, moves, NO_ACTION), order, axis=1))
+
     def _expand(self, starts: Array, left: Array, selection: tree.Selection) -> tuple[Array, Array]:
         """One round of walks down from each start. Returns the new nodes for the network, and their moves."""
         game, before = self._game, left.sum()
@@ -132,6 +146,8 @@ class NodePool:
         if selection.leaves > 1:
             tree.count_walks(self._trees.nodes, parents, -1)
         children, legal_moves = advance(game, self._states.take(parents), actions)
+        if self.bans is not None:
+            legal_moves = self._without(self.bans, legal_moves, parents)
         if self._checks_endings:
             legal_moves = self._take_wins(children, legal_moves, parents)
         new, seated = self._add(children, legal_moves, parents, ways), legal_moves.mover >= 0

@@ -4,12 +4,13 @@ import json
 import math
 import secrets
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from playmesh.records.stored import NOBODY, Records
+from playmesh.rules.adapter import varied_starts
 from playmesh.rules.base import CHANCE, OVER, Array, Game, States
 from playmesh.rules.legal_moves import NO_ACTION, LegalMoves, in_slots, trimmed, widened
 from playmesh.rules.moves import automatic_actions, final_scores, legal_moves_of, random_actions, sample
@@ -32,6 +33,7 @@ class SelfplayOptions(NamedTuple):
     opening_moves: int = 0
     resignation: Resignation | None = None
     temperature: Sequence[tuple[int, float]] = ()  # in order: from which action of a game on, and how high
+    random_setups: bool = True
 
 
 class Cohort:
@@ -55,7 +57,8 @@ class Cohort:
         # Games join over this many moves. They then end at a steady rate, and the first ones end soon.
         self.ramp_moves = min(max(int(1.25 * (game.longest - 1)), 1), 30)
         self._id_prefix = secrets.token_hex(10)
-        self._starts = game.start(size, rng)
+        self._drawn_setups: dict[int, Any] = {}  # by game, where its start does not show it
+        self._starts = self._new_games(np.arange(size))
         self._states = self._starts.copy()
         self._legal_moves = LegalMoves(
             *map(np.array, legal_moves_of(game, self._states))
@@ -93,6 +96,13 @@ class Cohort:
             )
         self._skip_to_decisions(games)
         return self._replace(over) if len(over := games[self._legal_moves.mover[games] == OVER]) else None
+
+    def _new_games(self, games: Array) -> States:
+        if not self._options.random_setups:
+            return self._game.start(len(games), self._rng)
+        starts, setups = varied_starts(self._game, len(games), self._rng)
+        self._drawn_setups |= zip(games.tolist(), setups, strict=False)
+        return starts
 
     def _legal_moves_of(self, games: Array) -> LegalMoves:
         legal_moves = self._legal_moves.take(games)
@@ -199,8 +209,10 @@ class Cohort:
         records = Records(
             ids=[f"{self._id_prefix}-{self._ended + number}" for number in range(len(games))],
             setups=[
-                json.dumps(setup, separators=(",", ":"))
-                for setup in self._game.setups(self._starts.take(games))
+                json.dumps(self._drawn_setups.get(game, setup), separators=(",", ":"))
+                for game, setup in zip(
+                    games.tolist(), self._game.setups(self._starts.take(games)), strict=True
+                )
             ],
             players=self._legal_moves.players[games],
             scores=scores,
@@ -209,7 +221,7 @@ class Cohort:
         )
         self._ended += len(games)
         self._in_play[games[games >= self.most]] = False
-        self._starts.put(games, starts := self._game.start(len(games), self._rng))
+        self._starts.put(games, starts := self._new_games(games))
         self._set(games, starts)
         self._begin(games)
         return records

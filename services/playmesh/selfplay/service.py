@@ -101,7 +101,12 @@ class Selfplay:
         own = self._settings.selfplay
         resignation = None if own.resign == "never" else Resignation(stops=own.resign == "stop")
         self._options = SelfplayOptions(
-            own.random_moves, own.fast_moves, own.opening_moves, resignation, sorted(own.temperature)
+            own.random_moves,
+            own.fast_moves,
+            own.opening_moves,
+            resignation,
+            sorted(own.temperature),
+            own.random_setups,
         )
 
     def _plan_after(self, games: int) -> Plan:

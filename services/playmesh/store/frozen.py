@@ -1,10 +1,12 @@
 """The settings that cannot change once a run has a model, and that `init_from` brings along."""
 
+import math
 from typing import Any
 
 from playmesh.config import resolve, sources
 from playmesh.config.sources import Given, Layer
 from playmesh.errors import InputError
+from playmesh.networks.registry import RESIZABLE
 from playmesh.rules import registry
 from playmesh.store.run import RunDirectory
 
@@ -50,13 +52,19 @@ def check(changed: Layer, stored: Layer, run: RunDirectory) -> None:
         )
 
 
+def _fits(source: Layer, changed: Layer) -> bool:
+    then, now = (resolve.game_of(layer)[0].shape for layer in (source, source | changed))
+    if then.board and now.board and "network.name" in source and source["network.name"].value == RESIZABLE:
+        return (
+            len({(s.board[0], s.features - math.prod(s.board), s.seats) for s in (then, now) if s.board}) == 1
+        )
+    return then == now
+
+
 def check_fits_source(source: Layer, asked: Layer, path: str) -> None:
-    """Before anything is frozen. The game's options may change, if the network's shape stays."""
+    """Before anything is frozen. The game's options may change, if the network's weights still fit."""
     changed = changes(asked, source)
-    if (
-        "game.name" not in changed
-        and resolve.game_of(source)[0].shape == resolve.game_of(source | changed)[0].shape
-    ):
+    if "game.name" not in changed and _fits(source, changed):
         changed = {key: given for key, given in changed.items() if not key.startswith(registry.OPTIONS)}
     if change := _real_change(changed, source):
         key, old, new = change

@@ -178,8 +178,9 @@ def calibrated(config: Config, afresh: bool = False) -> Config:
     if has_begun and _first_format(run) == 2:
         migrations.calibration(measured)
     if not has_begun and (source := config.settings.trainer.init_from):  # whose weights expect its units
-        theirs = calibration_of(RunDirectory(Path(source))) or calibration.Calibration()
-        measured.units = theirs.units
+        theirs = (calibration_of(other := RunDirectory(Path(source))) or calibration.Calibration()).units
+        then, now = resolve.game_of(_stored(other))[0].shape, settings.create().shape
+        measured.units = theirs if then.board == now.board else theirs.resized(then, now, measured.units)
     return _resolved(config.layer, run, measured)
 
 

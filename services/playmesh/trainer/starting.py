@@ -1,5 +1,6 @@
 """What a trainer starts from: a checkpoint, the newest model, another run's weights, or random ones."""
 
+import ast
 import functools
 import logging
 from pathlib import Path
@@ -10,6 +11,7 @@ from playmesh.errors import InputError
 from playmesh.launch import disk
 from playmesh.learning.learner import Learner
 from playmesh.models.local import model_metadata
+from playmesh.networks.board import Board
 from playmesh.rules.base import Game
 from playmesh.store import damage
 from playmesh.store.run import RunDirectory
@@ -19,6 +21,8 @@ from playmesh.trainer.publisher import Publisher
 from playmesh.trainer.replay import Replay
 
 log = logging.getLogger(__name__)
+
+SAME_AT_ANY_SIZE = ("game", "encoding", "seats", "network.name")
 
 
 class Start:
@@ -90,7 +94,12 @@ class Start:
                 log.warning("skipping: %s", checkpoint)
             if state is None:
                 raise InputError(f"trainer.init_from: there is no checkpoint in {source} that can be read")
-            self._restore({**state, "network": state["average"], "optimiser": None, "steps": 0}, Path(source))
+            weights, built_for, network = state["average"], state["built_for"], self._learner.network
+            if isinstance(network, Board) and built_for.get("board") not in (None, self.built_for["board"]):
+                weights = network.resized(weights, ast.literal_eval(built_for["board"])[1:])
+                built_for = self.built_for | {key: built_for[key] for key in SAME_AT_ANY_SIZE}
+            fresh = {"network": weights, "average": weights, "optimiser": None, "steps": 0}
+            self._restore({**fresh, "built_for": built_for}, Path(source))
         log.info("starting from %s", f"the weights of {source}" if source else "random weights")
 
     def _restore(self, state: dict[str, Any], source: Path) -> None:

@@ -94,7 +94,7 @@ class Position(CompiledGame, WithSetup, WithClaims, WithEndingHint):
         self.judge()
 
     def play_on(self) -> None:
-        if self.result == DRAWN and len(self.legal()) and not cannot_mate(self.kinds):
+        if self.result == DRAWN and len(self.legal()):
             self.result, self.repeats = np.int8(PLAYING), np.int8(min(int(self.repeats), 1))
             if self.clock >= QUIET_PLIES:  # any quiet move can now be claimed, so the trail is of no use
                 self.clock, self.trail_length = np.int8(QUIET_PLIES - 1), np.int8(0)

@@ -11,6 +11,10 @@ COLUMNS = "ABCDEFGHJKLMNOPQRST"
 REACHED, QUEUE = 0, 1  # rows of the scratch space for finding groups
 
 
+def vertex(point: int, size: int) -> str:
+    return f"{COLUMNS[point % size]}{point // size + 1}"
+
+
 class Geometry(NamedTuple):
     """The point after the last stands for all that is off the board."""
 

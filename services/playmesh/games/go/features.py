@@ -36,7 +36,8 @@ def of(state: Position) -> Array:
     komi = state.komi if state.colour == WHITE else -state.komi
     lead = komi + (own | own_reach).bit_count() - (theirs | their_reach).bit_count()
     numbers = row[PLANES * points :]
-    numbers[0], numbers[1] = min(max(komi / 8, 0), 15), min(max(-komi / 8, 0), 15)
+    halves = np.rint(2 * komi)  # as in self-play
+    numbers[0], numbers[1] = min(max(halves / 16, 0), 15), min(max(-halves / 16, 0), 15)
     numbers[2], numbers[3] = min(max(lead / size, 0), 2), min(max(-lead / size, 0), 2)
     numbers[4], numbers[5] = lead > 0, state.passes
     numbers[6], numbers[7] = state.passes and lead > 0, min(state.turn / points, 2)
