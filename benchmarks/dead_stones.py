@@ -31,10 +31,14 @@ def new_game(seed):
         while moves[-2:] != ["", ""]:
             vertex = ask(f"genmove {'bw'[len(moves) % 2]}")
             moves.append(
-                "" if vertex == "PASS" else "abcdefghi"["ABCDEFGHJ".index(vertex[0])] + "ihgfedcba"[int(vertex[1]) - 1]
+                ""
+                if vertex == "PASS"
+                else "abcdefghi"["ABCDEFGHJ".index(vertex[0])] + "ihgfedcba"[int(vertex[1]) - 1]
             )
         verdict = f"RE[{ask('final_score')}]C[{ask('final_status_list dead')}]"
-    return f"(;SZ[9]KM[7.5]{verdict}" + "".join(f";{'BW'[n % 2]}[{move}]" for n, move in enumerate(moves)) + ")"
+    return (
+        f"(;SZ[9]KM[7.5]{verdict}" + "".join(f";{'BW'[n % 2]}[{move}]" for n, move in enumerate(moves)) + ")"
+    )
 
 
 if __name__ == "__main__":

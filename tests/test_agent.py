@@ -66,6 +66,15 @@ def test_a_move_needs_only_what_the_seat_can_see(agent):
     assert (move.simulations, move.version > 1) == (512, True)
 
 
+def test_playouts_give_each_seats_lead_and_count_against_the_queue(agent):
+    move = agent.move(LEAD, simulations=0, playouts=8)
+    assert len(move.lead) == 4 and any(move.lead) and sum(move.lead) == pytest.approx(0, abs=1e-4)
+    assert not move.ownership and not agent.move(LEAD, simulations=0).lead
+    assert all(each.lead for each in agent.analyse(LEAD, simulations=8, playouts=2))
+    with pytest.raises(RequestError, match="playouts can wait"):
+        agent.moves([LEAD] * 3, playouts=1000)
+
+
 def test_a_budget_in_time_says_how_far_it_got(agent):
     assert agent.move(LEAD, seconds=1e-6).simulations == 0
     assert agent.move(LEAD, seconds=10).simulations > 0

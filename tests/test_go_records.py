@@ -1,6 +1,6 @@
 """Go as people play it: setups, moves that other rules allow, SGF, and starts on other boards."""
 
-import json
+import re
 
 import numpy as np
 import pytest
@@ -169,13 +169,11 @@ def test_a_file_that_cannot_be_read_gets_the_cause(text, words):
 def test_any_record_is_read_or_refused(parts):
     text = "(;SZ[9]" + "".join(f"{start}{name}[{value}]" for start, name, value in parts)
     try:
-        played = FIRST.read_record((text + ")" * text.count("(")).encode())
-    except InputError:
-        return
-    assert (
-        isinstance(played.actions, list)
-        and json.loads(json.dumps(played.setup, allow_nan=False)) == played.setup
-    )
+        black, white, *_ = loaded(text + ";B[ii]" + ")" * text.count("("))
+    except InputError as error:
+        assert re.search("not legal|not a point|no liberty|komi must|not valid SGF", str(error))
+    else:
+        assert "J1" in black and not {*black.split()} & {*white.split()}
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -63,7 +63,7 @@ def test_gtp_answers_as_the_specification_says(untrained, tmp_path):
         "2 play b D2": "?2 illegal move",
         "3 play b E1": "=3 ",
         f"loadsgf {tmp_path}/b.sgf": "? cannot load file: its board has size 19, "
-"and this network plays on size 5",
+        "and this network plays on size 5",
         "x" * 100_000: "? unknown command",
         "quit": "= ",
     }
@@ -269,12 +269,11 @@ def test_analysis_keeps_to_the_moves_that_are_allowed(untrained):
 
 
 def test_kata_analyze_gives_the_lead_and_the_ownership_from_the_top_for_the_mover(untrained):
-    engine = on_board(go_engine(untrained), "O.XO.", "XXXOO", ".XXO.", "XXXOO", ".X.XO")
-    engine.play("w", "pass"), engine.undo()
+    engine = on_board(go_engine(untrained), "O.XO.", "XXXOO", ".XXO.", "XXXOO", ".XXO.")
     *_, info, move = engine._do("kata-genmove_analyze", "b", "1", "ownership", "true", "rootInfo", "true")
     words, _, ownership = info.partition(" ownership ")
     owned = np.array(ownership.split(), float).reshape(5, 5)
-    assert (owned[:, :3] > 0.5).all() and (owned[:4, 4] < -0.5).all() and move.startswith("play ")
+    assert (owned[:, :3] > 0.5).all() and (owned[:, 3:] < -0.5).all() and move.startswith("play ")
     lead = float(re.search(r"rootInfo .* scoreLead (\S+)", words)[1])
     assert lead == pytest.approx(owned.sum() - 7.5, abs=0.02)
     said = talk(untrained("go"), "gtp", "kata-analyze w interval 5 maxmoves 2\nname\n")

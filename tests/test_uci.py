@@ -123,13 +123,12 @@ def test_the_last_line_begins_with_the_move_that_is_played(untrained):
 def test_uciok_needs_no_model_and_nothing_compiles_after_readyok(untrained, tmp_path):
     assert talk(tmp_path, "uci", "uci\nquit\n").endswith("uciok\n")
     script = """if True:
-        import traceback
         from numba.core import event
         from playmesh.engines import uci
         from playmesh.__main__ import main
 
         class Noting(event.Listener):
-            on_start, on_end = lambda *_: print("compiling", traceback.format_stack(limit=9)), lambda *_: None
+            on_start, on_end = lambda *_: print("compiling"), lambda *_: None
 
         say = uci.say
         uci.say = lambda s: (s == "readyok" and event.register("numba:compiler_lock", Noting()), say(s))
@@ -138,7 +137,8 @@ def test_uciok_needs_no_model_and_nothing_compiles_after_readyok(untrained, tmp_
     text = "isready\nposition startpos\ngo nodes 300\nposition startpos moves e2e4 e7e5\ngo nodes 20000\n"
     text += "go movetime 20 searchmoves g1f3\n"
     text += "position fen kbK5/pp6/1P6/8/8/8/8/R7 w - - 0 1\ngo mate 3\ngo\n"
-    text += "position fen k7/2Q5/8/8/8/8/8/K7 b - - 0 1\ngo\nsetoption name Level value 1\nposition startpos\ngo\n"
+    text += "position fen k7/2Q5/8/8/8/8/8/K7 b - - 0 1\ngo\n"
+    text += "setoption name Level value 1\nposition startpos\ngo\n"
     command = [sys.executable, "-c", script, "uci", "--run-dir", untrained("chess") / "export"]
     said = subprocess.run(command, input=text, capture_output=True, text=True, check=True).stdout
     assert said.count("bestmove") == 7 and "compiling" not in said

@@ -19,8 +19,6 @@ THEIRS = [
     "--level",
     "0",
     "--chinese-rules",
-    "--capture-all-dead",
-    "--positional-superko",
 ]
 
 
@@ -49,7 +47,8 @@ for number in range(int(sys.argv[2])):
     controller.set_player_controller("bw"[number % 2], ours)
     controller.set_player_controller("wb"[number % 2], theirs)
     game = gtp_games.Gtp_game(controller, 9, 7.5)
-    game.use_internal_scorer()
+    game.allow_scorer("b")
+    game.allow_scorer("w")
     game.prepare()
     game.run()
     print(game.result.describe() + ", with " + str(round(ours.left, 2)) + " s left")

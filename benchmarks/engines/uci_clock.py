@@ -14,9 +14,10 @@ CLOCK = 10
 
 command, least, plies = [sys.executable, "-m", "playmesh", "uci", "--run-dir", sys.argv[1]], [], []
 with (
-    chess.engine.SimpleEngine.popen_uci(command, timeout=300) as ours,
+    chess.engine.SimpleEngine.popen_uci(command) as ours,
     chess.engine.SimpleEngine.popen_uci("/usr/games/stockfish") as theirs,
 ):
+    ours.ping()  # it loads its model here
     theirs.configure({"Skill Level": 0})
     for number in range(int(sys.argv[2])):
         board, left = chess.Board(), CLOCK
