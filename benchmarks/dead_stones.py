@@ -5,6 +5,7 @@ python benchmarks/dead_stones.py FOLDER GAMES RUN
 The games are kept in FOLDER, so that other runs can be judged on them too.
 """
 
+import itertools
 import re
 import subprocess
 import sys
@@ -43,10 +44,13 @@ def new_game(seed):
 
 if __name__ == "__main__":
     (folder := Path(sys.argv[1])).mkdir(parents=True, exist_ok=True)
-    files = [folder / f"{seed}.sgf" for seed in range(int(sys.argv[2]))]
-    for seed, file in enumerate(files):
-        if not file.exists():
+    different = {}
+    for seed in itertools.count():  # GNU Go often repeats a game
+        if not (file := folder / f"{seed}.sgf").exists():
             file.write_text(new_game(seed))
+        different.setdefault(file.read_text(), file)
+        if len(files := [*different.values()]) == int(sys.argv[2]):
+            break
     lines = [line for file in files for line in (f"loadsgf {file}", "final_score", "final_status_list dead")]
     ours = answers([sys.executable, "-m", "playmesh", "gtp", "--run-dir", sys.argv[3]], lines)
     theirs = [re.search(r"RE\[(.*?)\]C\[(.*?)\]", file.read_text()).groups() for file in files]
@@ -57,7 +61,6 @@ if __name__ == "__main__":
         agreed["dead stones"] += {*dead.split()} == {*listed.split()}
         if score[0] != verdict[0]:
             print(f"{file}: {score} without {dead}; GNU Go has {verdict} without {listed}")
-    different = len({file.read_text() for file in files})
-    print(f"{different} different games; {sum(bool(listed) for _, listed in theirs)} with dead stones")
+    print(f"{sum(bool(listed) for _, listed in theirs)} of {len(files)} games have dead stones")
     for name, count in agreed.items():
         print(f"the same {name}: {count / len(files):.1%}")

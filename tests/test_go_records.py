@@ -110,6 +110,8 @@ def test_selfplay_varies_the_komi_and_makes_up_for_handicaps():
         ("(;SZ[9]HA[0]KM[];B[ee])", ("E5", "", "w", 7.5)),
         ("(;SZ[9:9]KM[6,5];B[];W[];W[ee])", ("", "E5", "b", 6.5)),
         ("(;SZ[9]KM[325])", ("", "", "b", 6.5)),
+        ("(;SZ[9]HA[2]PL[W];AB[cc][gg];W[ee])", ("C7 G3", "E5", "b", 7.5)),
+        ("(;SZ[9]KM[152.5])", ("", "", "b", 152.5)),
         ("(;SZ[9]KM[750])", ("", "", "b", 7.5)),
         ("(;SZ[9]KM[-5.5 points])", ("", "", "b", -5.5)),
         ("(;SZ[9];B[ee];W[dd](;AE[ee]AW[aa:ba];B[ff])(;B[ii]))", ("F4", "A9 B9 D6", "w", 7.5)),

@@ -21,6 +21,7 @@ from playmesh.games.go.setups import handicap_points
 from playmesh.player import settlement
 from playmesh.records.notation import parse
 from playmesh.rules import registry
+from playmesh.rules.territory import pieces
 from playmesh.store import run_config
 from support import training
 from support.engines import ABSENT, talk
@@ -316,3 +317,31 @@ def test_eval_tells_an_engine_of_a_setup_and_has_it_capture_what_is_dead(untrain
     games = [*map(json.loads, record.read_text().splitlines())]
     assert all(game["setup"] == {"komi": 0.5, "black": ["C3"]} for game in games)
     assert [25, 0.5] in [game["scores"] for game in games if game["names"][0] == engine]
+
+
+def test_white_does_not_resign_a_handicap_game_at_its_start(untrained, monkeypatch):
+    monkeypatch.setattr(gtp, "LOST", 2)
+    engine = gtp_go.GoGtp(Thinker.load(Options(untrained("go") / "export"), "latest", 4, None, 0), True)
+    engine.set_free_handicap("B2", "D4")
+    moves = [engine.genmove("wb"[turn % 2]) for turn in range(15)]
+    assert moves.index("resign") == 13
+
+
+def test_play_that_resumes_after_two_passes_may_end_again_and_may_retake_a_ko(untrained):
+    engine = on_board(go_engine(untrained), "XX.OO", "XXXOO", "XXXOO", "XXXOO", "XX.OO")  # a seki
+    for colour in "wbw":
+        engine.play(colour, "pass")
+    *_, answer = engine._think(gtp.Question(0), engine._thinker.for_move())
+    assert "pass" in answer.policy
+    engine = on_board(go_engine(untrained), ".XO", "XO.O", ".XO")
+    engine.play("b", "C2")
+    with pytest.raises(InputError, match="illegal move"):
+        engine.play("w", "B2")
+    engine.play("w", "pass"), engine.play("b", "pass"), engine.play("w", "B2"), engine.komi("1")
+    assert engine._board.state["komi"] == 1 and "C2" not in pieces(engine._game, engine._board.state)
+
+
+def test_kata_genmove_plays_without_a_lead_once_its_time_is_up(untrained):
+    (engine := go_engine(untrained)).time_settings("1", "0", "0")  # since the last command, long ago
+    *_, info, move = engine._do("kata-genmove_analyze", "b", "ownership", "true")
+    assert move.startswith("play ") and "winrate" in info and not re.search("score|ownership", info)

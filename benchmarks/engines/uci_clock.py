@@ -14,7 +14,7 @@ CLOCK = 10
 
 command, least, plies = [sys.executable, "-m", "playmesh", "uci", "--run-dir", sys.argv[1]], [], []
 with (
-    chess.engine.SimpleEngine.popen_uci(command) as ours,
+    chess.engine.SimpleEngine.popen_uci(command, timeout=300) as ours,
     chess.engine.SimpleEngine.popen_uci("/usr/games/stockfish") as theirs,
 ):
     ours.ping()  # it loads its model here

@@ -169,6 +169,12 @@ class Gtp:
     def _shortlist(self, board: Board, seconds: float) -> Sequence[str]:
         return ()
 
+    def _may_resign(self) -> bool:
+        return True
+
+    def _seconds(self, seat: int) -> float:
+        return self._clocks[seat].seconds(max((1.4 * self._size**2 - self._board.moves) / 2, FEWEST_MOVES))
+
     def _move(self, colour: str, shortlist: Shortlist) -> str:
         *_, move = self._generate(Question(seat_of(colour)), leela_lines, shortlist)
         return move
@@ -194,7 +200,7 @@ class Gtp:
             ]
         elif shortlist and (listed := [*shortlist(board, limits.seconds)]):
             among = [] if listed == [PASS] else listed
-        if board.before_pass and board.actions != self._board.actions:
+        if board.before_pass and not self._board.has_passed(1 - asked.seat):
             # The other colour has not really passed, so a pass would not end the game.
             among = [name for name in among if name != PASS] or among
         if among:
@@ -214,13 +220,12 @@ class Gtp:
 
     def _generate(self, asked: Question, report: Reporter, shortlist: Shortlist) -> Iterator[str]:
         """Any analysis, and last the move, which is played."""
-        seat, answer, clock = asked.seat, None, self._clocks[asked.seat]
-        moves_to_come = max((1.4 * self._size**2 - len(self._board.actions)) / 2, FEWEST_MOVES)
-        answers = self._think(asked, self._thinker.for_move(clock.seconds(moves_to_come)), shortlist)
+        seat, answer = asked.seat, None
+        answers = self._think(asked, self._thinker.for_move(self._seconds(seat)), shortlist)
         yield from report((answer := each for each in answers), asked)
-        clock.charge(time.monotonic() - self._arrived)
+        self._clocks[seat].charge(time.monotonic() - self._arrived)
         self._lost[seat] = self._lost[seat] + 1 if answer and answer.value[seat] < LOST else 0
-        if self._resigns and self._lost[seat] >= LOST_MOVES:
+        if self._resigns and self._lost[seat] >= LOST_MOVES and self._may_resign():
             yield "resign"
             return
         move = answer.action if answer else PASS

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playmesh.errors import InputError
+from playmesh.matches.gtp import COLOURS
 from playmesh.records import notation
 from playmesh.rules.base import OVER, Game, States
-from playmesh.rules.territory import PASS
+from playmesh.rules.territory import PASS, has_territory, pieces
 
 MAX_MOVES = 2000
 
@@ -63,16 +64,34 @@ class Board(NamedTuple):
         if board is None:
             if (board := self.for_colour(colour)) is None:
                 raise InputError("that colour cannot move now")
-            board = board._after(vertex)
+            try:
+                board = board._after(vertex)
+            except InputError:
+                if not (self.has_passed(1 - colour) and has_territory(self.game)):
+                    raise
+                # Two passes lift the ban on a ko, but `for_colour` has taken them back.
+                board = self._afresh(colour)._after(vertex)
         return board._replace(earlier=self, moves=self.moves + 1, turn=1 - colour, last=vertex)
 
-    def with_setup(self, setup: Any) -> "Board":
+    def has_passed(self, colour: int) -> bool:
+        """Whether that is the last thing that the controller told of."""
+        return self.last.lower() == PASS and self.turn == 1 - colour
+
+    def _afresh(self, mover: int) -> "Board":
+        """The same stones, with no history."""
+        stones = pieces(self.game, self.state)
+        setup = {name: [at for at in stones if stones[at] == seat] for seat, name in enumerate(COLOURS)}
+        return Board.at_start(
+            self.game, {**setup, "komi": (self.setup or {}).get("komi"), "mover": COLOURS[mover]}
+        )
+
+    def with_setup(self, **changes: Any) -> "Board":
         """The same moves, from another start."""
         board, told = self, []
         while board.earlier:
             told.append((1 - board.turn, board.last))
             board = board.earlier
-        board = Board.at_start(self.game, setup)
+        board = Board.at_start(self.game, {**(board.setup or {}), **changes})
         for colour, vertex in reversed(told):
             board = board.play(colour, vertex)
         return board

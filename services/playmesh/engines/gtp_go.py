@@ -1,14 +1,14 @@
 """What GTP has for Go alone: komi, handicaps, SGF files, dead stones, and KataGo's commands for analysis."""
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from playmesh.engines import gtp_words
+from playmesh.engines import gtp_kata, gtp_words
 from playmesh.engines.gtp import Gtp, result
 from playmesh.engines.gtp_board import Board
-from playmesh.engines.gtp_kata import KataReport
 from playmesh.engines.gtp_words import SYNTAX, Question, failing_as, whole
 from playmesh.engines.thinker import Thinker
 from playmesh.errors import InputError
@@ -17,7 +17,7 @@ from playmesh.player import settlement
 from playmesh.player.settlement import Settlement
 from playmesh.records import reading
 from playmesh.rules.extensions import Answer
-from playmesh.rules.territory import PASS, pieces
+from playmesh.rules.territory import pieces
 
 SETTLING_SHARE = 0.7  # of a move's time, at most
 MOST_FIXED = 9  # stones in a handicap
@@ -31,8 +31,8 @@ class GoGtp(Gtp):
         self._offer(self.loadsgf, self.final_status_list)
         self._commands |= {
             CLEAN_UP: lambda colour: self._move(colour, self._until_captured),
-            "kata-analyze": lambda *words: self._analyze(words, self._kata(lambda: self._input.is_waiting)),
-            "kata-genmove_analyze": lambda *words: self._genmove_analyze(words, self._kata(None)),
+            "kata-analyze": lambda *words: self._analyze(words, self._kata_analysis),
+            "kata-genmove_analyze": lambda *words: self._genmove_analyze(words, self._kata_move),
         }
 
     def _empty_board(self, **setup: Any) -> Board:
@@ -41,7 +41,7 @@ class GoGtp(Gtp):
     def komi(self, points: str) -> None:
         komi = gtp_words.number(points)
         with failing_as("unacceptable komi"):
-            self._board = self._board.with_setup({**(self._board.setup or {}), "komi": komi})
+            self._board = self._board.with_setup(komi=komi)
         self._komi, self._lost = komi, [0, 0]
 
     def fixed_handicap(self, count: str) -> str:
@@ -82,8 +82,12 @@ class GoGtp(Gtp):
 
     # The end
 
+    def _may_resign(self) -> bool:
+        """A handicap starts as a lost game."""
+        return not (self._board.setup or {}).keys() - {"komi"} or self._board.moves > self._size**2 / 2
+
     def _shortlist(self, board: Board, seconds: float) -> Sequence[str]:
-        if self._board.last.lower() != PASS or board.mover != self._board.turn:
+        if not self._board.has_passed(1 - board.mover):
             return ()
         return settlement.replies_to_a_pass(self._thinker.analyst, board.state, self._settling_until(seconds))
 
@@ -112,11 +116,19 @@ class GoGtp(Gtp):
         stones = pieces(self._game, self._board.state) if status != "seki" else ()
         return " ".join(name for name in stones if (name in self._settlement().dead) == (status == "dead"))
 
-    def _kata(
-        self, is_stopped: Callable[[], bool] | None
-    ) -> Callable[[Iterator[Answer], Question], Iterator[str]]:
-        def report(answers: Iterator[Answer], asked: Question) -> Iterator[str]:
-            if board := self._board.for_colour(asked.seat):
-                yield from KataReport(self._thinker.analyst, board.state, asked).lines(answers, is_stopped)
+    # KataGo's analysis
 
-        return report
+    def _kata_analysis(self, answers: Iterator[Answer], asked: Question) -> Iterator[str]:
+        return self._kata_lines(answers, asked, lambda: self._input.is_waiting, gtp_kata.MOST)
+
+    def _kata_move(self, answers: Iterator[Answer], asked: Question) -> Iterator[str]:
+        until = self._arrived + self._seconds(asked.seat)
+        return self._kata_lines(answers, asked, lambda: time.monotonic() > until, gtp_kata.AT_ONCE)
+
+    def _kata_lines(
+        self, answers: Iterator[Answer], asked: Question, is_over: Callable[[], bool], enough: int
+    ) -> Iterator[str]:
+        if board := self._board.for_colour(asked.seat):
+            yield from gtp_kata.KataReport(self._thinker.analyst, board.state, asked).lines(
+                answers, is_over, enough
+            )

@@ -21,7 +21,7 @@ TIME_SHARE = 0.5  # of an interval, on top of it
 
 
 class KataReport:
-    """Everything is from the mover's side."""
+    """Everything is from the mover's side. A line has no lead or ownership until some playouts have ended."""
 
     def __init__(self, analyst: Analyst, state: States, asked: Question) -> None:
         self._analyst, self._state, self._asked = analyst, state, asked
@@ -29,22 +29,19 @@ class KataReport:
         self._playing: tuple[list[str], Playouts] | None = None  # with their first moves
         self._firsts, self._leads, self._owned = list[str](), list[float](), np.zeros(())
 
-    def lines(self, answers: Iterator[Answer], is_stopped: Callable[[], bool] | None) -> Iterator[str]:
-        """An analysis that can be stopped goes on with its playouts once the search has ended."""
+    def lines(self, answers: Iterator[Answer], is_over: Callable[[], bool], enough: int) -> Iterator[str]:
+        """Once the search has ended, it goes on until there are `enough` playouts, or its time `is_over`."""
         answer, seconds = None, self._asked.interval
         for answer in answers:
-            self._play(answer, TIME_SHARE * seconds, is_stopped)
-            if self._leads:
-                yield self._line(answer)
-        while answer and len(self._leads) < (MOST if is_stopped else 1) and not (is_stopped and is_stopped()):
-            self._play(answer, seconds, is_stopped)
-            if self._leads:
-                yield self._line(answer)
+            self._play(answer, TIME_SHARE * seconds, is_over, enough)
+            yield self._line(answer)
+        while answer and len(self._leads) < enough and not is_over():
+            self._play(answer, seconds, is_over, enough)
+            yield self._line(answer)
 
-    def _play(self, answer: Answer, seconds: float, is_stopped: Callable[[], bool] | None) -> None:
+    def _play(self, answer: Answer, seconds: float, is_over: Callable[[], bool], enough: int) -> None:
         until, game = time.monotonic() + seconds, self._analyst.game
-        enough = MOST if is_stopped else AT_ONCE  # a move is on the clock
-        while time.monotonic() < until and len(self._leads) < enough and not (is_stopped and is_stopped()):
+        while time.monotonic() < until and len(self._leads) < enough and not is_over():
             if not self._playing:
                 names, shares = zip(*answer.policy.items(), strict=True)
                 firsts = self._rng.choice(names, AT_ONCE, p=np.divide(shares, sum(shares))).tolist()
@@ -60,14 +57,14 @@ class KataReport:
                 self._owned = self._owned + ownership.sum(axis=0) * (1 - 2 * self._asked.seat)
 
     def _line(self, answer: Answer) -> str:
-        seat, leads, firsts, parts = self._asked.seat, np.array(self._leads), np.array(self._firsts), []
+        seat, leads, firsts, parts = self._asked.seat, np.array(self._leads), np.array(self._firsts, str), []
 
         def figures(visits: int, value: float, own: Array) -> str:
+            searched = f"visits {visits} utility {value:.4f} winrate {(1 + value) / 2:.4f}"
+            if not len(leads):
+                return searched
             lead = (own.sum() + PRIOR_PLAYOUTS * leads.mean()) / (len(own) + PRIOR_PLAYOUTS)
-            return (
-                f"visits {visits} utility {value:.4f} winrate {(1 + value) / 2:.4f} "
-                f"scoreMean {lead:.2f} scoreStdev {leads.std():.2f} scoreLead {lead:.2f}"
-            )
+            return f"{searched} scoreMean {lead:.2f} scoreStdev {leads.std():.2f} scoreLead {lead:.2f}"
 
         for order, c in enumerate(answer.candidates):
             if c.visits or not order:
@@ -77,7 +74,7 @@ class KataReport:
                 )
         if "rootinfo" in self._asked.switches:
             parts.append(f"rootInfo {figures(answer.simulations, answer.value[seat], leads)}")
-        if "ownership" in self._asked.switches:
+        if "ownership" in self._asked.switches and len(leads):
             from_the_top = self._owned.reshape(math.isqrt(self._owned.size), -1)[::-1] / len(leads)
             parts.append("ownership " + " ".join(f"{share:.3f}" for share in from_the_top.ravel()))
         return " ".join(parts)

@@ -208,11 +208,10 @@ class Analyst:
 
         The tree is kept for the game's next move, unless it was restricted. `bans` are as in `NodePool`.
         """
-        forecast, is_whole, self.forest.bans = (
-            finish(self.forecast(request)),
-            not among and bans is None,
-            bans,
-        )
+        forecast, is_whole = finish(self.forecast(request)), not among and bans is None
+        if request.limits.playouts:  # which come on top of the budget
+            request = request._replace(asked_at=time.monotonic())
+        self.forest.bans = bans
         legal_moves = legal_moves_of(self.game, request.state).among(among)
         (job,), due = finish(self.begin([request], legal_moves)), request.asked_at + interval
         if is_planted := job.budget.simulations > 0:

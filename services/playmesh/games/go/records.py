@@ -113,7 +113,7 @@ def _komi(text: str) -> dict[str, float]:
         return {}
     komi = float(number[0].replace(",", "."))
     is_in_stones = komi in (2.75, 3.25, 3.75, 275, 325, 350, 375)
-    return {"komi": komi * (1 + is_in_stones) / (100 if abs(komi) > 150 else 1)}
+    return {"komi": komi * (1 + is_in_stones) / (100 if abs(komi) > 150 and komi % 25 == 0 else 1)}
 
 
 class _Game:
@@ -133,7 +133,8 @@ class _Game:
 
     def place_handicap(self, count: str, nodes: list[Node]) -> None:
         """Some servers give only the number of its stones."""
-        if count.isdecimal() and not (nodes and nodes[0].keys() & {"AB", "B"}):
+        first = next((node for node in nodes if node.keys() & {"AB", "B", "W"}), {})
+        if count.isdecimal() and not first.keys() & {"AB", "B"}:
             (stones := self.state.stones.copy())[setups.handicap_points(int(count[:3]), self._size)] = BLACK
             self.restart(stones, int((stones == BLACK).any()))
 
