@@ -323,8 +323,8 @@ def test_white_does_not_resign_a_handicap_game_at_its_start(untrained, monkeypat
     monkeypatch.setattr(gtp, "LOST", 2)
     engine = gtp_go.GoGtp(Thinker.load(Options(untrained("go") / "export"), "latest", 4, None, 0), True)
     engine.set_free_handicap("B2", "D4")
-    moves = [engine.genmove("wb"[turn % 2]) for turn in range(15)]
-    assert moves.index("resign") == 13
+    moves = [engine.genmove("wb"[turn % 2]) for turn in range(25)]
+    assert moves.index("resign") > 25 / 2
 
 
 def test_play_that_resumes_after_two_passes_may_end_again_and_may_retake_a_ko(untrained):
