@@ -46,6 +46,7 @@ def as_sgf(played: Played, first: Position) -> str:
         record.root.set("PL", "bw"[seat])
     if seat and len(black) > 1 and not white:
         record.root.set("HA", len(black))
+        record.root.set("RU", "NZ")  # by area too; but Chinese rules would give white a point for each stone
     if played.resigned is not None:
         record.root.set("RE", "WB"[played.resigned] + "+R")
     elif played.scores:
