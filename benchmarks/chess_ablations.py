@@ -7,13 +7,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from playmesh.api import train
+from playmesh.api import Gumbel, train
 from playmesh.config import sources
 from playmesh.games.chess.game import ATTACKED, CAPTURE, CLOCK, KING_DANGER, PASSED, Chess
 from playmesh.matches.contest import Contest, Side
 from playmesh.models.source import Source
 
-GAMES, SIMULATIONS = 300, 32
+GAMES, SIMULATIONS = 1000, 32
 
 
 class NoAttacks(Chess):
@@ -38,12 +38,20 @@ class NoMoveFeatures(Chess):
         return (action,)
 
 
+class Endless(Gumbel):
+    """As in a run that is stopped by hand."""
+
+    def ending(self, progress):
+        return 1
+
+
 VARIANTS = {
     "no attacks": ("chess_ablations:NoAttacks", {}),
     "no move features": ("chess_ablations:NoMoveFeatures", {}),
     "weight 8": ("chess", {"search.value_weight": 8}),
     "lambda 0.7": ("chess", {"trainer.td_lambda": 0.7}),
     "board": ("chess", {"network.name": "board"}),
+    "no known end": ("chess", {"method.name": "chess_ablations:Endless"}),
     "the defaults again": ("chess", {}),
 }
 

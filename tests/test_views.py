@@ -145,6 +145,8 @@ def scoring(score, ci95):
             [{"8": (0.9, 0.05), "38": (0.4, 0.05)}],
             "It has got worse: version 40 scores 40.0% ±5.0% against version 38",
         ),
+        ([{"8": (0.9, 0.05), "38": (0.1, 0.05)}], "Its strength has collapsed: version 40 scores 10.0%"),
+        ([{"38": (0.1, 0.2)}], "It has got worse"),
         ([{"20": (0.6, 0.2)}], "There are too few different games"),
         ([{"20": (0.65, 0.2)}] * 3, "It is still improving: versions 40 to 42 score 65.0% ±11.6%"),
     ],

@@ -85,6 +85,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The rating is below its best of the last 12 hours, by more than both intervals.
+      - alert: PlaymeshStrengthCollapsed
+        expr: max by (run) (playmesh_arena_collapsed) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The newest version is far weaker than an earlier one. playmesh status says how to go back.
       - alert: PlaymeshDiskLow
         expr: playmesh_disk_free_bytes < 2e9 or predict_linear(playmesh_disk_free_bytes[1h], 6 * 3600) < 0
         for: 10m

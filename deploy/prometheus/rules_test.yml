@@ -178,6 +178,20 @@ tests:
           - exp_labels: {run: bad, severity: warning}
             exp_annotations: {summary: "The rating is below its best of the last 12 hours, by more than both intervals."}
 
+  - name: strength collapses, and stays so
+    interval: 1m
+    input_series:
+      - {series: 'playmesh_arena_collapsed{run="bad"}', values: 0x4 1x10}
+      - {series: 'playmesh_arena_collapsed{run="a dip"}', values: 0x4 1x2 0x7}
+    alert_rule_test:
+      - {eval_time: 7m, alertname: PlaymeshStrengthCollapsed}
+      - eval_time: 12m
+        alertname: PlaymeshStrengthCollapsed
+        exp_alerts:
+          - exp_labels: {run: bad, severity: critical}
+            exp_annotations:
+              summary: The newest version is far weaker than an earlier one. playmesh status says how to go back.
+
   - name: the disk is low, or filling
     interval: 1m
     input_series:

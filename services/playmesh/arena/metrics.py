@@ -2,6 +2,7 @@
 
 from prometheus_client import Counter, Gauge
 
+from playmesh.stats import trend
 from playmesh.stats.results import Trial, is_fixed
 from playmesh.telemetry.metrics import Metrics
 
@@ -25,12 +26,16 @@ class ArenaMetrics(Metrics):
             "rating_ci95": gauge("rating_ci95", "Half the rating's 95% interval."),
         }
         self._best = gauge("best_version", "The last version to pass the test against the best.")
+        self._collapsed = gauge(
+            "collapsed", "1 if the version last measured is far weaker than an earlier one."
+        )
         self.failures = Counter(
             "playmesh_arena_failures", "Trials or opponents that failed.", registry=self.registry
         )
 
     def show(self, trial: Trial, best: int | None) -> None:
         self._best.set(best or 0)
+        self._collapsed.set(bool(trend.collapse(trial)))
         for field, gauge in self._of_trial.items():
             gauge.set(getattr(trial, field))
         for opponent, match in trial.matches.items():

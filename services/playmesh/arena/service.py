@@ -124,6 +124,8 @@ class Arena:
         log.info(
             "version %d: %s", version, "; ".join(filter(None, [trend.margins(trial), trend.rating(trial)]))
         )
+        if sentence := trend.collapse(trial):
+            log.warning("%s", sentence)
 
     def _network(self, version: int) -> tables.Chooser:
         evaluator = LocalEvaluator.load(self._game, self._run.models, version)

@@ -108,6 +108,10 @@ def up(
         int | None, Option(min=1, metavar="N", help="Stop once the run has N games.")
     ] = None,
     init_from: InitFrom = None,
+    from_version: Annotated[
+        str | None,
+        Option(metavar="N", help="Go on from this earlier version, or from best. Nothing is deleted."),
+    ] = None,
     worker: Annotated[
         bool, Option("--worker", help="Only inference and self-play, for a run that trains elsewhere.")
     ] = False,
@@ -115,7 +119,7 @@ def up(
     """Run the whole mesh, going on from where the run was."""
     from playmesh.launch import up
 
-    up.main(_with_init(options, init_from), duration, until_games, worker)
+    up.main(_with_init(options, init_from), duration, until_games, worker, from_version)
 
 
 @command

@@ -12,14 +12,14 @@ import numpy as np
 
 from playmesh.config.settings import LISTENERS
 from playmesh.config.sources import Options
-from playmesh.errors import PlaymeshError
+from playmesh.errors import InputError, PlaymeshError
 from playmesh.hardware import memory
 from playmesh.hardware.machine import WORKER
 from playmesh.launch import disk, lifetime, vetting, watchdog
 from playmesh.launch.processes import Launch, Services
 from playmesh.launch.supervisor import Supervisor
 from playmesh.matches import opponents
-from playmesh.models import resources
+from playmesh.models import resources, versions
 from playmesh.rpc import ports, security
 from playmesh.store import damage, files, metric_files, run_config
 from playmesh.store.files import Damaged
@@ -51,7 +51,13 @@ class Goal(NamedTuple):
     seconds: float  # from self-play's first move, since compiling and loading are no training
 
 
-def main(options: Options, duration: float | None, until_games: int | None, worker: bool) -> None:
+def main(
+    options: Options,
+    duration: float | None,
+    until_games: int | None,
+    worker: bool,
+    from_version: str | None = None,
+) -> None:
     goal, signals = Goal(until_games or math.inf, duration or math.inf), list[None]()
     watchdog.start()
     if worker:
@@ -60,13 +66,16 @@ def main(options: Options, duration: float | None, until_games: int | None, work
     logs.to_stderr("up", asked.settings.log.format == "json")
     watchdog.follow(asked.settings.up.hang_seconds)
     lifetime.on_stop(lambda: sys.exit(0))  # there is nothing to save yet
+    if from_version is not None and worker:
+        raise InputError("--from-version is for the run's own `up`, and not for a worker")
+    back_to = from_version and versions.number_of(asked.settings.game.short_name, asked.run, from_version)
     asked = prepared(asked, worker)
     lifetime.on_stop(lambda: signals.append(None))
     lifetime.suspend_with_children()
     names = processes(asked, worker)
     joined = lifetime.join("up", options, measured=asked)
     launch = Launch(joined.pinned())
-    supervise(joined, names, launch, goal, lambda: bool(signals), worker)
+    supervise(joined, names, launch, goal, lambda: bool(signals), worker, back_to or None)
 
 
 def supervise(
@@ -76,6 +85,7 @@ def supervise(
     goal: Goal,
     stopped: Callable[[], bool],
     worker: bool = False,
+    back_to: int | None = None,
 ) -> None:
     run = joined.run
     recorded = run.settings_file.read_bytes()
@@ -93,13 +103,22 @@ def supervise(
         log.info("%s %s", verb, run.path)
         lifetime.announce_method(joined, joined.settings.game.create())
         if games < goal.games:
+            if back_to:
+                files.write_json(run.go_back_file, back_to)
+            if not worker:
+                _tell_progress(run, games / goal.games)
             early = [name for name in names if name not in LATE_SERVICES]
+            if is_going_back := run.go_back_file.exists() and not worker:  # the newest version is not to play
+                early = ["trainer"]
             supervisor = Supervisor(
                 stack.enter_context(Services(early, launch)), joined.settings.up.hang_seconds
             )
+            while is_going_back and run.go_back_file.exists() and not stopped():
+                supervisor.poll()
+                time.sleep(POLL_SECONDS)
             _await_model(joined, supervisor, stopped)
             for name in names:
-                if name in LATE_SERVICES and not stopped():
+                if name not in early and not stopped():
                     supervisor.start(name)
             _watch(joined, supervisor, goal, worker, stopped)
     # The trainer records the settings once they have proved usable, but a stop can come sooner.
@@ -171,8 +190,10 @@ def _watch(
         now = time.monotonic()
         if now > counted + COUNT_SECONDS:
             counted = now
-            if goal.games < math.inf and _stored_games(run) >= goal.games:
+            if (share := _stored_games(run) / goal.games if goal.games < math.inf else 0) >= 1:
                 return
+            if min(goal) < math.inf and not worker:
+                _tell_progress(run, max(share, (now - playing_since) / goal.seconds))
             if goal.seconds < math.inf and now < playing_since and _has_moved(first, reader.read()):
                 playing_since = now
         if now > reported + REPORT_SECONDS:
@@ -190,6 +211,12 @@ def _watch(
                 progress = f"paused until you make room: {shortage}"
             log.info("%s", progress if silence < WORKER_PATIENCE_SECONDS else "waiting for the run's trainer")
             before, reported = after, now
+
+
+def _tell_progress(run: RunDirectory, share: float) -> None:
+    """The trainer lowers its learning rate towards the end."""
+    with contextlib.suppress(PlaymeshError, OSError):  # a full disk is for the services to deal with
+        files.write_json(run.progress_file, share, durable=False)
 
 
 def _has_moved(first: Mapping[str, Any], now: Mapping[str, Any]) -> bool:

@@ -75,7 +75,7 @@ class Learner:
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         # A mean that starts more slowly, to which the policy is drawn.
         self._magnet = copy.deepcopy(self.average) if method.has_magnet else None
-        self.steps = 0
+        self.steps, self.progress = 0, 0.0  # the share of the way to the run's end, if it has one
         self._parameters = dense_parameters(self.network)
         self._tables = [TableOptimiser(table) for table in tables_of(self.network)]
         self._table_rows = sum(len(table.weight) for table in tables_of(self.network))
@@ -104,7 +104,7 @@ class Learner:
         with self._blamed("schedule"):
             if not (factor := float(self.method.schedule(self.steps, self._settings))) >= 0:
                 raise ValueError(f"it gave {factor} at step {self.steps}")
-        return factor
+        return factor * self.method.ending(self.progress)
 
     @contextlib.contextmanager
     def _blamed(self, part: str) -> Iterator[None]:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from playmesh.encoding.calibration import Calibration
 
 WEIGHT_DECAY = 0.01
+FALLING_SHARE, LAST_RATE = 0.5, 0.02  # of a run that knows its end; and of the learning rate there
 _VALUE = Loss(squared_value_error, weight=4.0)
 _MAGNET = {"trainer.magnet_pull", "trainer.magnet_steps"}
 _WORLDS = {"search.worlds", "search.candidates"}
@@ -67,6 +68,12 @@ class Method:
     def schedule(self, step: int, settings: LearningSettings) -> float:
         """What the optimiser's own learning rates are multiplied by."""
         return settings.learning_rate_at(step) / settings.learning_rate
+
+    def ending(self, progress: float) -> float:
+        """And by this, from the share of the way to the run's end. A schedule of your own is left alone."""
+        if type(self).schedule is not Method.schedule or not self.scales_rate:
+            return 1
+        return min(max((1 - progress) / FALLING_SHARE, LAST_RATE), 1)
 
     def relabelled(self, step: Step) -> Step:
         """For targets that depend on the network as it is now."""

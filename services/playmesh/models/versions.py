@@ -16,7 +16,11 @@ def is_version(name: str) -> bool:
 
 
 def load(game: Game, run: RunDirectory, name: str) -> LocalEvaluator:
-    versions = run.models.usable_versions(game.name)
+    return LocalEvaluator.load(game, run.models, number_of(game.name, run, name))
+
+
+def number_of(game_name: str, run: RunDirectory, name: str) -> int:
+    versions = run.models.usable_versions(game_name)
     if not versions:
         raise InputError(f"the run in {run.path} has no model yet; start it with `playmesh up`")
     if name == "best":
@@ -24,7 +28,7 @@ def load(game: Game, run: RunDirectory, name: str) -> LocalEvaluator:
         if best is None:
             raise InputError(f"the arena has not yet measured a version in {run.path}; use latest")
         name = str(best)
-    return LocalEvaluator.load(game, run.models, pick(name, versions, run.path, "latest, best"))
+    return pick(name, versions, run.path, "latest, best")
 
 
 def read_by(game: Game, units: Units) -> Game:

@@ -13,6 +13,7 @@ from playmesh.stats.results import MatchResult, Trial, is_fixed
 EARLIER = 2 / 3  # of a version's number: the most for another to show whether it still improves
 LEVEL = 0.1  # the widest interval of a score that can show that it does not
 WORSE = 1.4  # intervals; the worst of several matches, in trial after trial, needs more than one
+COLLAPSED = 0.2  # a score, which is about 240 Elo
 POOLED = 3  # trials at most, where the last alone has too few games
 
 
@@ -28,6 +29,24 @@ def _evidence(who: str, earlier: int, matches: Sequence[MatchResult]) -> tuple[f
     return score, ci95, f"{who} {intervals.share(score, ci95)} against version {earlier}, in {games:,} games"
 
 
+def collapse(trial: Trial) -> str:
+    """A sentence, if it has surely lost most of its games against an earlier version.
+
+    The first does not count, since a run may well dip below random weights before it learns.
+    """
+    bounds = {
+        int(name): m.score + WORSE * m.score_ci95
+        for name, m in trial.matches.items()
+        if not is_fixed(name) and name != "1"
+    }
+    if min(bounds.values(), default=1) >= COLLAPSED:
+        return ""
+    rival = min(bounds, key=bounds.__getitem__)
+    *_, evidence = _evidence(f"version {trial.version} scores", rival, [trial.matches[str(rival)]])
+    remedy = f"If that lasts, go back with `playmesh up --from-version {rival}`."
+    return f"Its strength has collapsed: {evidence}. {remedy}"
+
+
 def of(trials: Sequence[Trial]) -> Trend:
     rivals = sorted(int(name) for trial in trials[-1:] for name in trial.matches if not is_fixed(name))
     if not rivals:
@@ -39,7 +58,7 @@ def of(trials: Sequence[Trial]) -> Trend:
     }
     score, ci95, evidence = min(against.values(), key=lambda found: found[0] + WORSE * found[1])
     if score + WORSE * ci95 < 0.5:
-        return Trend("worse", f"It has got worse: {evidence}.")
+        return Trend("worse", collapse(last) or f"It has got worse: {evidence}.")
     earlier = max((rival for rival in rivals if rival <= EARLIER * last.version), default=rivals[0])
     score, ci95, evidence = against[earlier]
     met = [t for t in trials[-POOLED:] if str(earlier) in t.matches and earlier <= EARLIER * t.version]

@@ -49,6 +49,8 @@ class RunDirectory:
         self.history_file = path / "history.json"
         self.summary_file = path / "summary.json"
         self.standings_file = path / "arena" / "standings.json"
+        self.go_back_file = path / "go_back.json"  # a version's number, until the trainer has gone back to it
+        self.progress_file = path / "live" / "progress.json"  # the share of the way to `up`'s goal
         self.checkpoints = path / "checkpoints"
         self.metrics = path / "metrics"
         self.chunks = Chunks(path / "games")

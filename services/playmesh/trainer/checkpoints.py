@@ -4,6 +4,7 @@ import contextlib
 import errno
 import io
 import json
+import math
 import re
 import zipfile
 from pathlib import Path
@@ -14,7 +15,7 @@ import torch
 from playmesh.store import files, migrations
 from playmesh.store.files import Damaged
 
-KEEP = 3
+KEEP_NEWEST = 3
 GROWN, BEFORE_GROWTH = "grown.pt", "before-growth.pt"
 KEYS = {"network", "average", "optimiser", "momenta", "steps", "positions", "owed", "built_for"}
 
@@ -28,8 +29,18 @@ def save(folder: Path, state: dict[str, Any]) -> None:
     file = io.BytesIO()
     torch.save(state, file)
     files.write(folder / f"{state['steps']:012}.pt", file.getvalue())
-    for path in _paths(folder)[:-KEEP]:
-        path.unlink(missing_ok=True)
+    paths = {int(path.stem): path for path in _paths(folder)}
+    for steps in paths.keys() - worth_keeping([*paths]):
+        paths[steps].unlink(missing_ok=True)
+
+
+def worth_keeping(steps: list[int]) -> set[int]:
+    """The newest three, then about two for each doubling of age. `steps` are in order."""
+    oldest: dict[tuple[int, int], int] = {}  # in each stretch; they join in pairs as they age
+    for each in steps:
+        shift = max((steps[-1] - each).bit_length() - 2, 0)
+        oldest.setdefault((shift, each >> shift), each)
+    return {*oldest.values(), *steps[-KEEP_NEWEST:]}
 
 
 def save_grown(folder: Path, state: dict[str, Any], network: str) -> None:
@@ -51,10 +62,10 @@ def settle_growth(folder: Path, network: str) -> None:
     grown.unlink(missing_ok=True)
 
 
-def load_newest(folder: Path) -> tuple[dict[str, Any] | None, list[Damaged]]:
+def load_newest(folder: Path, most_steps: float = math.inf) -> tuple[dict[str, Any] | None, list[Damaged]]:
     """The newest that is whole, if any is, and what is wrong with the newer ones."""
     damaged: list[Damaged] = []
-    for path in reversed(_paths(folder)):
+    for path in reversed([path for path in _paths(folder) if int(path.stem) <= most_steps]):
         try:
             return _load(path), damaged
         except Damaged as damage:

@@ -61,6 +61,9 @@ class Replay:
         self._suspects: list[Damaged] = []  # whole files whose games break the rules
         self.ledger_lock = threading.Lock()  # for whichever thread moves, merges or deletes games
         self._has_warned = False
+        self.abandoned: list[
+            tuple[int, int]
+        ] = []  # the first and last of versions that the run went back from
         self.games = 0
         self.positions = 0  # in the whole run, as far as they have been credited
         self.training_debt = 0.0  # examples still to be trained on
@@ -139,6 +142,9 @@ class Replay:
     def _add(self, records: Records, replayed: Replayed | None) -> None:
         if replayed:
             learner = self._learner
+            for first, last in self.abandoned:
+                is_kept = (records.version < first) | (records.version > last)
+                records = records._replace(weight=records.weight * is_kept)
             training, held_out = examples.from_replayed(
                 records, replayed, learner.value_target, self._settings.td_lambda, learner.estimate
             )

@@ -25,6 +25,7 @@ from playmesh.networks import build
 from playmesh.networks.board import Board
 from playmesh.networks.heads import WithHeads
 from playmesh.rules.extensions import targets_of
+from playmesh.store import files
 from playmesh.store.run import PACE_LIFETIME_SECONDS, Pace
 from playmesh.store.run_config import Config, record_changes
 from playmesh.trainer import checkpoints, device, recovery, retention
@@ -75,6 +76,7 @@ class Trainer:
         self._outage, self._rules = disk.Outage("training"), RulesRecord(config, game)
         start = Start(config, game, self.learner, self.replay, self._publisher)
         self._is_new = not start.resume(self._outage)
+        self._went_back = start.go_back()
         self._built_for, self._version = start.built_for, start.version
         self._rng = np.random.default_rng([settings.seed, self.learner.steps])
         # Not SimpleQueue: in Python 3.11, a signal near the end of its timed wait makes it wait for ever.
@@ -94,12 +96,13 @@ class Trainer:
 
     def _begin(self) -> None:
         record_changes(self._config)
-        if self._is_new:
+        if self._is_new or self._went_back:
             self._save()
         # With no model to serve there would be no games, and so no next version.
-        if not self._publisher.is_usable(self._version):
+        if self._went_back or not self._publisher.is_usable(self._version):
             self._publish_version()
             log.info("published version %d", self._version)
+        self._run.go_back_file.unlink(missing_ok=True)  # last: after a kill, it is all done again
         self._rules.write()
 
     def _publish_version(self) -> None:
@@ -255,6 +258,9 @@ class Trainer:
     def report(self) -> None:
         """Tell self-play whether to wait, and bring the metrics up to date."""
         self._read_losses()
+        if heartbeat.is_supervised():  # or the file may be left from a run that was killed
+            with contextlib.suppress(files.Damaged, TypeError, ValueError):
+                self.learner.progress = float(files.read_json(self._run.progress_file))
         steps = self.training_debt // self._settings.batch if self.replay.size else 0
         step_seconds = float(np.median(self._step_seconds.copy() or [0]))
         if step_seconds:
@@ -296,7 +302,13 @@ class Trainer:
     def _save(self) -> None:
         counters = {"positions": self.replay.positions, "owed": self.training_debt}
         checkpoints.save(
-            self._run.checkpoints, {**self.learner.state(), **counters, "built_for": self._built_for}
+            self._run.checkpoints,
+            {
+                **self.learner.state(),
+                **counters,
+                "built_for": self._built_for,
+                "abandoned": self.replay.abandoned,
+            },
         )
 
 

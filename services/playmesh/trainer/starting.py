@@ -13,7 +13,7 @@ from playmesh.learning.learner import Learner
 from playmesh.models.local import model_metadata
 from playmesh.networks.board import Board
 from playmesh.rules.base import Game
-from playmesh.store import damage
+from playmesh.store import damage, files
 from playmesh.store.run import RunDirectory
 from playmesh.store.run_config import Config
 from playmesh.trainer import checkpoints, recovery
@@ -45,6 +45,7 @@ class Start:
         if state:
             self._restore(state, run.path)
             self._replay.positions, self._replay.training_debt = state["positions"], state["owed"]
+            self._replay.abandoned = state.get("abandoned", [])
             if (lost := state["positions"] - run.chunks.listing().positions) > 0:
                 log.warning(
                     "%s lacks %s positions that it had; training goes on without them",
@@ -69,6 +70,29 @@ class Start:
         else:
             self._start_afresh()
         return bool(state) and not recovered
+
+    def go_back(self) -> bool:
+        """To the version that `up --from-version` named, if any. Steps and versions still count upwards."""
+        run, learner = self._run, self._learner
+        if (version := files.read_json(run.go_back_file)) is None:
+            return False
+        weights = None
+        if isinstance(version, int) and (model := recovery.read_model(run, self._game, version)):
+            # A model file lacks the optimiser, and the heads that only training uses.
+            before, _ = checkpoints.load_newest(run.checkpoints, model.steps or 0)
+            state = before or {"average": learner.average_weights(), "optimiser": None}
+            weights = self._publisher.completed({**state["average"], **model.weights}, version)
+        if not weights:
+            run.go_back_file.unlink()
+            raise InputError(
+                f"cannot go back to version {version}: it is damaged, or is from before `grow`. "
+                "The run is unchanged"
+            )
+        learner.restore({**state, "network": weights, "average": weights, "steps": learner.steps + 1})
+        self._replay.abandoned.append((version + 1, self.version))
+        self._replay.training_debt = 0
+        log.info("going on from version %d, without training on the later versions' games", version)
+        return True
 
     def _recover(self, model: recovery.Published) -> bool:
         if not (weights := self._publisher.completed(model.weights, model.version)):
