@@ -41,7 +41,7 @@ def main(source, folder):
     trainer.look()
     trainer.replay.read_next()  # which loads the kernels, and starts the feeders
     began, first = time.monotonic(), trainer.replay.size
-    while trainer.replay.unread:
+    while trainer.replay.has_unread:
         trainer.replay.read_next()
     print(f"read {(trainer.replay.size - first) / (time.monotonic() - began):,.0f} positions/s")
     trainer.learner.train, trainer.replay.training_debt = lambda batch: packed.append(batch.size), 1e12

@@ -66,8 +66,8 @@ def test_a_damaged_file_of_games_is_set_aside_by_name(run, caplog, spoil):
     spoil(path := run.run.chunks.folder / before.chunks[-1].name)
     trainer = training.new_trainer(run)
     trainer.replay.look()
-    trainer.replay.unread = {chunk: chunk for chunk in before.chunks[-3:]}
-    while trainer.replay.unread:
+    trainer.replay.fresh.unread = {chunk: chunk for chunk in before.chunks[-3:]}
+    while trainer.replay.has_unread:
         trainer.replay.read_next()
     assert set_aside(run) == [path.name] and not path.exists() and f"{path} is damaged" in caplog.text
     assert trainer.replay.size and run.run.chunks.listing().games == before.games

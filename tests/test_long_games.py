@@ -22,7 +22,7 @@ from playmesh.selfplay.cohort import Cohort, SelfplayOptions
 from playmesh.selfplay.resignation import Resignation, despair_of
 from playmesh.store import parquet, run_config, standings
 from playmesh.store.standings import Standings
-from playmesh.trainer import checkpoints, growth
+from playmesh.trainer import checkpoints, grow_command
 from playmesh_client import AsyncClient, RequestError
 from support import models, training
 from support.toys import examples_of
@@ -236,9 +236,9 @@ def small_run(tmp_path):
 def test_a_run_grows_keeps_its_past_and_trains_on(small_run, caplog):
     caplog.set_level("INFO")
     with pytest.raises(InputError, match="give the new network"):
-        growth.main(Options(small_run.path, assignments=["network.options.width=8"]), 60)
+        grow_command.main(Options(small_run.path, assignments=["network.options.width=8"]), 60)
     last = Player(small_run.path).version
-    growth.main(Options(small_run.path, assignments=["network.name=board", "trainer.batch=64"]), 60)
+    grow_command.main(Options(small_run.path, assignments=["network.name=board", "trainer.batch=64"]), 60)
     run = run_config.existing(Options(small_run.path))
     assert (run.settings.network.name, run.settings.trainer.batch) == ("board", 128)
     assert Player(small_run.path).version == last + 1 and Player(small_run.path, "best").version == 2
@@ -252,8 +252,8 @@ def test_a_growth_that_is_killed_leaves_one_network_or_the_other(small_run, kill
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(run_config if killed_in == "record_changes" else growth.Publisher, killed_in, die)
-        growth.main(Options(small_run.path, assignments=["network.options.width=32"]), 60)
+        patch.setattr(run_config if killed_in == "record_changes" else grow_command.Publisher, killed_in, die)
+        grow_command.main(Options(small_run.path, assignments=["network.options.width=32"]), 60)
     trainer = training.new_trainer(run_config.existing(Options(small_run.path)))
     assert trainer.learner.network.policy.in_features == (8 if killed_in == "record_changes" else 32)
     assert trainer.learner.steps and not (small_run.checkpoints / checkpoints.GROWN).exists()

@@ -168,7 +168,7 @@ def test_a_damaged_merged_file_loses_only_the_source_that_was_hit(batches, tmp_p
     merged.write_bytes(data)
     for _ in range(2):
         trainer.look()
-        while trainer.replay.unread:
+        while trainer.replay.has_unread:
             trainer.replay.read_next()
     assert stored_ids(store) == ids_of(batches[:4] + batches[5:]) and store.listing().games == len(
         ids_of(batches)
@@ -191,7 +191,7 @@ def test_a_merge_is_dropped_if_a_source_is_deleted_meanwhile(batches, tmp_path):
 
 def test_the_trainer_reads_each_game_once_and_on_resuming_only_its_window(batches, tmp_path, monkeypatch):
     def read_all(trainer):
-        while trainer.replay.unread:
+        while trainer.replay.has_unread:
             trainer.replay.read_next()
 
     run, read = run_config.join(Options(tmp_path)), []

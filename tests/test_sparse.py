@@ -25,7 +25,7 @@ from playmesh.rules.base import Lists, Reads, Shape
 from playmesh.search.cache import row_hashes
 from playmesh.store import run_config
 from playmesh.store.models import ModelRepository
-from playmesh.trainer import growth
+from playmesh.trainer import grow_command
 from playmesh.trainer.publisher import Publisher
 from playmesh_client import AgentClient, Client
 from support import listed_games, meshes, training
@@ -251,7 +251,7 @@ def test_a_run_refuses_a_game_whose_lists_have_changed(tmp_path, monkeypatch, me
         run_config.join(Options(tmp_path, GAMES + "BothHeaps", assignments=["network.options.width=2"]))
     )
     with pytest.raises(InputError, match="needs a new run"):
-        growth.configs(Options(tmp_path, assignments=["network.name=blobnet"]))
+        grow_command.configs(Options(tmp_path, assignments=["network.name=blobnet"]))
     monkeypatch.setattr(listed_games.BothHeaps, member, changed)
     with pytest.raises(InputError, match=cause):
         run_config.existing(Options(tmp_path)).game()

@@ -18,7 +18,7 @@ from playmesh.conformance import command
 from playmesh.hardware import machine
 from playmesh.launch import up
 from playmesh.store import run_config
-from playmesh.trainer import growth
+from playmesh.trainer import grow_command
 from support import meshes
 from support.jars import Share
 from support.meshes import eventually, playmesh, started
@@ -156,8 +156,8 @@ def test_grow_uses_as_many_threads_as_are_quickest(monkeypatch, quickest):
     used = []
     monkeypatch.setattr(machine, "cores", lambda: 4)
     monkeypatch.setattr(torch, "set_num_threads", used.append)
-    monkeypatch.setattr(growth.timeit, "timeit", lambda *_, **__: abs(used[-1] - quickest))
-    growth._use_quickest_threads(print)
+    monkeypatch.setattr(grow_command.timeit, "timeit", lambda *_, **__: abs(used[-1] - quickest))
+    grow_command._use_quickest_threads(print)
     assert used[-1] == quickest
 
 

@@ -3,6 +3,7 @@
 python benchmarks/engines/stockfish_games.py GAMES SEED > games.pgn
 """
 
+import contextlib
 import random
 import re
 import subprocess
@@ -17,6 +18,8 @@ def ask(engine, board):
     print(f"position fen {board.fen()}\ngo nodes {NODES}", file=engine.stdin, flush=True)
     score = 0
     while not (line := engine.stdout.readline()).startswith("bestmove"):
+        if not line:
+            raise EOFError
         if found := re.search(r"score cp (-?\d+)", line):
             score = int(found[1])
     return chess.Move.from_uci(line.split()[1]), score
@@ -42,6 +45,12 @@ def game(engine, rng):
 
 if __name__ == "__main__":
     rng = random.Random(int(sys.argv[2]))
-    with subprocess.Popen("stockfish", stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as engine:
-        for _ in range(int(sys.argv[1])):
-            print(game(engine, rng), end="\n\n")
+    left, pipe = int(sys.argv[1]), subprocess.PIPE
+    while left:  # with so few nodes, Stockfish 15.1 crashes once in some thousands of games
+        with (
+            contextlib.suppress(EOFError),
+            subprocess.Popen("stockfish", stdin=pipe, stdout=pipe, text=True) as engine,
+        ):
+            while left:
+                print(game(engine, rng), end="\n\n")
+                left -= 1

@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.networks.heads import WithHeads
+from playmesh.networks.heads import WithGrowth, WithHeads
 from playmesh.rules.base import CHANCE, ONE, OVER, Array, Game, Shape, States, Status, Strategy
 from playmesh.rules.extensions import (
     Answer,
@@ -39,6 +39,7 @@ from playmesh.rules.plain import (
     WithPlainTargets,
     WithRandomSetup,
     WithSetup,
+    WithShorthand,
     WithTerritory,
     WithTolerance,
 )
@@ -92,6 +93,7 @@ __all__ = [
     "WithEndingHint",
     "WithEndings",
     "WithEvidence",
+    "WithGrowth",
     "WithHeads",
     "WithMoveFeatures",
     "WithOpenings",
@@ -102,6 +104,7 @@ __all__ = [
     "WithRecordReader",
     "WithRecords",
     "WithSetup",
+    "WithShorthand",
     "WithTargets",
     "WithTerminal",
     "WithTerritory",

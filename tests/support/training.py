@@ -29,7 +29,7 @@ def catch_up(trainer):
 
 def read_everything(trainer):
     trainer.look()
-    while trainer.replay.unread:
+    while trainer.replay.has_unread:
         trainer.replay.read_next()
 
 

@@ -205,10 +205,25 @@ def grow(
     seconds: Annotated[float, Option(min=1, help="The longest that it may take to catch up.")] = 3600,
 ) -> None:
     """Move a stopped run to the network that --set names, trained from the run's own games."""
-    from playmesh.trainer import growth
+    from playmesh.trainer import grow_command
 
     logs.to_stderr("grow")
-    growth.main(options, seconds)
+    grow_command.main(options, seconds)
+
+
+@command
+def import_(
+    options: Options,
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="PGN, SGF or JSON lines, also compressed; or folders."),
+    ],
+    as_json: Json = False,
+) -> None:
+    """Add games that were played elsewhere, for `up` to learn from first."""
+    from playmesh.cli import importing
+
+    importing.main(options, files, as_json)
 
 
 for _function in playing.COMMANDS:

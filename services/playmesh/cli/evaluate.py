@@ -32,6 +32,7 @@ class Request(NamedTuple):
     match_options: Mapping[str, Any]
     seed: int
     record: Path | None
+    book: Path | None
 
 
 def main(source: Source, request: Request, as_json: bool) -> None:
@@ -56,6 +57,7 @@ def main(source: Source, request: Request, as_json: bool) -> None:
             request.match_options,
             request.seed,
             keep,
+            request.book,
         )
     if as_json:
         print(json.dumps({**asdict(result), "opponent": name}))

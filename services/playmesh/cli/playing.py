@@ -37,7 +37,7 @@ def games(
         str, Option("--format", metavar="NAME", help="jsonl; or sgf for Go, and pgn for chess.")
     ] = "jsonl",
 ) -> None:
-    """Print every stored game."""
+    """Print every stored game, the imported ones first."""
     from playmesh.cli import stored_games
 
     stored_games.main(run_config.existing(options), wanted)
@@ -67,6 +67,7 @@ def eval_(
         Path | None, Option(metavar="RUN", help="Take the opponent from this run.")
     ] = None,
     match_options: MatchOptions = None,
+    book: Annotated[Path | None, Option(metavar="FILE", help="Start the games from these positions.")] = None,
     seed: Seed = 0,
     record: Record = None,
     as_json: Json = False,
@@ -77,7 +78,7 @@ def eval_(
 
     table = _match_options(match_options)
     if (opponent is None) == (positions is None) or (
-        positions and (opponent_run or opponent_simulations or table or record)
+        positions and (opponent_run or opponent_simulations or table or record or book)
     ):
         raise InputError(
             "give either --opponent NAME, or --positions FILE with no options for a match"
@@ -88,7 +89,7 @@ def eval_(
         evaluate.on_positions(Source.of_command(options), positions, version, simulations, seed, as_json)
         return
     request = evaluate.Request(
-        opponent, opponent_run, version, games, simulations, opponent_simulations, table, seed, record
+        opponent, opponent_run, version, games, simulations, opponent_simulations, table, seed, record, book
     )
     evaluate.main(Source.of_command(options), request, as_json)
 
@@ -130,7 +131,7 @@ def play(
     simulations: Budget = None,
     level: Level = None,
     position: Annotated[
-        str | None, Option(metavar="JSON", help="Start from here; or for Go, from the end of an SGF file.")
+        str | None, Option(metavar="JSON", help="Start from here; or from the end of an SGF or PGN file.")
     ] = None,
     record: Record = None,
     version: Version = "latest",

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.records import writing
+from playmesh.records import notation, writing
 from playmesh.records.stored import Records, replay
 from playmesh.rules.base import Game
 from playmesh.rules.extensions import Played
 from playmesh.rules.legal_moves import NO_ACTION
 from playmesh.store import merging
-from playmesh.store.chunks import Chunk
+from playmesh.store.chunks import Chunk, Chunks
 from playmesh.store.files import Damaged
 from playmesh.store.run_config import Config
 
@@ -24,15 +24,18 @@ def _played(game: Game, records: Records) -> Iterator[Played]:
     names: list[list[str]] = [[] for _ in records.ids]
     lengths = (records.actions != NO_ACTION).sum(axis=1)
     for turn, (games, states, _) in enumerate(replay(game, records)):
-        going = np.flatnonzero(lengths[games] > turn)
-        for index, choices in zip(games[going], game.action_names(states.take(going)), strict=True):
-            names[index].append(choices[records.actions[index, turn]])
+        if not len(going := np.flatnonzero(lengths[games] > turn)):
+            break
+        found = notation.names_of(game, states.take(going), records.actions[games[going], turn])
+        for index, name in zip(games[going], found, strict=True):
+            names[index].append(name)
     for index, actions in enumerate(names):
         scores, resigned = (
             records.scores[index, : records.players[index]].tolist(),
             int(records.resigned[index]),
         )
-        yield Played(json.loads(records.setups[index]), actions, scores, None if resigned < 0 else resigned)
+        known = scores if any(scores) or not records.are_imported else None
+        yield Played(json.loads(records.setups[index]), actions, known, None if resigned < 0 else resigned)
 
 
 def in_notation(game: Game, records: Records) -> Iterator[dict[str, Any]]:
@@ -41,7 +44,7 @@ def in_notation(game: Game, records: Records) -> Iterator[dict[str, Any]]:
 
 
 def main(config: Config, wanted: str = "jsonl") -> None:
-    game, store, damaged = config.settings.game.create(), config.run.chunks, set[str]()
+    game, damaged = config.settings.game.create(), set[str]()
     write = writing.writer(game, wanted)
 
     def texts(records: Records) -> list[str]:
@@ -50,7 +53,7 @@ def main(config: Config, wanted: str = "jsonl") -> None:
         return [*map(write, _played(game, records))]
 
     @contextlib.contextmanager
-    def skipped_if_bad(chunk: Chunk) -> Iterator[None]:
+    def skipped_if_bad(store: Chunks, chunk: Chunk) -> Iterator[None]:
         try:
             yield
         except FileNotFoundError:
@@ -60,12 +63,13 @@ def main(config: Config, wanted: str = "jsonl") -> None:
             print(f"skipping games: {where}{error}", file=sys.stderr)
             damaged.add(chunk.name)
 
-    store.warn_of_strays()
-    for chunk in store.listing().chunks:
-        with skipped_if_bad(chunk):
-            for part in merging.parts(store, chunk):
-                with skipped_if_bad(chunk):
-                    records, _ = merging.read(store, part, chunk, game.shape)
-                    sys.stdout.writelines(texts(records))
+    for store in (config.run.imported, config.run.chunks):
+        store.warn_of_strays()
+        for chunk in store.listing().chunks:
+            with skipped_if_bad(store, chunk):
+                for part in merging.parts(store, chunk):
+                    with skipped_if_bad(store, chunk):
+                        records, _ = merging.read(store, part, chunk, game.shape)
+                        sys.stdout.writelines(texts(records))
     if damaged:
         raise PlaymeshError(f"games were skipped in {len(damaged)} damaged file(s)")

@@ -21,14 +21,28 @@ def _within(value: float, low: int, high: int) -> int:
     return min(max(round(value), low), high)
 
 
+def _is_quick(game: Game) -> bool:
+    return not is_plain(game) and game.shape.features <= QUICK_FEATURES
+
+
+def simulation_microseconds(game: Game) -> float:
+    """Of everything but the network."""
+    step = (
+        PLAIN_MICROSECONDS
+        if is_plain(game)
+        else QUICK_MICROSECONDS
+        if _is_quick(game)
+        else LARGE_MICROSECONDS
+    )
+    return step + MESH_MICROSECONDS
+
+
 def defaults(game: Game, measured: Calibration, machine: Machine) -> dict[str, Any]:
-    has_objects, length = is_plain(game), measured.length
-    is_quick = not has_objects and game.shape.features <= QUICK_FEATURES
-    step = PLAIN_MICROSECONDS if has_objects else QUICK_MICROSECONDS if is_quick else LARGE_MICROSECONDS
+    length, is_quick = measured.length, _is_quick(game)
     worlds, simulations = 4 if game.hidden else 1, 16
     if is_quick and not game.hidden:
         simulations = _within(measured.branching, 16, 32)
-    cost = worlds * (step + MESH_MICROSECONDS)
+    cost = worlds * simulation_microseconds(game)
     worth_batching = 3 * max(REQUEST_MICROSECONDS / cost, 32)
     soon_ended = 1e6 * GAME_SECONDS / (length * simulations * cost)
     example_bytes = window.example_bytes(game, measured.branching)

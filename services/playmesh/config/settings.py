@@ -127,6 +127,7 @@ class SelfplaySettings(Section):
     fast_moves: Number = Field(default=0.0, ge=0, le=0.95)
     opening_moves: Integer = Field(default=0, ge=0, le=1000)
     random_setups: bool = True
+    book: str = ""
     resign: Literal["never", "stop", "hurry"] = "never"
     cache_mb: Number = Field(default=0.0, ge=0, le=65_536)
 
@@ -150,6 +151,7 @@ class TrainerSettings(LearningSettings):
     memory_gb: Gigabytes = "auto"
     seed: Integer = Field(default=0, ge=0, lt=2**63)
     init_from: str = ""
+    grow: bool = False
     publish_seconds: Number = Field(default=2.0, gt=0, le=86_400)
     checkpoint_seconds: Number = Field(default=10.0, gt=0, le=86_400)
 

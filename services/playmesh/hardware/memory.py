@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from playmesh.config.scaling import WINDOW_SHARE
 from playmesh.config.settings import Settings
 from playmesh.errors import InputError
 from playmesh.hardware import machine
@@ -46,4 +47,10 @@ def check(settings: Settings, plan: Placement, services: Sequence[str], game: "G
 def window_bytes(settings: Settings, game: "Game") -> int:
     from playmesh.learning import window  # which loads NumPy
 
-    return settings.trainer.window * window.example_bytes(game, FEWEST_MOVES)
+    each = window.example_bytes(game, FEWEST_MOVES)
+    return each * positions_held(settings, each)
+
+
+def positions_held(settings: Settings, example_bytes: int) -> int:
+    """Of the replay window, in memory at once."""
+    return min(settings.trainer.window, max(int(WINDOW_SHARE * machine.memory_bytes() / example_bytes), 1000))

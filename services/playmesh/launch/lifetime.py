@@ -138,9 +138,10 @@ def announce_method(config: Config, game: "Game") -> None:
         size = ", ".join(f"{key} {value}" for key, value in config.settings.network.options.items())
         fitted = not any(key.startswith(OPTIONS) for key in config.chosen)
         where = machine.for_defaults(config.layer)
-        log.info(
-            "the network has %s%s; `playmesh grow` can enlarge it later", size, f", to suit {where}" * fitted
+        later = (
+            "it grows when that pays" if config.settings.trainer.grow else "`playmesh grow` can enlarge it"
         )
+        log.info("the network has %s%s; %s", size, f", to suit {where}" * fitted, later)
     for sentence in resolve.unused(config.settings, game, config.chosen):
         log.warning("%s", sentence)
 

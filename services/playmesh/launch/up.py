@@ -6,6 +6,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from playmesh.launch.processes import Launch, Services
 from playmesh.launch.supervisor import Supervisor
 from playmesh.matches import opponents
 from playmesh.models import resources, versions
+from playmesh.records import book
 from playmesh.rpc import ports, security
 from playmesh.store import damage, files, metric_files, run_config
 from playmesh.store.files import Damaged
@@ -41,6 +43,7 @@ POLL_SECONDS = 0.1
 COUNT_SECONDS = 0.5
 REPORT_SECONDS = 5
 GONE_SECONDS = 1  # an editor may take the file away while it saves
+UNSTUDIED = "playmesh_trainer_imported_positions_left"
 LONGEST_START_SECONDS = 300  # after which a run's time counts, though self-play has not begun
 
 
@@ -155,6 +158,8 @@ def processes(asked: Config, worker: bool = False) -> list[str]:
         game = settings.game.create()
         for name in settings.arena.opponents:  # the arena's own failure would not stop the run
             opponents.rival(game, name, np.random.default_rng(), settings.engine.hang_seconds)
+    if settings.selfplay.book:
+        book.read(settings.game.create(), Path(settings.selfplay.book), np.random.default_rng(), most=100)
     return plan.processes(services)
 
 
@@ -220,16 +225,19 @@ def _tell_progress(run: RunDirectory, share: float) -> None:
 
 
 def _has_moved(first: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
-    """Whether self-play has made a move since the `first` snapshots."""
-    before, after = (
-        snapshots.add_up(taken.values()).get("playmesh_selfplay_moves_total") for taken in (first, now)
+    """Whether self-play has made a move since the `first` snapshots, or imported games are being learned."""
+    before, after = (snapshots.add_up(taken.values()) for taken in (first, now))
+    names = "playmesh_selfplay_moves_total", "playmesh_trainer_positions_total"
+    return after.get(names[0]) > before.get(names[0]) or (
+        after.get(names[1]) > before.get(names[1]) and bool(after.get(UNSTUDIED))
     )
-    return after > before
 
 
 def _progress(games: int, rates: snapshots.Totals, live: snapshots.Totals) -> str:
     """`live` adds up the processes that are running."""
     activity, speed = Activity.of(rates), rates.get("playmesh_selfplay_games_per_minute")
+    if left := live.get(UNSTUDIED):
+        return f"learning from the imported games, with {left:,.0f} positions to go"
     if not live.get("playmesh_model_version"):
         return "waiting for the first model to be published and loaded"
     if not (live.get("playmesh_inference_busy_seconds_total") and activity.processes.get("selfplay")):

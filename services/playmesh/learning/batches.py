@@ -21,7 +21,7 @@ class Batch(NamedTuple):
     policy: Tensor  # float16 [n, slots]
     value: Tensor  # float32 [n, seats]: the mover's first
     policy_weight: Tensor  # float32 [n, 1]
-    value_weight: Tensor  # float32 [n, seats]: 0 for an empty seat
+    value_weight: Tensor  # float32 [n, seats]: 0 for an empty seat, or an unknown result
     extras: Tensor  # float16 [n, the sizes of the game's targets]: NaN where they are unknown
     path: Tensor  # as in `Examples`
 
@@ -29,12 +29,12 @@ class Batch(NamedTuple):
 def pack(game: Game, examples: Examples, count: int, pinned: bool) -> list["Packed"]:
     """As `count` equal batches, which cost less together than one by one."""
     players, weight = examples.players[:, None], examples.weight.astype(np.float32)[:, None]
-    by_seat = weight * (np.arange(game.shape.seats) < players) / players
+    by_seat = weight * (np.arange(game.shape.seats) < players) / players * ~np.isnan(examples.value)
     arrays = (
         rows_for(game, examples.states, examples.moves),
         examples.moves,
         examples.policy,
-        examples.value.astype(np.float32, copy=False),
+        np.nan_to_num(examples.value.astype(np.float32, copy=False)),
         weight,
         by_seat.astype(np.float32, copy=False),
         examples.extras,
@@ -48,6 +48,8 @@ def pack(game: Game, examples: Examples, count: int, pinned: bool) -> list["Pack
 
 class Packed:
     """A batch in one block of the host's memory."""
+
+    is_imitated = False  # whether its games are other players'
 
     def __init__(self, arrays: Sequence[Array], pinned: bool) -> None:
         """A copy from `pinned` memory need not wait for the GPU. torch reuses the block once it is done."""

@@ -8,9 +8,9 @@ import numpy as np
 
 from playmesh.errors import PlaymeshError
 from playmesh.learning.encoded import Encoded
-from playmesh.learning.targets import Trajectories, ValueTarget, likelihoods
+from playmesh.learning.targets import Trajectories, ValueTarget, final_outcome, likelihoods
 from playmesh.records.stored import Records, replay
-from playmesh.rules.base import OVER, Array, Game, States, rotate
+from playmesh.rules.base import OVER, Array, Game, States, margins, ranks, rotate
 from playmesh.rules.extensions import Target, extensions_of, targets_of
 from playmesh.rules.legal_moves import NO_ACTION, LegalMoves, realigned, widened
 from playmesh.rules.moves import drawn
@@ -22,7 +22,7 @@ class Examples(NamedTuple):
     states: States  # [n]: the game's, or `Encoded`'s
     moves: Array  # int16 [n, slots]: NO_ACTION after the last
     policy: Array  # float16 [n, slots]
-    value: Array  # float32 [n, seats]: the mover's first
+    value: Array  # float32 [n, seats]: the mover's first; NaN if an imported game has no result
     weight: Array  # float16 [n]
     players: Array  # int8 [n]
     extras: Array  # float16 [n, the sizes of the game's targets]: NaN if the game has no end
@@ -51,6 +51,8 @@ def replayed(game: Game, records: Records) -> Replayed:
         outcomes[finished] = game.values(ends.compress(finished))
     resigned = records.resigned >= 0
     outcomes[resigned] = np.where(np.arange(game.shape.seats) == records.resigned[resigned, None], -1, 1)
+    if records.are_imported:
+        finished = _obey_verdicts(game, records, ends, finished, outcomes)
     extras = _extras(game, states, ends, owner, (records.weight > 0) & finished[owner])
     policy = realigned(records.policy.astype(np.float32), records.moves, legal_moves.moves).astype(np.float16)
     return Replayed(
@@ -60,6 +62,20 @@ def replayed(game: Game, records: Records) -> Replayed:
         extras,
         outcomes,
     )
+
+
+def _obey_verdicts(game: Game, records: Records, ends: States, finished: Array, outcomes: Array) -> Array:
+    """A record's result counts, as after dead stones or a loss on time. Returns where the rules agree."""
+    has_verdict, agrees = np.asarray(records.scores.any(axis=1)), finished.copy()
+    if finished.any():
+        gaps = margins(
+            game.scores(ends.compress(finished)) - records.scores[finished], records.players[finished]
+        )
+        agrees[finished] = (abs(gaps) < 1e-3).all(axis=1) | ~has_verdict[finished]
+    outcomes[~agrees] = np.where(has_verdict[:, None], ranks(records.scores, records.players), np.nan)[
+        ~agrees
+    ]
+    return agrees
 
 
 def from_replayed(
@@ -79,7 +95,8 @@ def from_replayed(
         critic_values=lambda: rotate(critic(states), -legal_moves.mover, legal_moves.players),
         outcomes=outcomes,
     )
-    value = rotate(target(trajectories, td_lambda), legal_moves.mover, legal_moves.players)
+    by_seat = final_outcome(trajectories) if records.are_imported else target(trajectories, td_lambda)
+    value = rotate(by_seat, legal_moves.mover, legal_moves.players)
     path = np.stack(
         [
             (legal_moves.moves == actions[:, None]).argmax(axis=1),

@@ -76,6 +76,7 @@ class Learner:
         # A mean that starts more slowly, to which the policy is drawn.
         self._magnet = copy.deepcopy(self.average) if method.has_magnet else None
         self.steps, self.progress = 0, 0.0  # the share of the way to the run's end, if it has one
+        self.boost = 1.0  # of the learning rate, but not beyond where it began
         self._parameters = dense_parameters(self.network)
         self._tables = [TableOptimiser(table) for table in tables_of(self.network)]
         self._table_rows = sum(len(table.weight) for table in tables_of(self.network))
@@ -104,7 +105,7 @@ class Learner:
         with self._blamed("schedule"):
             if not (factor := float(self.method.schedule(self.steps, self._settings))) >= 0:
                 raise ValueError(f"it gave {factor} at step {self.steps}")
-        return factor * self.method.ending(self.progress)
+        return min(factor * self.boost, max(factor, 1)) * self.method.ending(self.progress)
 
     @contextlib.contextmanager
     def _blamed(self, part: str) -> Iterator[None]:
@@ -126,10 +127,11 @@ class Learner:
                 raise ValueError(f"it must give an array of the shape {games.search_values.shape}")
         return found
 
-    def _sum(self, name: str, step: losses.Step) -> Tensor:
+    def _sum(self, name: str, step: losses.Step, method: Method) -> Tensor:
+        loss = method.losses.get(name, self._losses[name])
         with self._blamed(f"loss {name}"):
-            if not isinstance(total := self._losses[name].function(step), Tensor) or total.ndim:
-                code = getattr(self._losses[name].function, "__code__", None)
+            if not isinstance(total := loss.function(step), Tensor) or total.ndim:
+                code = getattr(loss.function, "__code__", None)
                 where = f" ({Path(code.co_filename).name}, line {code.co_firstlineno})" if code else ""
                 found = f"one of shape {list(total.shape)}" if isinstance(total, Tensor) else repr(total)
                 raise ValueError(
@@ -217,6 +219,7 @@ class Learner:
         """The method's, and then the entropy. Also their gradient, unless torch is told to keep none."""
         batch, terms, most = packed.to(self.device), self._losses.values(), self.most_rows
         steps = self.steps if steps is None else steps
+        method = self.method.imitation() if packed.is_imitated else self.method
         totals = torch.zeros(len(terms) + 1, device=self.device)
         for at in range(0, packed.size, most):
             part = Batch(*(column[at : at + most] for column in batch))
@@ -242,8 +245,8 @@ class Learner:
                 self._settings,
                 magnet,
             )
-            step = self.method.relabelled(step)
-            sums = [self._sum(name, step) for name in self._losses]
+            step = method.relabelled(step)
+            sums = [self._sum(name, step, method) for name in self._losses]
             if torch.is_grad_enabled():
                 weighted = [loss.weight * total for loss, total in zip(terms, sums, strict=True)]
                 torch.autograd.backward(torch.stack(weighted).sum() / packed.size)
@@ -278,17 +281,29 @@ class Learner:
             sum(loss.weight * mean for loss, mean in zip(self.method.losses.values(), means, strict=False))
         )
 
-    @torch.no_grad()
     def estimate(self, states: States) -> Array:
         """The critic's values, the mover's first. The mean may move meanwhile, by too little to matter."""
-        rows = torch.from_numpy(self.game.encode(states))
+        return self.predict(self.game.encode(states), values_only=True)[0]
 
-        def in_parts() -> Array:
-            parts = torch.split(rows.to(self.device, non_blocking=True), min(self.most_rows, ESTIMATE_BATCH))
-            values = torch.cat([self.average(part)[1] for part in parts])
-            return self._fetched(lambda: values).numpy()
+    @torch.no_grad()
+    def predict(self, rows: Array, values_only: bool = False) -> list[Array]:
+        """The mean's logits and values."""
+
+        def in_parts() -> list[Array]:
+            there = torch.from_numpy(rows).to(self.device, non_blocking=True)
+            parts = torch.split(there, min(self.most_rows, ESTIMATE_BATCH))
+            outputs = [
+                *map(torch.cat, zip(*(self.average(part)[values_only:] for part in parts), strict=True))
+            ]
+            return [output.numpy() for output in self._fetched(lambda: outputs)]
 
         return self._within_memory(ESTIMATE_BATCH, in_parts)
+
+    def share_guessed(self, packed: Packed) -> float:
+        """Of the moves that were played, by the mean's first choice."""
+        batch = packed.to(torch.device("cpu"))
+        logits = torch.from_numpy(self.predict(batch.rows.numpy())[0])
+        return float((self._log_policy(logits, batch.moves).argmax(dim=1) == batch.path[:, 0]).float().mean())
 
     def _fetched(self, find: Callable[[], Result]) -> Result:
         """With its tensors copied to the host, as they were between two steps. Waits for a GPU once."""

@@ -84,7 +84,7 @@ class Method:
         return {}
 
     def imitation(self) -> "Method":
-        """For a new network that is to learn from stored games what another knows."""
+        """For learning from games that others played: imported ones, or an earlier network's."""
         return self
 
     def selfplay_plan(self, asked: Plan) -> Plan:

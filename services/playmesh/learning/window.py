@@ -73,7 +73,6 @@ class ReplayWindow:
         self._pairs[np.arange(self._pairs_added, end) % len(self._pairs)], self._pairs_added = pairs, end
 
     def draw(self, count: int, among_newest: int, rng: Generator) -> Examples:
-        assert self._ring is not None
         among = min(among_newest, len(self))
         if self._whole_games:
             if (oldest := min(self._added - self._drawn, among)) >= count:
@@ -83,7 +82,13 @@ class ReplayWindow:
             ages = (oldest - 1 - np.arange(count)) % among
         else:
             ages = rng.integers(among, size=count)
-        places = (self._added - 1 - ages) % self._capacity
+        return self._at((self._added - 1 - ages) % self._capacity)
+
+    def everything(self) -> Examples:
+        return self._at(np.arange(len(self)))
+
+    def _at(self, places: Array) -> Examples:
+        assert self._ring is not None
         moves, shares = _padded(self._pairs, self._first.take(places), self._count.take(places))
         return self._ring.take(places)._replace(moves=moves, policy=shares.view(np.float16))
 

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,8 +81,9 @@ class Contest:
         options: Mapping[str, Any],
         seed: int,
         hang_seconds: float,
+        book: Path | None = None,
     ) -> None:
-        self._terms = games, dict(options), seed, hang_seconds
+        self._terms = games, dict(options), seed, hang_seconds, book
         self.game = game = ours.evaluator.game
         self.sides = [
             side._replace(simulations=side.evaluator.affords(side.simulations))
@@ -102,7 +104,7 @@ class Contest:
         shared = bool(finish(goals.is_shared(game, [*players, *others], rng)))
         is_stochastic = any(side.evaluator.is_stochastic for side in self.sides)
         self._match = Match(
-            game, openings.for_games(game, games, rng, options, shared, is_stochastic), shared
+            game, openings.for_games(game, games, rng, options, shared, is_stochastic, book), shared
         )
         if shared and engines.is_engine(theirs):
             raise InputError(f"an outside engine cannot play {game.name}, whose seats share one result")

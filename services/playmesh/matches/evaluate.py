@@ -1,6 +1,7 @@
 """`evaluate`: a player against a table of one opponent."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from playmesh.errors import InputError
@@ -27,12 +28,14 @@ def evaluate(
     opponent_simulations: int = 0,
     options: Mapping[str, Any] | None = None,
     seed: int = 0,
+    book: str | Path | None = None,
 ) -> Result:
     """Play at least `games`, with each opening played from every seat. Intervals are 95%.
 
     The opponent is a fixed one, such as "random", "module:function" or "gtp:COMMAND"; or a version of the
     same run, or another Player, which searches with `opponent_simulations`. `options` are those that the game
-    declares for a match. After an interrupt, the result is that of the games so far.
+    declares for a match, and `book` is a file of openings. After an interrupt, the result is that of the
+    games so far.
     """
     if not isinstance(player, Player):
         raise InputError(
@@ -55,7 +58,16 @@ def evaluate(
     seed = check_argument("seed", seed, int, ge=0)
     budget = check_argument("opponent_simulations", opponent_simulations, int, ge=0, le=MAX_SIMULATIONS)
     side = Side(ours, check_simulations(simulations))
-    return play_match(player._source.config, side, theirs, budget, games, options or {}, seed)
+    return play_match(
+        player._source.config,
+        side,
+        theirs,
+        budget,
+        games,
+        options or {},
+        seed,
+        book=Path(book) if book else None,
+    )
 
 
 def play_match(
@@ -67,10 +79,11 @@ def play_match(
     options: Mapping[str, Any],
     seed: int,
     keep: Callable[[Played], object] | None = None,
+    book: Path | None = None,
 ) -> Result:
     """`keep` gets each game."""
     if isinstance(theirs, str) and their_simulations:
         raise InputError(f"the opponent's simulations are for a version, and {theirs} is not one")
     rival = theirs if isinstance(theirs, str) else Side(theirs, their_simulations)
-    contest = Contest(ours, rival, games, options, seed, config.settings.engine.hang_seconds)
+    contest = Contest(ours, rival, games, options, seed, config.settings.engine.hang_seconds, book)
     return contest.play(machine.cores(), keep)

@@ -5,6 +5,7 @@ import json
 import math
 import zlib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.random import Generator
 from playmesh import plugins
 from playmesh.errors import InputError
 from playmesh.options import Declared
-from playmesh.records import notation
+from playmesh.records import book, notation
 from playmesh.rules.adapter import Adapter
 from playmesh.rules.base import CHANCE, OVER, Array, Game, States
 from playmesh.rules.extensions import extensions_of
@@ -37,10 +38,13 @@ class Openings(NamedTuple):
     by_play: bool = False  # whether chance comes later, so that openings also differ by how their games go
     each_counts: bool = False  # even if it repeats another
     choices: int = 0  # among the actions
-    setup: Any = None  # of every start, if the match's options gave one
+    setups: Array | None = None  # object [count], if the match's options or a book gave them
 
     def part(self, which: slice | Array) -> "Openings":
-        return self._replace(starts=self.starts[which], actions=self.actions[which], keys=self.keys[which])
+        setups = None if self.setups is None else self.setups[which]
+        return self._replace(
+            starts=self.starts[which], actions=self.actions[which], keys=self.keys[which], setups=setups
+        )
 
     def without_repeats(self) -> "Openings":
         return self if self.by_play else self.part(np.sort(np.unique(self.keys, return_index=True)[1]))
@@ -69,12 +73,22 @@ def draw(
     """
     starts, none = starts_of(game, count, rng, options), np.empty((count, 0), np.int64)
     variety = "enough" if extensions_of(game).openings else _variety(game)
-    setup, is_enough = setup_of(game, options), variety == "enough" and not is_stochastic
+    setups = np.full(count, setup, object) if (setup := setup_of(game, options)) else None
+    is_enough = variety == "enough" and not is_stochastic
     if is_enough or shared or is_stochastic or (variety == "some" and game.hidden):
         keys = _keys(game, starts[:, 0].copy())
-        return Openings(starts, none, keys, by_play=True, each_counts=not is_enough, setup=setup)
+        return Openings(starts, none, keys, by_play=True, each_counts=not is_enough, setups=setups)
     varied = _varied(game, min(count, MOST_VARIED), rng, options)
-    return varied.part(np.arange(count) % len(varied.keys))._replace(setup=setup)
+    return varied.part(np.arange(count) % len(varied.keys))._replace(setups=setups)
+
+
+def from_book(game: Game, path: Path, count: int, rng: Generator, is_stochastic: bool) -> Openings:
+    """A book with too few positions is repeated."""
+    setups, starts, actions, positions = book.read(game, path, rng, min(count, book.MOST_POSITIONS))
+    keys = _rows(game, positions, legal_moves_of(game, positions).mover)
+    by_play = is_stochastic or _variety(game) != "none"
+    found = Openings(starts[:, None], actions, keys, by_play, is_stochastic, 0, np.fromiter(setups, object))
+    return found.part(np.arange(count) % len(keys))
 
 
 def setup_of(game: Game, options: Mapping[str, Any]) -> Any:
@@ -113,9 +127,14 @@ def for_games(
     options: Mapping[str, Any] = {},
     shared: bool = False,
     is_stochastic: bool = False,
+    book_file: Path | None = None,
 ) -> Openings:
-    each = games_in_one(game, starts_of(game, 1, rng, options), shared)
-    return draw(game, max(2, math.ceil(games / each)), rng, options, shared, is_stochastic)
+    if book_file and options:
+        raise InputError("a book gives the starts, so it takes no options for a match")
+    count = max(2, math.ceil(games / games_in_one(game, starts_of(game, 1, rng, options), shared)))
+    if book_file:
+        return from_book(game, book_file, count, rng, is_stochastic)
+    return draw(game, count, rng, options, shared, is_stochastic)
 
 
 def _rows(game: Game, states: States, movers: Array) -> Array:

@@ -107,6 +107,9 @@ async def _play(
     states, seats = openings.starts.take(opening, axis=0).ravel(), seat.repeat(length)
     scripts = openings.actions.take(opening.repeat(length), axis=0)
     luck = luck.take(opening, axis=0).ravel()
+    setups = (
+        np.full(len(states), None) if openings.setups is None else openings.setups[opening.repeat(length)]
+    )
     for at in range(0, len(states), GAMES_AT_ONCE):
         part = slice(at, at + GAMES_AT_ONCE)
         parts.append(
@@ -119,7 +122,7 @@ async def _play(
                 opponent,
                 luck[part],
                 recorder,
-                openings.setup,
+                setups[part],
             )
         )
     return _Ends(*map(np.concatenate, zip(*parts, strict=True)))
@@ -134,11 +137,11 @@ async def _play_out(
     opponent: Opponent,
     luck: Array,
     recorder: Recorder | None,
-    given_setup: Any,
+    given_setups: Array,
 ) -> _Ends:
     states, traces, resigned = states.copy(), np.zeros(len(states), np.uint64), np.zeros(len(states), bool)
     transcripts = (
-        [Transcript(given_setup or setup, []) for setup in game.setups(states)]
+        [Transcript(given or own, []) for given, own in zip(given_setups, game.setups(states), strict=True)]
         if recorder or isinstance(opponent, Engine)
         else []
     )

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 
 from playmesh.errors import InputError
 from playmesh.networks.general import Depth, Width, dense_numbers
-from playmesh.networks.heads import WithHeads
+from playmesh.networks.heads import WithGrowth, WithHeads
 from playmesh.networks.tables import Listed, MoveScores
+from playmesh.networks.widening import Joining
 from playmesh.rules.base import Shape
 
 POOL_EVERY = 3  # blocks, from the second on
@@ -32,7 +33,7 @@ class _Block(nn.Module):
         self.size = size
         self.first, self.second = (nn.Conv2d(width, width, 3, padding=1) for _ in range(2))
         # What holds of the whole board shifts whole channels, however far apart its cells are.
-        self.overall = nn.Linear(2 * width, width) if pools else None
+        self.overall = Joining((width, width), width) if pools else None
         # A block starts as the identity, so that deep stacks train without normalisation.
         nn.init.zeros_(self.second.weight)
 
@@ -62,7 +63,7 @@ class _Head(nn.Module):
         return torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
 
 
-class Board(nn.Module, WithHeads):
+class Board(nn.Module, WithHeads, WithGrowth):
     def __init__(self, shape: Shape, width: Annotated[Width, Field(ge=4)] = 32, depth: Depth = 3) -> None:
         super().__init__()
         if shape.board is None or shape.view < shape.features:
@@ -77,10 +78,14 @@ class Board(nn.Module, WithHeads):
         rest = shape.features - self.on_board
         self.off_board = nn.Linear(rest, width) if rest else None
         self.blocks = nn.Sequential(*(_Block(width, self.size, at % POOL_EVERY == 1) for at in range(depth)))
-        self.summary = nn.Linear(width + rest, 2 * width)
+        self.summary = Joining((width, rest), 2 * width)
         self.policy, self.value = self._head(shape.actions), nn.Linear(2 * width, shape.seats)
         self.shape, self.extras = shape, nn.ModuleList()
         self.moves = MoveScores(shape.lists, 2 * width) if shape.lists else None
+
+    @staticmethod
+    def options_at(width: int) -> dict[str, int]:
+        return {"depth": min(1 + width // 16, 20)}
 
     def _head(self, size: int) -> _Head:
         return _Head(size, self.width, self.cells, 2 * self.width)

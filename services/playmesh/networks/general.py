@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from playmesh.errors import InputError
-from playmesh.networks.heads import WithHeads
+from playmesh.networks.heads import WithGrowth, WithHeads
 from playmesh.networks.tables import Listed, MoveScores
 from playmesh.rules.base import ONE, Shape
 
@@ -71,9 +71,13 @@ class _Heads(nn.Module, WithHeads):
         return self._logits(rows, seen), self.value(whole).tanh(), self.extras(whole)
 
 
-class Mlp(_Heads):
+class Mlp(_Heads, WithGrowth):
     def __init__(self, shape: Shape, width: Width = 128, depth: Depth = 2) -> None:
         super().__init__(shape, dense_trunk(shape.view, width, depth), width)
+
+    @staticmethod
+    def options_at(width: int) -> dict[str, int]:
+        return {"depth": width.bit_length() - 6}
 
 
 class _BoardTrunk(nn.Module):

@@ -7,12 +7,12 @@ from torch import Tensor, nn
 
 from playmesh.errors import InputError
 from playmesh.networks.general import Depth, Width, dense_trunk, residual_blocks
-from playmesh.networks.heads import WithHeads
+from playmesh.networks.heads import WithGrowth, WithHeads
 from playmesh.networks.tables import MOVE_WIDTH, Listed, MoveScores, Table
 from playmesh.rules.base import ONE, Shape
 
 
-class Sparse(nn.Module, WithHeads):
+class Sparse(nn.Module, WithHeads, WithGrowth):
     def __init__(
         self, shape: Shape, width: Width = 64, depth: Depth = 0, move_width: Width = MOVE_WIDTH
     ) -> None:
@@ -35,6 +35,10 @@ class Sparse(nn.Module, WithHeads):
         self.value = nn.Linear(width, shape.seats)
         # Past the ReLU, so that a value which is a sum of its parts, such as material, is learned at once.
         self.linear_value = nn.Linear(width, shape.seats, bias=False)
+
+    @staticmethod
+    def options_at(width: int) -> dict[str, int]:
+        return {"depth": width.bit_length() - 7}
 
     def add_heads(self, sizes: Sequence[int]) -> None:
         self.extras = nn.Linear(self.width, sum(sizes))

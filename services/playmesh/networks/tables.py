@@ -14,6 +14,11 @@ MOVE_WIDTH = 16
 MOST_SCORED = 4096
 
 
+def _is_traced() -> bool:
+    """For export, on this thread: another may be training meanwhile."""
+    return bool(torch.jit.is_tracing())  # type: ignore[attr-defined, no-untyped-call]
+
+
 class Listed(NamedTuple):
     """A row's lists. Each number is one more than the game's, and 0 is padding."""
 
@@ -26,7 +31,7 @@ class Listed(NamedTuple):
         lists = shape.lists
         assert lists
         sizes = [int(size) for size in (bool(lists.actions), lists.per_move, lists.per_slot)]
-        if rows.is_cpu and not torch.onnx.is_in_onnx_export():
+        if rows.is_cpu and not _is_traced():
             return cls(*torch.split(torch.from_numpy(read(shape, rows.numpy())), sizes, 1))
         # WebGPU slices only floats.
         slots = (rows.float()[:, shape.features :] if shape.features else rows).int()
@@ -50,7 +55,7 @@ class Table(nn.Module):
 
     def forward(self, indexes: Tensor) -> Tensor:
         """From [n, k] to [n, width]: the sum of each row's embeddings."""
-        if torch.onnx.is_in_onnx_export():
+        if _is_traced():
             return nn.functional.embedding(indexes, self.weight).sum(dim=1)
         if self.gradient:
             return self.gradient.sums(self.weight, indexes)

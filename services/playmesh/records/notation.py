@@ -11,6 +11,8 @@ from playmesh.errors import InputError, unknown
 from playmesh.rules.adapter import Adapter
 from playmesh.rules.base import CHANCE, OVER, Array, Game, States
 from playmesh.rules.extensions import extensions_of
+from playmesh.rules.legal_moves import LegalMoves
+from playmesh.rules.moves import legal_moves_of
 from playmesh.rules.plain import WithTolerance
 
 KEYS = (
@@ -50,6 +52,12 @@ def _tolerated(game: Game, state: States) -> dict[str, int]:
         return {}
     (one,) = game.objects(state)
     return {one.action_name(a): int(a) for a in one.tolerated()} if isinstance(one, WithTolerance) else {}
+
+
+def is_accepted(game: Game, state: States, action: int) -> bool:
+    """From outside."""
+    is_legal = 0 <= action < game.shape.actions and game.status(state).legal[0, action]
+    return bool(is_legal or action in _tolerated(game, state).values())
 
 
 def _alike(name: str, actions: Mapping[str, int]) -> list[int]:
@@ -93,6 +101,14 @@ def after(game: Game, state: States, names: Sequence[str], earlier: int = 0) -> 
 def unclaimed(game: Game, state: States) -> States:
     """[1]: going on, if the game ended where people need not end it."""
     return game.unclaimed(state) if isinstance(game, Adapter) else state
+
+
+def going_on(game: Game, states: States, has_more: Array) -> tuple[States, LegalMoves]:
+    """Changes `states`: those whose games have more moves are `unclaimed`. With their legal moves."""
+    legal_moves = legal_moves_of(game, states)
+    for at in (ended := np.flatnonzero(has_more & (legal_moves.mover == OVER))):
+        states[at : at + 1] = unclaimed(game, states[at : at + 1])
+    return states, legal_moves_of(game, states) if len(ended) else legal_moves
 
 
 def fill_unknown(game: Game, states: States, count: int, rng: Generator) -> States:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from playmesh.errors import InputError
+from playmesh.records import notation
 from playmesh.rules.base import OVER, Array, Game, States
 from playmesh.rules.legal_moves import NO_ACTION, LegalMoves
-from playmesh.rules.moves import legal_moves_of
 
 NOBODY = -1
+IMPORTED = "imported-"  # begins the id of such a game
 
 
 class Records(NamedTuple):
@@ -30,6 +31,11 @@ class Records(NamedTuple):
     version: Array  # int32 [d]: of the model
     resigned: Array  # int8 [n]: a seat, or NOBODY
 
+    @property
+    def are_imported(self) -> bool:
+        """Others played them. Their policy is the move that was made, and their scores may be a verdict."""
+        return bool(self.ids) and self.ids[0].startswith(IMPORTED)
+
 
 def replay(game: Game, records: Records) -> Iterator[tuple[Array, States, LegalMoves]]:
     """For each turn and the end: the games that reach it, their states and turns. Checks every action."""
@@ -39,13 +45,16 @@ def replay(game: Game, records: Records) -> Iterator[tuple[Array, States, LegalM
         raise InputError(f"a stored setup is not JSON: {error}") from None
     games = np.arange(len(states))
     for turn in np.pad(records.actions, ((0, 0), (0, 1)), constant_values=NO_ACTION).T:
-        legal_moves, actions = legal_moves_of(game, states), turn[games]
-        going = actions != NO_ACTION
+        going = (actions := turn[games]) != NO_ACTION
+        states, legal_moves = notation.going_on(game, states, going)
         legal = (legal_moves.moves == actions[:, None]).any(axis=1)
         # A game that stalled is stored unfinished, with no points.
         is_cut_short = (
             (legal_moves.mover != OVER) & records.scores[games].any(axis=1) & (records.resigned[games] < 0)
         )
+        is_cut_short &= not records.are_imported
+        for at in np.flatnonzero(going & ~legal):  # as in a record, or a book's opening
+            legal[at] = notation.is_accepted(game, states[at : at + 1], int(actions[at]))
         if len(wrong := games[np.where(going, ~legal, is_cut_short)]):
             raise InputError(f"game {records.ids[wrong[0]]} breaks the rules")
         yield games, states, legal_moves

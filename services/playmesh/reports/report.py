@@ -7,14 +7,14 @@ from playmesh.config.sources import Options
 from playmesh.reports import charts, page, results
 from playmesh.reports.page import Section, Table
 from playmesh.stats import trend
-from playmesh.store import run_config
+from playmesh.store import guesses, run_config
 from playmesh.store.summary import RunSummary, shown
 from playmesh.telemetry.activity import STAGE_NAMES
 
 
 def is_it_learning(run: RunSummary) -> str:
     level = [f"Version {trial.version} has {trend.rating(trial)}." for trial in run.trials[-1:]]
-    return " ".join([trend.of(run.trials).sentence, *level])
+    return " ".join([trend.of(run.trials).sentence, *level, guesses.sentence(run.config.run)]).strip()
 
 
 def _how_fast(run: RunSummary) -> str:

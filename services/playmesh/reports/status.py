@@ -14,7 +14,7 @@ from rich.text import Text
 
 from playmesh.stats import trend
 from playmesh.stats.results import Trial
-from playmesh.store import metric_files
+from playmesh.store import guesses, metric_files
 from playmesh.store.run_config import Config
 from playmesh.store.summary import RunSummary
 from playmesh.telemetry import snapshots
@@ -36,6 +36,7 @@ def status(config: Config, before: Snapshots, after: Snapshots) -> dict[str, Any
         "running": running,
         "seconds": run.seconds,
         "games": run.games,
+        "imported": guesses.sentence(config.run),
         "stalled_games": int(totals.get("playmesh_selfplay_stalled_games_total")),
         "latest_version": run.latest,
         "served_version": int(totals.get("playmesh_model_version")) or None,
@@ -103,6 +104,8 @@ def view(now: dict[str, Any]) -> Group:
         f"version {now['served_version'] or now['latest_version'] or 'none'}"
     )
     lines = _strength(now["strength"]) | (_while_running(now) if now["running"] else {})
+    if now["imported"]:
+        lines["imported"] = now["imported"]
     if now["stalled_games"]:
         lines["stalled"] = f"{now['stalled_games']:,} games reached `longest`, and were ended as draws"
     lines |= {

@@ -38,6 +38,7 @@ from playmesh.rules.plain import (
     WithPlainTargets,
     WithRandomSetup,
     WithSetup,
+    WithShorthand,
 )
 from playmesh.rules.quantising import Quantiser
 
@@ -199,6 +200,11 @@ class Adapter(Game, WithLegalMoves, WithTargets):
         (one,) = self.objects(state)
         cast(WithClaims, one).play_on()
         return self.state_of(one)
+
+    def actions_for(self, states: States, codes: Array) -> Array:
+        """For a game `WithShorthand`."""
+        pairs = zip(self.objects(states), codes.tolist(), strict=True)
+        return np.array([cast(WithShorthand, state).action_for(code) for state, code in pairs], np.int64)
 
     def targets(self) -> Mapping[str, Target]:
         return self.first.targets() if isinstance(self.first, WithPlainTargets) else {}

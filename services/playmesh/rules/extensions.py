@@ -122,7 +122,14 @@ class WithRecordReader(WithRecords):
 
     @abstractmethod
     def read_record(self, data: bytes, most_moves: int | None = None) -> Played:
-        """The setup and actions of a file's first game, or an InputError. It is never compiled."""
+        """A file's first game, with its result if it has one; or an InputError. It is never compiled."""
+
+    def record_end(self, text: str, start: int) -> int | None:
+        """Where the game that begins at `start` ends; None if that may be beyond `text`.
+
+        The end of a file ends a game, so by default a file has one.
+        """
+        return None
 
 
 class WithTerminal(ABC):

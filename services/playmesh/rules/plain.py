@@ -181,6 +181,18 @@ class WithClaims(ABC):
         """For a position from outside that is over: undo such an ending. It is never compiled."""
 
 
+class WithShorthand(ABC):
+    """For a `PlainGame` or a `CompiledGame` whose records write moves otherwise than `action_name` does."""
+
+    @abstractmethod
+    def code_of(self, text: str) -> int:
+        """What a written move says, in any position; or -1 if it is none. It is never compiled."""
+
+    @abstractmethod
+    def action_for(self, code: int) -> int:
+        """The one legal action that it can mean here, or -1."""
+
+
 class WithPlainTargets(ABC):
     """For a `PlainGame` or a `CompiledGame`: gives training more to learn from in each game."""
 

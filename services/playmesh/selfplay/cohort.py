@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from playmesh.records.book import Book
 from playmesh.records.stored import NOBODY, Records
 from playmesh.rules.adapter import varied_starts
 from playmesh.rules.base import CHANCE, OVER, Array, Game, States
@@ -34,6 +35,7 @@ class SelfplayOptions(NamedTuple):
     resignation: Resignation | None = None
     temperature: Sequence[tuple[int, float]] = ()  # in order: from which action of a game on, and how high
     random_setups: bool = True
+    book: Book | None = None
 
 
 class Cohort:
@@ -58,6 +60,7 @@ class Cohort:
         self.ramp_moves = min(max(int(1.25 * (game.longest - 1)), 1), 30)
         self._id_prefix = secrets.token_hex(10)
         self._drawn_setups: dict[int, Any] = {}  # by game, where its start does not show it
+        self._pages = np.zeros(size, np.int64)  # each game's place in the book
         self._starts = self._new_games(np.arange(size))
         self._states = self._starts.copy()
         self._legal_moves = LegalMoves(
@@ -98,6 +101,10 @@ class Cohort:
         return self._replace(over) if len(over := games[self._legal_moves.mover[games] == OVER]) else None
 
     def _new_games(self, games: Array) -> States:
+        if book := self._options.book:
+            self._pages[games] = pages = self._rng.integers(len(book.setups), size=len(games))
+            self._drawn_setups |= zip(games.tolist(), (book.setups[page] for page in pages), strict=True)
+            return book.starts.take(pages)
         if not self._options.random_setups:
             return self._game.start(len(games), self._rng)
         starts, setups = varied_starts(self._game, len(games), self._rng)
@@ -189,7 +196,11 @@ class Cohort:
 
     def _begin(self, games: Array) -> None:
         self._resigned[games], self._last_value[games] = NOBODY, 0
-        if most := self._options.opening_moves:
+        if book := self._options.book:
+            for actions in book.actions[self._pages[games]].T:
+                self._log.add_actions(games[actions != NO_ACTION], actions[actions != NO_ACTION])
+            self._set(games, book.positions.take(self._pages[games]))
+        elif most := self._options.opening_moves:
             self._opening[games] = self._rng.integers(most + 1, size=len(games))
         if self._options.resignation:
             self._is_played_out[games] = self._rng.random(len(games)) < PLAYED_OUT

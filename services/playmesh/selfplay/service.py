@@ -7,10 +7,12 @@ import logging
 import os
 import time
 from collections import deque
+from pathlib import Path
 
 import numpy as np
 from prometheus_client import Counter, Gauge
 
+from playmesh.config.rising import Rising
 from playmesh.encoding.calibration import Calibration, random_games
 from playmesh.errors import PlaymeshError
 from playmesh.hardware import memory, placement
@@ -19,6 +21,7 @@ from playmesh.launch import disk, lifetime
 from playmesh.launch.service_metrics import published
 from playmesh.models import resources
 from playmesh.models.remote import RemoteEvaluator
+from playmesh.records import book
 from playmesh.records.stored import Records
 from playmesh.rules.base import Game
 from playmesh.rules.extensions import extensions_of
@@ -33,6 +36,7 @@ from playmesh.selfplay.resignation import Resignation
 from playmesh.selfplay.threads import Threads
 from playmesh.store import parquet
 from playmesh.store.files import DiskFull
+from playmesh.store.run import Pace
 from playmesh.store.run_config import Config
 from playmesh.telemetry.metrics import Metrics
 from playmesh_client._wire import LOW_PRIORITY
@@ -93,7 +97,8 @@ class Selfplay:
         self._games_in_run = (
             self._run.chunks.listing().games if self._settings.search.schedule or self._grows else 0
         )
-        self._plan = self._plan_after(0)
+        self._rising, self._positions = Rising.of(config.settings, config.chosen, game), 0
+        self._plan = self._plan_after(Pace(0, False))
         self._processes = 1  # of self-play, in the whole mesh
         self._may_play = asyncio.Event()
         self._cache: Cache | None = None
@@ -107,12 +112,15 @@ class Selfplay:
             resignation,
             sorted(own.temperature),
             own.random_setups,
+            book.read(game, Path(own.book), np.random.default_rng()) if own.book else None,
         )
 
-    def _plan_after(self, games: int) -> Plan:
-        self._games_in_run, own = max(games, self._games_in_run, self._finished), self._settings.selfplay
+    def _plan_after(self, pace: Pace) -> Plan:
+        self._games_in_run, own = max(pace.games, self._games_in_run, self._finished), self._settings.selfplay
         plan = self._settings.search.plan(self._settings.method_for(self._game), self._games_in_run)
-        return plan._replace(noise=own.noise, dirichlet_alpha=own.dirichlet_alpha)
+        self._positions = max(pace.positions, self._positions)
+        simulations = self._rising.simulations(plan, self._positions)
+        return plan._replace(simulations=simulations, noise=own.noise, dirichlet_alpha=own.dirichlet_alpha)
 
     async def play(self, placed: Placement, replica: int) -> None:
         evaluator = RemoteEvaluator(self._game, self._config, LOW_PRIORITY, replica)
@@ -202,7 +210,7 @@ class Selfplay:
         history: deque[tuple[float, int]] = deque(maxlen=int(RATE_SECONDS / PACE_SECONDS))
         while True:
             pace = self._run.read_pace()
-            self._plan = self._plan_after(pace.games)
+            self._plan = self._plan_after(pace)
             (self._may_play.clear if pace.hold or self._outage.ongoing else self._may_play.set)()
             if not self._finished:
                 history.clear()  # start-up is not part of the rate

@@ -19,7 +19,7 @@ def set_aside(run: RunDirectory, damage: Damaged) -> None:
     path, place = damage.path, _free_place(run, damage.path)
     with files.writing_errors(place), contextlib.suppress(FileNotFoundError):  # another service was quicker
         place.parent.mkdir(exist_ok=True)
-        if chunk := Chunk.named(path.name):
+        if path.parent == run.chunks.folder and (chunk := Chunk.named(path.name)):
             from playmesh.store import merging  # only the trainer gets here, and it has pyarrow loaded
 
             saved = merging.salvage(run.chunks, chunk, damage.part)

@@ -34,6 +34,7 @@ class Pace(NamedTuple):
 
     games: int  # in the whole run
     hold: bool  # the trainer is behind
+    positions: int = 0  # in the whole run
 
 
 class RunDirectory:
@@ -54,6 +55,8 @@ class RunDirectory:
         self.checkpoints = path / "checkpoints"
         self.metrics = path / "metrics"
         self.chunks = Chunks(path / "games")
+        self.imported = Chunks(path / "imported" / "games")
+        self.guesses_file = path / "imported" / "guesses.json"
         self.models = ModelRepository(path / "models")
         self._pace_file = path / "live" / "pace.json"
         self._pace_heard: tuple[object, float] = (None, -math.inf)  # its last content, and when that came
@@ -100,12 +103,14 @@ class RunDirectory:
             said = files.read_json(self._pace_file)
             if said != self._pace_heard[0]:  # its own time is by another host's clock
                 self._pace_heard = (said, time.monotonic())
-            return Pace(said["games"], said["hold"]), time.monotonic() - self._pace_heard[1]
+            return Pace(said["games"], said["hold"], said["positions"]), time.monotonic() - self._pace_heard[
+                1
+            ]
         return Pace(0, False), math.inf
 
     def sweep(self) -> None:
         """Remove the half-written files of killed processes."""
-        nested = [*self.models.root.glob("*/"), *self._pace_file.parent.glob("*/")]
+        nested = [self.imported.folder, *self.models.root.glob("*/"), *self._pace_file.parent.glob("*/")]
         now = files.clock(self.path)
         for folder in (self.path, *self.path.glob("*/"), *nested):
             files.sweep(folder, now)

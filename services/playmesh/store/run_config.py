@@ -33,6 +33,9 @@ CODE_KEYS = {
     "game.name": "--game ",
     **{key: f"--set {key}=" for key in ("network.name", "method.name", engines.KEY)},
 }
+GROWS = (
+    "trainer.grow"  # it is kept with the network's size, which would otherwise look like the user's choice
+)
 FIRST_FORMAT = "began_in_format"  # in the run.toml of a run that has been migrated
 
 
@@ -63,7 +66,7 @@ class Config(NamedTuple):
 
     def given(self, freeze: bool = True) -> dict[str, Any]:
         """The values that the run keeps."""
-        kept = frozen.PREFIXES if freeze else ("game.name",)
+        kept = (*frozen.PREFIXES, GROWS) if freeze else ("game.name",)
         values = self.settings.flat().items()
         return {key: value for key, value in values if key.startswith(kept) or key in self.layer}
 
@@ -118,9 +121,13 @@ def load(options: Options, import_game: bool = True) -> Config:
     changes, has_begun = frozen.changes(asked, stored), run.has_begun()
     if has_begun:
         frozen.check(changes, stored, run)
+    elif run.imported.folder.exists() and (
+        of_game := {k: g for k, g in changes.items() if k.startswith("game.")}
+    ):
+        frozen.check(of_game, stored, run)  # its imported games are of that one
     elif "game.name" in changes and "game.name" in stored:
         stored = {}  # a first start that failed, with another game
-    elif "network.name" in changes and "network.name" in stored:
+    if not has_begun and "network.name" in changes and "network.name" in stored:
         stored = {key: given for key, given in stored.items() if not key.startswith("network.")}
     layer = stored | asked
     if stored and not import_game:
@@ -209,7 +216,7 @@ def _frozen_in_source(init_from: Given, run: RunDirectory, stored: Layer) -> Lay
     source = RunDirectory(Path(init_from.value))
     if not files.names(source.checkpoints):
         raise InputError(f"trainer.init_from: there is no checkpoint in {source.path}")
-    return {key: given for key, given in _stored(source).items() if key.startswith(frozen.PREFIXES)}
+    return {key: given for key, given in _stored(source).items() if key.startswith((*frozen.PREFIXES, GROWS))}
 
 
 def _without_import(layer: Layer, run: RunDirectory) -> Config:

@@ -17,6 +17,7 @@ STAGE_NAMES = {
     "store": "saving games",
     "replay": "reading games for training",
     "train": "training",
+    "growth": "matches of a larger network",
     "publish": "publishing versions",
     "arena": "the arena",
     "metrics": "metrics",
@@ -45,6 +46,7 @@ class Activity(NamedTuple):
     memory_mb: dict[str, float]  # by service
     processes: dict[str, float]
     losses: dict[str, float]  # the trainer's last, and its entropy
+    imported_positions_left: float = 0
 
     @classmethod
     def of(cls, rates: Totals) -> "Activity":
@@ -94,6 +96,7 @@ class Activity(NamedTuple):
             memory_mb={service: size / 1e6 for service, size in by("service", "memory_bytes").items()},
             processes=processes,
             losses=_losses(rates),
+            imported_positions_left=rates.get("playmesh_trainer_imported_positions_left"),
         )
 
 
@@ -147,6 +150,8 @@ def bottleneck(activity: Activity) -> Bottleneck:
 
     if missing := [service for service in ("inference", "selfplay") if not activity.processes.get(service)]:
         return Bottleneck("down", f"No games are played, since {missing[0]} is not running.")
+    if activity.imported_positions_left:
+        return Bottleneck("trainer", "Self-play waits until the trainer has learned from the imported games.")
     if activity.selfplay_wait_share > HELD:
         return Bottleneck(
             "trainer",

@@ -1,170 +1,175 @@
-"""`playmesh grow`: moves a run to another network, which first learns from the run's stored games."""
+"""Tries a larger network beside the run's own, and says when it is the better for equal computation.
 
-import contextlib
+It starts from the same weights, trains on the same batches for a while, and then plays a match, in which the
+smaller one searches for as much longer as it is cheaper.
+"""
+
+import functools
 import logging
-import math
-import time
-import timeit
-from collections.abc import Callable, Mapping
+import types
+from collections.abc import Coroutine, Generator
 from typing import Any
 
 import numpy as np
-import torch
 
-from playmesh.config import resolve, sources
-from playmesh.config.sources import Layer, Options
-from playmesh.errors import InputError, PlaymeshError
-from playmesh.hardware import machine
-from playmesh.learning.learner import Learner
-from playmesh.models import resources
-from playmesh.models.local import model_metadata, strategy_metadata
-from playmesh.networks import build, registry
-from playmesh.rules.base import Game, Reads
-from playmesh.store import run_config
+from playmesh.config.measured import simulation_microseconds
+from playmesh.learning.batches import Packed
+from playmesh.learning.learner import Learner, is_lack_of_memory
+from playmesh.matches import goals, openings, tables
+from playmesh.matches.driver import Match
+from playmesh.models.local import NotFinite, checked
+from playmesh.networks import build, sizes
+from playmesh.rules.base import Array, Game, States
+from playmesh.search.evaluator import Prediction
+from playmesh.search.plan import playing_plan
+from playmesh.search.search import Search
+from playmesh.stats import intervals, sprt, tallies
 from playmesh.store.run_config import Config
-from playmesh.trainer import checkpoints, device, recovery
-from playmesh.trainer.feeders import Feeders
-from playmesh.trainer.metrics import TrainerMetrics
-from playmesh.trainer.publisher import Publisher
-from playmesh.trainer.replay import Replay
+from playmesh.trainer.trainee import Trainee
 
 log = logging.getLogger(__name__)
 
-PREFIX = "network."
-RETIME_SECONDS, TIMED_STEPS = 20, 3
-HELD_OUT = 4096  # positions on which the two networks are compared
-MOST_PASSES = 20  # over the window
-CLOSE_ENOUGH = 1.01  # times the old network's loss
-CHECK_SECONDS = 10
+FIRST_STEP = 2000  # the next trial is at twice the step of the last
+FAR_BEHIND = 0.4  # a score after which it is at four times
+WARMUP_STEPS, BOOST = 30, 3  # of the learning rate in a trial
+LAST_PROGRESS = 0.7  # of the way to a known end, after which growing could not pay
+LEAST_COST = 1.4  # of the size that is tried, as a multiple of the present one's
+TRAINING_SHARE, MATCH_SHARE = 0.08, 0.015  # of the cost of the run's training so far; of its self-play
+FEWEST_STEPS, FEWEST_GAMES, PART_GAMES = 800, 64, 256
+# Of a network's floating-point operations, with its training, in a microsecond of one core's self-play.
+OPERATIONS = {"cpu": 5e4, "cuda": 2e6}
 
 
-def configs(options: Options) -> tuple[Config, Config]:
-    """The run as it is, and with the network that is asked for."""
-    asked, stored = sources.asked(options), run_config.path_of(options)
-    old = run_config.as_stored(stored, import_game=True, asked=asked)
-    wanted: Layer = {key: given for key, given in asked.items() if key.startswith(PREFIX)}
-    kept = old.layer
-    if "network.name" in wanted and wanted["network.name"].value != old.settings.network.name:
-        kept = {key: given for key, given in kept.items() if not key.startswith(registry.OPTIONS)}
-    layer = kept | {key: given for key, given in asked.items() if not key.startswith("game.")}
-    settings = resolve.resolve(layer, old.calibration, True, machine.for_defaults(layer)).settings
-    new = old._replace(layer=layer, settings=settings)
-    own = old.settings.game.create().__declaration__.networks
-    if (reads := registry.reads(settings.network.name, own)) != registry.reads(
-        old.settings.network.name, own
-    ) and (old.units.lists or reads == Reads.ACTIVE):
-        raise InputError(
-            f"{settings.network.name} reads other features than the run's network, so it needs a new run"
+@types.coroutine
+def _pause() -> Generator[None, None, None]:
+    yield
+
+
+class Growth:
+    """The stepping thread calls `train`, another `work`, and the chores collect the `winner`."""
+
+    def __init__(self, config: Config, tried_at: int) -> None:
+        self._config, self.tried_at = config, tried_at
+        self._rng = np.random.default_rng([config.settings.trainer.seed, tried_at])
+        self._trial: Coroutine[Any, Any, None] | None = None
+        self._pupil: Learner | None = None  # while it trains
+        self._steps = self._steps_left = 0
+        self._counts_as = 0  # the step, for the trial that is going on
+        self.winner: Trainee | None = None
+
+    @functools.cached_property
+    def _game(self) -> Game:
+        return self._config.game()  # its own, since not every game allows threads
+
+    def train(self, batch: Packed, progress: float) -> None:
+        if (pupil := self._pupil) and self._steps_left > 0:
+            done = self._steps - self._steps_left
+            # Its new units have everything to learn. It ends at the other's rate, so that the match is fair.
+            pupil.boost = min((done + 1) / WARMUP_STEPS, 1) * (BOOST - (BOOST - 1) * done / self._steps)
+            pupil.progress = progress
+            pupil.train(batch)
+            self._steps_left -= 1
+
+    def work(self, trainee: Trainee, games: int) -> bool:
+        """A little at a time. False if there is nothing to do just now."""
+        learner = trainee.learner
+        if self.winner:
+            return False
+        if not self._trial:
+            is_due = learner.steps >= max(FIRST_STEP, 2 * self.tried_at) and learner.progress < LAST_PROGRESS
+            if not (
+                is_due and games and self._config.settings.trainer.grow and not learner.method.is_stochastic
+            ):
+                return False
+            self._trial = self._try(trainee, games)
+        try:
+            self._trial.send(None)
+            return not self._pupil
+        except StopIteration:
+            pass
+        except (NotFinite, MemoryError, RuntimeError) as error:
+            if not (isinstance(error, NotFinite) or is_lack_of_memory(error)):
+                raise
+            log.warning("the larger network is given up: %s", error)
+        self._trial, self._pupil, self.tried_at = None, None, self._counts_as
+        return False
+
+    def _cost(self, network: Any, device: str) -> float:
+        game = self._game
+        return simulation_microseconds(game) + sizes.operations(network, game.shape) / OPERATIONS[device]
+
+    def _next_size(self, trainee: Trainee) -> tuple[dict[str, int], float] | None:
+        """With its cost, as a multiple of the present one's."""
+        name, device = self._config.settings.network.name, trainee.learner.device.type
+
+        def cost(size: dict[str, int]) -> float:
+            return self._cost(build.create(name, self._game, trainee.options | size), device)
+
+        for size in sizes.larger(name, self._game, trainee.options):
+            if (ratio := cost(size) / cost({})) >= LEAST_COST:
+                return size, ratio
+        return None
+
+    async def _try(self, trainee: Trainee, games: int) -> None:
+        self._counts_as = began_at = trainee.learner.steps
+        if not (found := self._next_size(trainee)):
+            return
+        size, cost = found
+        (pupil := trainee.at(trainee.size | size)).take_over_from(trainee)
+        self._steps = self._steps_left = round(max(TRAINING_SHARE * began_at, FEWEST_STEPS) / cost)
+        log.info("trying a network of %s for %d steps", pupil, self._steps_left)
+        self._pupil = pupil.learner
+        while self._steps_left > 0:
+            await _pause()
+        self._pupil, pupil.learner.boost = None, 1
+        pupil.learner.read_losses()
+        # The run's own network goes on training, so it plays as it is at this moment.
+        own, settings = trainee.learner, self._config.settings
+        network = build.create(settings.network.name, self._game, trainee.options)
+        rival = Learner(self._game, network, own.method, settings.trainer, own.device)
+        rival.average.load_state_dict(trainee.learner.average_weights())
+        simulations = max(settings.search.simulations * settings.search.worlds, 4)
+        sides = self._player(pupil.learner, simulations), self._player(rival, round(cost * simulations))
+        results = await self._match(
+            sides, min(max(MATCH_SHARE * games / cost, FEWEST_GAMES), sprt.MOST_GAMES)
         )
-    before, after = (
-        resolve.checked_options(resolve.network_options(c.settings), c.layer) for c in (old, new)
-    )
-    if (old.settings.network.name, before) == (new.settings.network.name, after):
-        raise InputError(
-            "give the new network, as in --set network.options.width=64, or --set network.name=NAME"
-        )
-    network = new.settings.network.model_copy(update={"options": after})
-    return old, new._replace(settings=new.settings.model_copy(update={"network": network}))
-
-
-def _learner(config: Config, game: Game, where: torch.device) -> Learner:
-    chosen, settings = config.settings.network, config.settings.trainer
-    network = build.create(chosen.name, game, chosen.options, settings.seed)
-    if game.hidden and build.policy_sees_hidden(network, game.shape):
-        raise InputError(f"the policy of {chosen.name} uses hidden features")
-    return Learner(game, network, config.settings.method_for(game).imitation(), settings, where)
-
-
-def _size(learner: Learner) -> str:
-    return f"{sum(parameter.numel() for parameter in learner.network.parameters()):,} parameters"
-
-
-def main(options: Options, seconds: float) -> None:
-    old, new = configs(options)
-    run, game, settings = new.run, old.game(), new.settings.trainer
-    if run.is_in_use():
-        raise InputError(f"the run in {run.path} is training; stop it first")
-    with run.sole("trainer"):
-        checkpoints.settle_growth(run.checkpoints, old.settings.network.model_dump_json())
-        if not (state := checkpoints.load_newest(run.checkpoints)[0]):
-            raise InputError(f"{run.path} has no checkpoint that can be read; start it with `playmesh up`")
-        torch.set_flush_denormal(True)
-        allocation, metrics = resources.plan(new.settings).trainer, TrainerMetrics()
-        where = device.choose(settings, allocation, metrics)
-        teacher, pupil = _learner(old, game, where), _learner(new, game, where)
-        teacher.restore({**state, "network": state["average"], "optimiser": None})
-        publisher = Publisher(game, pupil.average, run.models)  # first, since it may refuse the network
-        whole = settings.model_copy(update={"window_share": 1, "replay_ratio": 1})
-        with contextlib.closing(Feeders(old, game, allocation.feeders, metrics)) as feeders:
-            replay = Replay(game, run, whole, teacher, feeders)
-            replay.look()
-            while replay.unread:
-                replay.read_next()
+        is_better = sprt.last_word(results) if (verdict := sprt.verdict(results)) is None else verdict
+        score = tallies.match(results)
         log.info(
-            "training %s in place of %s, on %s positions", _size(pupil), _size(teacher), f"{replay.size:,}"
+            "at %d simulations against %d, the larger network scores %s in %d games, so the run %s",
+            simulations,
+            round(cost * simulations),
+            intervals.share(score.score, score.score_ci95),
+            score.games,
+            "moves to it" if is_better else "keeps its own",
         )
-        _catch_up(pupil, teacher, replay, seconds, settings.batch)
-        _adopt(old, new, game, {**pupil.state(), "positions": replay.positions, "owed": 0}, publisher)
+        self._counts_as *= 2 if score.score < FAR_BEHIND else 1
+        self.winner = pupil if is_better else None
 
+    def _player(self, learner: Learner, simulations: int) -> tables.Chooser:
+        async def evaluate(rows: Array, moves: Array) -> Prediction:
+            await _pause()
+            logits, values = learner.predict(rows)
+            return checked(self._game, moves, np.ascontiguousarray(logits), values, 0)
 
-def _use_quickest_threads(step: Callable[[], None]) -> None:
-    """Every thread waits for the slowest, so with a core that is busy, fewer are many times quicker."""
-    seconds = {}
-    for threads in {max(machine.cores() >> halvings, 1) for halvings in range(8)}:
-        torch.set_num_threads(threads)
-        seconds[threads] = timeit.timeit(step, number=TIMED_STEPS)
-    torch.set_num_threads(min(seconds, key=seconds.__getitem__))
-
-
-def _catch_up(pupil: Learner, teacher: Learner, replay: Replay, seconds: float, batch: int) -> None:
-    rng, deadline = np.random.default_rng(0), time.monotonic() + seconds
-    if not replay.size or not (held_out := replay.draw_held_out(HELD_OUT, rng)):
-        raise InputError("the run has too few games to grow from; train it for longer first")
-    check, most_steps = pupil.pack(held_out), math.ceil(MOST_PASSES * replay.size / batch)
-    bar, timed = teacher.loss_of_average(check), -math.inf
-
-    def step() -> None:
-        pupil.train(pupil.pack(replay.draw(rng)))
-
-    while True:
-        pause, last = (
-            min(time.monotonic() + CHECK_SECONDS, deadline),
-            min(pupil.steps + most_steps // MOST_PASSES + 1, most_steps),
+        search, plan = (
+            Search(self._game, evaluate, self._rng),
+            playing_plan(self._game, simulations),
         )
-        while time.monotonic() < pause and pupil.steps < last:
-            if time.monotonic() > timed + RETIME_SECONDS and pupil.steps:
-                timed = time.monotonic()
-                _use_quickest_threads(step)
-            step()
-        if not any(pupil.read_losses()) and time.monotonic() < deadline:
-            raise PlaymeshError(
-                "the loss is not finite, and the run is unchanged; lower trainer.learning_rate"
-            )
-        loss = pupil.loss_of_average(check)
-        log.info("step %d: the loss on held-out games is %.3f, and was %.3f", pupil.steps, loss, bar)
-        if loss <= CLOSE_ENOUGH * bar:
-            return
-        if pupil.steps >= most_steps:
-            log.warning("it has learned all that these games can teach it, and may be weaker at first")
-            return
-        if time.monotonic() >= deadline:
-            raise PlaymeshError("it has not caught up in time, and the run is unchanged; give more --seconds")
 
+        async def choose(states: States) -> Array:
+            return (await search.run(states, plan)).best
 
-def _adopt(old: Config, new: Config, game: Game, state: Mapping[str, Any], publisher: Publisher) -> None:
-    """Writing run.toml decides it. A kill before that leaves the old network, and one after it the new."""
-    run, network = new.run, new.settings.network
-    publisher.export(state["average"])  # which may refuse it
-    built_for = {**model_metadata(game), "network.name": network.name}
-    checkpoints.save_grown(run.checkpoints, {**state, "built_for": built_for}, network.model_dump_json())
-    # Any other setting was for this command alone.
-    layer = {k: g for k, g in old.layer.items() if not k.startswith(PREFIX)}
-    run_config.record_changes(
-        old._replace(layer=layer, settings=old.settings.model_copy(update={"network": network}))
-    )
-    checkpoints.settle_growth(run.checkpoints, network.model_dump_json())
-    metadata = dict.fromkeys((recovery.STEPS, recovery.CHECKPOINT), str(state["steps"]))
-    metadata |= strategy_metadata(old.settings.method_for(game).is_stochastic)
-    version = publisher.publish(state["average"], recovery.last_version(run, game), metadata)
-    recovery.note_version(run, version)
-    log.info("version %d is the new network's. `playmesh up` goes on with it", version)
+        return choose
+
+    async def _match(self, sides: tuple[tables.Chooser, tables.Chooser], most_games: float) -> Array:
+        game, rng = self._game, self._rng
+        shared = bool(await goals.is_shared(game, sides, rng))
+        match = Match(
+            game, openings.for_games(game, int(most_games), rng, shared=shared).without_repeats(), shared
+        )
+        for part in np.array_split(np.arange(match.size), min(-(-match.games // PART_GAMES), match.size)):
+            match.add(part, await match.play(part, *sides, rng))
+            if sprt.verdict(match.tallies) is not None:
+                break
+        return match.tallies

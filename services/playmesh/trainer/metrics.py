@@ -30,6 +30,8 @@ class TrainerMetrics(Metrics):
         self.stalled = counter("stall_seconds", "Time that it spent outside them while training was owed.")
         self.behind = gauge("behind", "1 while self-play is held back for the trainer.")
         self.window = gauge("window_positions", "Positions that training draws from.")
+        self.unstudied = gauge("imported_positions_left", "Imported positions that are still to be learned.")
+        self.parameters = gauge("parameters", "The network's size.")
         self.learning_rate = gauge("learning_rate", "The present learning rate.")
         self.staleness = gauge(
             "staleness_steps", "The age of the networks that played the newest games.", "stat"

@@ -1,6 +1,7 @@
 """What a run's other files remember, for when its checkpoints or models are missing or out of date."""
 
 import contextlib
+import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from playmesh.store.run import RunDirectory
 
 # In a published model's metadata: the steps behind it, and those of the newest checkpoint at the time.
 STEPS, CHECKPOINT = "steps", "checkpoint"
+SIZE = "size"  # as JSON, if the network has grown
 
 
 class Published(NamedTuple):
@@ -23,6 +25,7 @@ class Published(NamedTuple):
     weights: dict[str, Any]  # by torch's names; the export leaves out those that play no part
     steps: int | None  # None for a model of the first release
     checkpoint: int | None
+    size: dict[str, int]
 
 
 class Numbering(BaseModel):
@@ -38,11 +41,12 @@ def read_model(run: RunDirectory, game: Game, version: int) -> Published | None:
         weights = {t.name: torch.from_numpy(numpy_helper.to_array(t).copy()) for t in model.graph.initializer}
         metadata = {entry.key: entry.value for entry in model.metadata_props}
         steps, checkpoint = (int(metadata[key]) if key in metadata else None for key in (STEPS, CHECKPOINT))
+        size = dict(json.loads(metadata.get(SIZE, "{}")))
     except Exception:  # there are many kinds for a damaged file
         return None
     if not weights or any(weight.isnan().any() for weight in weights.values()):
         return None
-    return Published(version, weights, steps, checkpoint)
+    return Published(version, weights, steps, checkpoint, size)
 
 
 def newest_model(run: RunDirectory, game: Game) -> Published | None:

@@ -1,6 +1,7 @@
 """`playmesh trainer`. One thread takes the steps, one directs its feeders, and one does the chores."""
 
 import contextlib
+import json
 import logging
 import threading
 import time
@@ -13,29 +14,30 @@ import numpy as np
 import torch
 
 from playmesh.backends import typical
-from playmesh.errors import InputError, PlaymeshError
+from playmesh.errors import PlaymeshError
 from playmesh.hardware import memory, placement
 from playmesh.launch import disk, heartbeat, lifetime
 from playmesh.launch.service_metrics import published
 from playmesh.learning.batches import Packed
-from playmesh.learning.learner import Learner, Losses, is_lack_of_memory
+from playmesh.learning.learner import Losses, is_lack_of_memory
 from playmesh.models import resources
 from playmesh.models.local import strategy_metadata
-from playmesh.networks import build
 from playmesh.networks.board import Board
 from playmesh.networks.heads import WithHeads
 from playmesh.rules.extensions import targets_of
-from playmesh.store import files
+from playmesh.store import files, guesses
+from playmesh.store.guesses import Guesses
 from playmesh.store.run import PACE_LIFETIME_SECONDS, Pace
 from playmesh.store.run_config import Config, record_changes
 from playmesh.trainer import checkpoints, device, recovery, retention
 from playmesh.trainer.feeders import Feeders
+from playmesh.trainer.growth import Growth
 from playmesh.trainer.metrics import TrainerMetrics
-from playmesh.trainer.publisher import Publisher
 from playmesh.trainer.replay import Replay
 from playmesh.trainer.rules_record import RulesRecord
 from playmesh.trainer.starting import Start
 from playmesh.trainer.threads import IDLE_SECONDS, BackgroundThreads, PeriodicTask
+from playmesh.trainer.trainee import Trainee
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +48,6 @@ MERGE_SECONDS = 1
 MAX_BACKLOG_SECONDS = 4.0
 MAX_SKIPPED_STEPS = 50  # in a row
 VALIDATION_BATCH = 1024
-# With more files unread, as at a start, and that share of its size in them, the window is too incomplete.
-MAX_UNREAD, UNREAD_SHARE = 16, 0.25
 # Of batches prepared ahead: enough to go on stepping while a file is read. More would only be staler.
 AHEAD_SECONDS, AHEAD_BATCHES, AHEAD_BYTES = 0.1, 64, 256e6
 PACKED_TOGETHER = 2048  # rows; Python's part of the work, which holds the GIL, is the same for any number
@@ -58,26 +58,20 @@ class Trainer:
         self._config, self._run, self._metrics = config, config.run, metrics
         self._settings = settings = config.settings.trainer
         self._game = game = config.game()
-        name, options = config.settings.network.name, config.settings.network.options
-        where = device.choose(settings, allocation, metrics)
-        network = build.create(name, game, options, settings.seed)
-        if not self._run.has_begun() and game.hidden and build.policy_sees_hidden(network, game.shape):
-            raise InputError(
-                f"the policy of {name} uses hidden features: it may read only rows[:, :shape.view]"
-            )
-        if targets_of(game) and not isinstance(network, WithHeads):
+        trainee = Trainee(config, game, device.choose(settings, allocation, metrics))
+        if targets_of(game) and not isinstance(trainee.learner.network, WithHeads):
+            name = config.settings.network.name
             log.warning("%s has no heads for the targets of %s, so they are not learned", name, game.name)
-        self.learner = Learner(game, network, config.settings.method_for(game), settings, where)
-        self.learner.on_out_of_memory = metrics.out_of_memory.inc
         self._feeders = Feeders(config, game, allocation.feeders, metrics)
-        self.replay = Replay(game, self._run, settings, self.learner, self._feeders)
-        # First, since a network that cannot be exported must not begin a run, which would freeze its name.
-        self._publisher = Publisher(game, self.learner.average, self._run.models)
+        self.replay = Replay(config, game, trainee.learner, self._feeders)
         self._outage, self._rules = disk.Outage("training"), RulesRecord(config, game)
-        start = Start(config, game, self.learner, self.replay, self._publisher)
+        start = Start(config, game, trainee, self.replay)
         self._is_new = not start.resume(self._outage)
         self._went_back = start.go_back()
         self._built_for, self._version = start.built_for, start.version
+        self._take_on(start.trainee)
+        self.growth = Growth(config, start.tried_at)
+        self._unseen: Packed | None = None  # imported positions, on which the next version is tried
         self._rng = np.random.default_rng([settings.seed, self.learner.steps])
         # Not SimpleQueue: in Python 3.11, a signal near the end of its timed wait makes it wait for ever.
         self._ahead: Queue[tuple[Future[list[Packed]], int]] = Queue()  # each batch's place in its group
@@ -90,16 +84,24 @@ class Trainer:
         self._step_seconds: deque[float] = deque(maxlen=200)
         self._skipped, self._all_read = 0, time.monotonic()
         self._debt_rose_at = 0.0  # when games last added to it
-        self._saved_steps = self.learner.steps
+        self._saved_steps, self._saved_study = self.learner.steps, self.replay.study.through
         self._merger = retention.Merger(self._run)
         self._outage.insist(self._begin)
 
+    def _take_on(self, trainee: Trainee) -> None:
+        self.trainee, self.learner, self.replay.learner = trainee, trainee.learner, trainee.learner
+        self.learner.on_out_of_memory = self._metrics.out_of_memory.inc
+        self._metrics.parameters.set(trainee.parameters)
+
     def _begin(self) -> None:
         record_changes(self._config)
+        self.replay.study.look()
+        if self.replay.study.is_on:
+            self.report()  # so that self-play waits from the first
         if self._is_new or self._went_back:
             self._save()
         # With no model to serve there would be no games, and so no next version.
-        if self._went_back or not self._publisher.is_usable(self._version):
+        if self._went_back or not self.trainee.publisher.is_usable(self._version):
             self._publish_version()
             log.info("published version %d", self._version)
         self._run.go_back_file.unlink(missing_ok=True)  # last: after a kill, it is all done again
@@ -108,12 +110,15 @@ class Trainer:
     def _publish_version(self) -> None:
         steps = self.learner.steps
         metadata = {recovery.STEPS: str(steps), recovery.CHECKPOINT: str(self._saved_steps)}
+        metadata |= {recovery.SIZE: json.dumps(self.trainee.size)} if self.trainee.size else {}
         metadata |= strategy_metadata(self.learner.method.is_stochastic)
         if self._last_batch:
             rows, moves, *_ = (column[: 2 * typical.COUNT] for column in self._last_batch.to(device.CPU))
             positions = typical.Positions.of(rows.numpy(), moves.numpy(), self._game.shape)
             metadata |= typical.as_metadata(positions, calibrates=isinstance(self.learner.network, Board))
-        self._version = self._publisher.publish(self.learner.average_weights(), self._version, metadata)
+        self._version = self.trainee.publisher.publish(
+            self.learner.average_weights(), self._version, metadata
+        )
         recovery.note_version(self._run, self._version)
         self.replay.staleness.note_version(self._version, steps)
 
@@ -123,6 +128,7 @@ class Trainer:
             # First, since it can make the room that the others are waiting for.
             PeriodicTask(TIDY_SECONDS, self._enforce_retention),
             PeriodicTask(LOOK_SECONDS, self.report, longest=PACE_LIFETIME_SECONDS / 2),
+            PeriodicTask(LOOK_SECONDS, self.adopt_winner),
             PeriodicTask(self._settings.publish_seconds, self.publish),
             PeriodicTask(self._settings.checkpoint_seconds, self.checkpoint),
             PeriodicTask(TIDY_SECONDS, self._merger.begin_if_due),
@@ -142,18 +148,24 @@ class Trainer:
                 chore.do_if_due()
             time.sleep(IDLE_SECONDS)
 
+        def grow() -> None:
+            with self._metrics.stage("growth"):
+                is_busy = self.growth.work(self.trainee, self.replay.games * (not self.replay.study.is_on))
+            time.sleep(0 if is_busy else 4 * IDLE_SECONDS)
+
         self._metrics.begin_training()
         turns = {"feed": (feed, disk.Outage("reading")), "chores": (do_chores, self._outage)}
+        turns |= {"growth": (grow, disk.Outage("growth"))} if self._settings.grow else {}
         with contextlib.closing(self._feeders), BackgroundThreads(turns) as helpers:
             self._step_until(stopped, helpers)
         self._merger.abandon()
         self.checkpoint()
         self.publish()
-        self._run.write_pace(Pace(self.replay.games, hold=False))
+        self._run.write_pace(Pace(self.replay.games, False, self.replay.positions))
 
     def _step_until(self, stopped: Callable[[], bool], helpers: BackgroundThreads) -> None:
         while not stopped():
-            began, was_owed, seconds = time.monotonic(), self.training_debt >= self._settings.batch, 0.0
+            began, was_owed, seconds = time.monotonic(), self.training_debt >= self.replay.batch, 0.0
             helpers.check()
             if self._outage.ongoing:
                 time.sleep(IDLE_SECONDS)
@@ -171,7 +183,7 @@ class Trainer:
     @property
     def training_debt(self) -> float:
         """Positions, counting those in the batches that are ready."""
-        return self.replay.training_debt + self._ahead.qsize() * self._settings.batch
+        return self.replay.training_debt + self._ahead.qsize() * self.replay.batch
 
     # The stepping thread's
 
@@ -187,6 +199,7 @@ class Trainer:
         began = time.monotonic()
         self._last_batch, self._batch_bytes = batch, batch.bytes
         self.learner.train(batch)
+        self.growth.train(batch, self.learner.progress)
         seconds = time.monotonic() - began
         self._step_seconds.append(seconds)
         self._metrics.stepping.inc(seconds)
@@ -195,7 +208,7 @@ class Trainer:
     # The feed's
 
     def look(self) -> None:
-        if not self.replay.unread:
+        if not self.replay.fresh.unread:
             self._all_read = time.monotonic()
         with self._metrics.stage("replay"):
             if fresh := self.replay.look():
@@ -205,24 +218,22 @@ class Trainer:
     def prepare(self, wait: bool = True) -> bool:
         """Top up the batches, and read a file while they are trained on. False if nothing could be done."""
         replay = self.replay
-        if not (replay.unread or (replay.ready and self._ahead.qsize() < self._most_ahead)):
+        # With batches still to be trained on, a checkpoint would take the load as learned.
+        if replay.study.is_on and self._ahead.empty() and replay.study.go_on_if_learned():
+            self._unseen = self.learner.pack(examples) if (examples := replay.unseen()) else None
+        if not (replay.has_unread or (self._ahead.qsize() < self._most_ahead and replay.batches_ready)):
             return False
         with self._metrics.stage("replay"):
-            is_incomplete = len(replay.unread) > MAX_UNREAD and (
-                sum(part.positions for part in replay.unread) > UNREAD_SHARE * replay.size
-            )
-            has_packed = not is_incomplete and self._top_up()
-            has_read = bool(replay.unread) and replay.read_next(wait)
+            has_packed = self._top_up()
+            has_read = replay.has_unread and replay.read_next(wait)
             if not self._held_out and (examples := replay.draw_held_out(VALIDATION_BATCH, self._rng)):
                 self._held_out = self.learner.pack(examples)
         return has_packed or has_read
 
     def _top_up(self) -> bool:
-        batch, room = self._settings.batch, self._most_ahead - self._ahead.qsize()
+        batch, room = self.replay.batch, self._most_ahead - self._ahead.qsize()
         together = max(min(PACKED_TOGETHER // batch, self._most_ahead // (2 * self._feeders.count)), 1)
-        left = (
-            min(room - room % together, int(self.replay.training_debt // batch)) if self.replay.ready else 0
-        )
+        left = min(room - room % together, self.replay.batches_ready)
         for done in range(0, left, together):
             group = self.replay.start_packing(count := min(together, left - done), self._rng)
             for place in range(count):
@@ -233,7 +244,7 @@ class Trainer:
 
     def _enforce_retention(self) -> None:
         with self._metrics.stage("store"), self.replay.ledger_lock:
-            retention.enforce(self._config, self.replay.window_size)
+            retention.enforce(self._config, min(self.replay.window_size, self._settings.window))
             self._run.chunks.warn_of_strays()
 
     def _merge(self) -> None:
@@ -245,7 +256,7 @@ class Trainer:
             self._skipped = 0 if losses else self._skipped + 1
             if losses:
                 self._unpublished.append(losses)
-                self._metrics.trained.inc(self._settings.batch)
+                self._metrics.trained.inc(self.replay.batch)
                 continue
             self._metrics.skipped.inc()
             if self._skipped == MAX_SKIPPED_STEPS:
@@ -261,14 +272,16 @@ class Trainer:
         if heartbeat.is_supervised():  # or the file may be left from a run that was killed
             with contextlib.suppress(files.Damaged, TypeError, ValueError):
                 self.learner.progress = float(files.read_json(self._run.progress_file))
-        steps = self.training_debt // self._settings.batch if self.replay.size else 0
+        steps = self.training_debt // self.replay.batch if self.replay.size else 0
         step_seconds = float(np.median(self._step_seconds.copy() or [0]))
         if step_seconds:
             limits = (AHEAD_SECONDS / step_seconds, AHEAD_BATCHES, AHEAD_BYTES / self._batch_bytes)
             self._most_ahead = max(int(min(limits)), 2)
         behind = steps * step_seconds > MAX_BACKLOG_SECONDS
-        behind |= time.monotonic() > self._all_read + MAX_BACKLOG_SECONDS and bool(self.replay.unread)
-        self._run.write_pace(Pace(self.replay.games, hold=behind))
+        behind |= time.monotonic() > self._all_read + MAX_BACKLOG_SECONDS and bool(self.replay.fresh.unread)
+        behind |= self.replay.study.is_on
+        self._metrics.unstudied.set(self.replay.study.positions_left)
+        self._run.write_pace(Pace(self.replay.games, behind, self.replay.positions))
         self._metrics.behind.set(behind)
         self._metrics.window.set(self.replay.size)
         self._metrics.learning_rate.set(self.learner.learning_rate)
@@ -278,36 +291,58 @@ class Trainer:
 
     def publish(self) -> None:
         self._read_losses()
-        if not self._unpublished or self._skipped:
+        if not (self._unpublished or self._unseen) or self._skipped:
             # Without a model, an inference service that restarts could give no games, and so no steps.
             if not self._run.models.versions(self._game.name):
                 self._publish_version()
             return
         with self._metrics.stage("publish"):
             self._publish_version()
-            self._metrics.record_losses("training", self._unpublished)
+            if self._unpublished:
+                self._metrics.record_losses("training", self._unpublished)
             self._unpublished.clear()
             if self._held_out:
                 self._metrics.record_losses("validation", [self.learner.validate(self._held_out)])
                 self._held_out = None
+            if unseen := self._unseen:
+                self._unseen, share = None, self.learner.share_guessed(unseen)
+                guesses.write(self._run, Guesses(version=self._version, moves=unseen.size, share=share))
+                log.info(
+                    "version %d guesses %.1f%% of the moves in imported games that it has not seen",
+                    self._version,
+                    100 * share,
+                )
+
+    def adopt_winner(self) -> None:
+        """Its first checkpoint decides it: a kill before that leaves the smaller network."""
+        if winner := self.growth.winner:
+            self._read_losses()
+            # Beyond any step that the other is still taking, since checkpoints are named by their steps.
+            winner.learner.steps, winner.learner.progress = self.learner.steps + 2, self.learner.progress
+            self._take_on(winner)
+            self.growth.winner = None
+            self.checkpoint()
 
     def checkpoint(self) -> None:
         self._read_losses()
-        if (steps := self.learner.steps) != self._saved_steps and not self._skipped:
+        steps, studied = self.learner.steps, self.replay.study.through
+        if (steps, studied) != (self._saved_steps, self._saved_study) and not self._skipped:
             with self._metrics.stage("store"):
                 self._save()
                 self._rules.refresh(self.replay.games)
-            self._saved_steps = steps
+            self._saved_steps, self._saved_study = steps, studied
 
     def _save(self) -> None:
         counters = {"positions": self.replay.positions, "owed": self.training_debt}
         checkpoints.save(
             self._run.checkpoints,
             {
-                **self.learner.state(),
+                **self.trainee.state(),
                 **counters,
                 "built_for": self._built_for,
                 "abandoned": self.replay.abandoned,
+                "studied": self.replay.study.through,
+                "tried_at": self.growth.tried_at,
             },
         )
 

@@ -9,7 +9,6 @@ from typing import Any
 from playmesh import plugins
 from playmesh.errors import InputError
 from playmesh.launch import disk
-from playmesh.learning.learner import Learner
 from playmesh.models.local import model_metadata
 from playmesh.networks.board import Board
 from playmesh.rules.base import Game
@@ -17,8 +16,8 @@ from playmesh.store import damage, files
 from playmesh.store.run import RunDirectory
 from playmesh.store.run_config import Config
 from playmesh.trainer import checkpoints, recovery
-from playmesh.trainer.publisher import Publisher
 from playmesh.trainer.replay import Replay
+from playmesh.trainer.trainee import Trainee
 
 log = logging.getLogger(__name__)
 
@@ -26,11 +25,10 @@ SAME_AT_ANY_SIZE = ("game", "encoding", "seats", "network.name")
 
 
 class Start:
-    def __init__(
-        self, config: Config, game: Game, learner: Learner, replay: Replay, publisher: Publisher
-    ) -> None:
+    def __init__(self, config: Config, game: Game, trainee: Trainee, replay: Replay) -> None:
         self._run, self._settings, self._game = config.run, config.settings.trainer, game
-        self._learner, self._replay, self._publisher = learner, replay, publisher
+        self.trainee, self._replay = trainee, replay  # which is replaced if the network has grown
+        self.tried_at = 0  # the step at which a larger network was last tried
         self._network = config.settings.network
         self.built_for = {**model_metadata(game), "network.name": config.settings.network.name}
         self.version = recovery.last_version(config.run, game)  # the last that was published
@@ -46,6 +44,7 @@ class Start:
             self._restore(state, run.path)
             self._replay.positions, self._replay.training_debt = state["positions"], state["owed"]
             self._replay.abandoned = state.get("abandoned", [])
+            self._replay.study.through, self.tried_at = state.get("studied", 0), state.get("tried_at", 0)
             if (lost := state["positions"] - run.chunks.listing().positions) > 0:
                 log.warning(
                     "%s lacks %s positions that it had; training goes on without them",
@@ -66,44 +65,52 @@ class Start:
         for checkpoint in damaged:
             outage.insist(functools.partial(damage.set_aside, run, checkpoint))
         if state or recovered:
-            log.info("resumed at step %d", self._learner.steps)
+            log.info("resumed at step %d, with %s", self.trainee.learner.steps, self.trainee)
         else:
             self._start_afresh()
         return bool(state) and not recovered
 
     def go_back(self) -> bool:
         """To the version that `up --from-version` named, if any. Steps and versions still count upwards."""
-        run, learner = self._run, self._learner
+        run, steps, earlier = self._run, self.trainee.learner.steps, self.trainee
         if (version := files.read_json(run.go_back_file)) is None:
             return False
-        weights = None
+        weights = state = None
         if isinstance(version, int) and (model := recovery.read_model(run, self._game, version)):
             # A model file lacks the optimiser, and the heads that only training uses.
-            before, _ = checkpoints.load_newest(run.checkpoints, model.steps or 0)
-            state = before or {"average": learner.average_weights(), "optimiser": None}
-            weights = self._publisher.completed({**state["average"], **model.weights}, version)
-        if not weights:
+            state, _ = checkpoints.load_newest(run.checkpoints, model.steps or 0)
+            earlier = self.trainee.at(model.size)
+            if not state or state.get("size", {}) != model.size:
+                state = {"average": earlier.learner.average_weights(), "optimiser": None}
+            weights = earlier.publisher.completed({**state["average"], **model.weights}, version)
+        if not (weights and state):
             run.go_back_file.unlink()
             raise InputError(
                 f"cannot go back to version {version}: it is damaged, or is from before `grow`. "
                 "The run is unchanged"
             )
-        learner.restore({**state, "network": weights, "average": weights, "steps": learner.steps + 1})
+        earlier.learner.restore({**state, "network": weights, "average": weights, "steps": steps + 1})
+        self.trainee = earlier
         self._replay.abandoned.append((version + 1, self.version))
         self._replay.training_debt = 0
         log.info("going on from version %d, without training on the later versions' games", version)
         return True
 
     def _recover(self, model: recovery.Published) -> bool:
-        if not (weights := self._publisher.completed(model.weights, model.version)):
+        trainee = self.trainee.at(model.size)
+        if not (weights := trainee.publisher.completed(model.weights, model.version)):
             return False
         positions, steps = self._run.chunks.listing().positions, model.steps
         if steps is None:  # about as many as its games have earned
             steps = int((model.version > 1) * positions * self._settings.replay_ratio / self._settings.batch)
         if not steps and self.version > model.version:
             return False  # it is where the run began
-        self._learner.restore({"network": weights, "average": weights, "optimiser": None, "steps": steps})
+        trainee.learner.restore({"network": weights, "average": weights, "optimiser": None, "steps": steps})
+        self.trainee = trainee
         if steps:
+            if positions:  # self-play waits for the study
+                imported = self._run.imported.listing().chunks
+                self._replay.study.through = max((chunk.nanoseconds for chunk in imported), default=0)
             self._replay.positions, self._replay.training_debt = positions, 0
             log.warning(
                 "the newest checkpoint is lost, so training goes on from the weights of version %d",
@@ -118,12 +125,13 @@ class Start:
                 log.warning("skipping: %s", checkpoint)
             if state is None:
                 raise InputError(f"trainer.init_from: there is no checkpoint in {source} that can be read")
-            weights, built_for, network = state["average"], state["built_for"], self._learner.network
+            self.trainee = self.trainee.at(state.get("size", {}))
+            weights, built_for, network = state["average"], state["built_for"], self.trainee.learner.network
             if isinstance(network, Board) and built_for.get("board") not in (None, self.built_for["board"]):
                 weights = network.resized(weights, ast.literal_eval(built_for["board"])[1:])
                 built_for = self.built_for | {key: built_for[key] for key in SAME_AT_ANY_SIZE}
             fresh = {"network": weights, "average": weights, "optimiser": None, "steps": 0}
-            self._restore({**fresh, "built_for": built_for}, Path(source))
+            self._restore({**fresh, "built_for": built_for, "size": self.trainee.size}, Path(source))
         log.info("starting from %s", f"the weights of {source}" if source else "random weights")
 
     def _restore(self, state: dict[str, Any], source: Path) -> None:
@@ -135,4 +143,5 @@ class Start:
                     f"not {ours}. The game.* and network.* settings must agree"
                 )
         with plugins.blamed_on(f"the network has changed since the weights in {source} were saved"):
-            self._learner.restore(state)
+            self.trainee = self.trainee.at(state.get("size", {}))
+            self.trainee.learner.restore(state)

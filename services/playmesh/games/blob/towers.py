@@ -6,12 +6,12 @@ from typing import Annotated
 from pydantic import Field
 from torch import Tensor, nn
 
-from playmesh.api import ONE, Shape
+from playmesh.api import ONE, Shape, WithGrowth
 
 Width = Annotated[int, Field(ge=1, le=16_384)]
 
 
-class BlobTowers(nn.Module):
+class BlobTowers(nn.Module, WithGrowth):
     """The critic applies the same weights to every seat, so each position teaches it once per player.
 
     It relies on Blob's row: the first feature says whether seats are bidding, and the deal is one
@@ -39,6 +39,10 @@ class BlobTowers(nn.Module):
         self.own = nn.ModuleList(nn.Linear(critic_width, critic_width) for _ in range(depth))
         self.table = nn.ModuleList(nn.Linear(critic_width, critic_width) for _ in range(depth))
         self.points = nn.Linear(critic_width, 1, bias=False)
+
+    @staticmethod
+    def options_at(width: int) -> dict[str, int]:
+        return {"critic_width": width // 2}
 
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         view = rows[:, : self.shape.view].float() * (1 / ONE)

@@ -15,11 +15,11 @@ from playmesh.api import (
     WithActiveFeatures,
     WithMoveFeatures,
     WithPlainTargets,
-    WithRecords,
+    WithRecordReader,
     count_bits,
     lowest_bit,
 )
-from playmesh.games.chess import notation
+from playmesh.games.chess import notation, pgn
 from playmesh.games.chess.board import (
     ANY,
     BIT,
@@ -69,7 +69,9 @@ DEFAULTS = {
 }
 
 
-class Chess(Position, WithActiveFeatures, WithMoveFeatures, WithPlainTargets, WithRecords, defaults=DEFAULTS):
+class Chess(
+    Position, WithActiveFeatures, WithMoveFeatures, WithPlainTargets, WithRecordReader, defaults=DEFAULTS
+):
     board_shape, feature_count, move_feature_count = (FEATURE_PLANES, 8, 8), FEATURE_COUNT, MOVE_FEATURE_COUNT
 
     def mirror(self) -> int:
@@ -183,6 +185,12 @@ class Chess(Position, WithActiveFeatures, WithMoveFeatures, WithPlainTargets, Wi
         from playmesh.games.chess import records
 
         return records.as_pgn(played)
+
+    def read_record(self, data: bytes, most_moves: int | None = None) -> Played:
+        return pgn.read(data.decode(errors="replace"), most_moves)
+
+    def record_end(self, text: str, start: int) -> int | None:
+        return pgn.end_of_game(text, start)
 
     def picture(self) -> str:
         return notation.picture(self.board, int(self.seat))

@@ -1,4 +1,4 @@
-"""FEN, UCI's moves, and a picture of the board."""
+"""FEN, moves in UCI's notation and the algebraic one, and a picture of the board."""
 
 import re
 from collections.abc import Mapping
@@ -26,6 +26,8 @@ LETTERS = ".PNBRQKkqrbnp"  # by piece; black's are negative
 FEN = re.compile(
     r"([1-8pnbrqkPNBRQK/]+) ([wb]) (-|(?=\S)K?Q?k?q?) (-|[a-h][36])(?: ([0-9]{1,4})(?: [0-9]{1,5})?)?"
 )
+MOVE = re.compile(r"([PNBRQK])?([a-h])?([1-8])?[-x:]?([a-h])([1-8])[=(/]?([NBRQnbrq])?\)?")
+CASTLING = {"OO": "Ke1g1", "OOO": "Ke1c1"}
 CASTLERS = {"K": (4, 7, 1), "Q": (4, 0, 1), "k": (60, 63, -1), "q": (60, 56, -1)}  # king, rook and sign
 
 
@@ -74,6 +76,22 @@ def read(setup: Mapping[str, Any]) -> Position:
         if passant // 8 != 5 or board[passant - 8 : passant + 9 : 8].tolist() != [-PAWN, 0, 0]:
             raise InputError(f"no pawn has just passed {fields[4]}")
     return Position(board, seat, castling, passant, int(fields[5] or 0))
+
+
+def move_code(text: str) -> int:
+    """Four bits each, and 0 if it is not said: the target's file and rank, the origin's, the piece, and what
+    it becomes. A last bit says that the ranks count from the mover's side. -1 if it is no move.
+    """
+    text = text.strip().rstrip("+#!?")
+    castling = CASTLING.get(text.upper().replace("0", "O").replace("-", ""))
+    if not (found := MOVE.fullmatch(castling or text)):
+        return -1
+    piece, file, rank, to_file, to_rank, promotion = found.groups("")
+    if not (piece or (file and rank)):
+        piece, file = "P", file or to_file
+    parts = [" abcdefgh".index(to_file), int(to_rank), " abcdefgh".index(file), int(rank or 0)]
+    parts += [LETTERS.index(piece), LETTERS.index(promotion.upper()), bool(castling)]
+    return sum(part << 4 * place for place, part in enumerate(parts))
 
 
 def move_name(board: Array, seat: int, action: int) -> str:

@@ -12,6 +12,7 @@ from playmesh.api import (
     WithClaims,
     WithEndingHint,
     WithSetup,
+    WithShorthand,
     count_bits,
     lowest_bit,
 )
@@ -58,7 +59,7 @@ def promoted(action: int) -> int:
     return QUEEN if action < 64 * UNDERPROMOTIONS else KNIGHT + ((action >> 6) - UNDERPROMOTIONS) % 3
 
 
-class Position(CompiledGame, WithSetup, WithClaims, WithEndingHint):
+class Position(CompiledGame, WithSetup, WithClaims, WithEndingHint, WithShorthand):
     """It is flipped after every move, so that the mover plays up the board."""
 
     players, actions, longest = 2, 64 * PLANES, 1500
@@ -123,6 +124,27 @@ class Position(CompiledGame, WithSetup, WithClaims, WithEndingHint):
                     for lesser in range(3):
                         moves[count], count = 64 * (UNDERPROMOTIONS + 3 * way + lesser) + square, count + 1
         return moves[:count]
+
+    def code_of(self, text: str) -> int:
+        return notation.move_code(text)
+
+    def action_for(self, code: int) -> int:
+        found, flip = -1, 0 if code >> 24 else FLIP * int(self.seat)
+        target = ((code & 15) - 1 + 8 * ((code >> 4 & 15) - 1)) ^ flip
+        file, rank, piece, becomes = code >> 8 & 15, code >> 12 & 15, code >> 16 & 15, code >> 20 & 15
+        for action in self.legal():
+            square = int(action) & 63
+            kind = int(self.board[square])
+            if TARGETS[square, action >> 6] != target or (piece and piece != kind):
+                continue
+            if (file and file != 1 + square % 8) or (rank and rank != 1 + (square ^ flip) // 8):
+                continue
+            if promoted(int(action)) != (becomes or QUEEN) if kind == PAWN and target >= 56 else becomes > 0:
+                continue
+            if found >= 0:
+                return -1
+            found = int(action)
+        return found
 
     def evasions(self) -> np.int64:
         """Where a piece other than the king may go."""

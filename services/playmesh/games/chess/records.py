@@ -1,4 +1,4 @@
-"""Games of chess in Portable Game Notation."""
+"""Writes games of chess in Portable Game Notation."""
 
 from playmesh.api import InputError, Played
 

@@ -70,6 +70,11 @@ class Go(Position, WithPlainTargets, WithRandomSetup, WithRecordReader, defaults
 
         return records.from_sgf(data, self, most_moves)
 
+    def record_end(self, text: str, start: int) -> int | None:
+        from playmesh.games.go import records
+
+        return records.end_of_game(text, start)
+
     def picture(self) -> str:
         letters, lines = "   " + " ".join(COLUMNS[: self.size]), []
         for row in reversed(range(self.size)):

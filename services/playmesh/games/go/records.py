@@ -23,6 +23,10 @@ SETUP = {"AE": EMPTY, "AB": BLACK, "AW": WHITE}
 CHARSET = re.compile(rb"CA\s*\[\s*([\w-]{1,40})\s*\]")
 # In East Asian encodings, a character's second byte may look like an escape, or like the end of a value.
 SECOND_BYTE = re.compile(r"\ufffd(\\|\](?!\s*([;()\[]|[A-Za-z]+\s*\[)))")
+# A value ends only before what can follow one, for the same reason. The other two kinds begin and end trees.
+PART = re.compile(r"\[(?s:.*?)\](?=\s*(?:[;()\[]|[A-Za-z]+\s*\[))(?<![\x00-\x5b\x5d-\x7f]\\\])|\[|\(\s*;|\)")
+ROOT = re.compile(r"\(\s*;(?:\s*[A-Za-z]+\s*(?:\[[^\]]*\]\s*)+)*?\s*(?:GM|FF|SZ)\s*\[")
+CUT_OFF = re.compile(r"\(\s*;\s*[A-Z]+\[[^\]\\]*\]$")  # a value that only the next game's first one ends
 
 Node = dict[str, list[str]]
 
@@ -88,7 +92,34 @@ def from_sgf(data: bytes, first: Position, most_moves: int | None) -> Played:
                 break
             game.play(_value(node, colour), moves := moves + 1)
     komi = _komi(next((_value(node, "KM") for node in nodes if "KM" in node), ""))
-    return Played({**komi, **game.setup} or None, game.actions)
+    scores, resigned = _result(_value(root, "RE") if most_moves is None else "")
+    return Played({**komi, **game.setup} or None, game.actions, scores, resigned)
+
+
+def end_of_game(text: str, start: int) -> int | None:
+    depth = 0
+    for part in PART.finditer(text, start):
+        if part[0] == "[" and depth:
+            return None
+        if depth and (inside := CUT_OFF.search(text, *part.span())) and ROOT.match(text, inside.start()):
+            return inside.start()
+        if part[0] == ")" and depth and not (depth := depth - 1):
+            return part.end()
+        if part[0][0] == "(":
+            if depth and ROOT.match(text, part.start()):  # the game before it was cut off
+                return part.start()
+            depth += 1
+    return None
+
+
+def _result(text: str) -> tuple[list[float] | None, int | None]:
+    """Scores, and who resigned. A loss on time or by forfeit counts as that too."""
+    if text.lower() in ("0", "draw", "jigo"):
+        return [0.5, 0.5], None
+    if not (found := re.match(r"([BW])[a-z]*\s*\+\s*(\d{1,3}(?:[.,]\d+)?)?", text, re.IGNORECASE)):
+        return None, None
+    loser, lead = int(found[1] in "Bb"), float((found[2] or "0").replace(",", "."))
+    return [(lead or 1) * (seat != loser) for seat in range(2)], None if lead else loser
 
 
 def _main_line(data: bytes) -> Iterator[Node]:

@@ -26,6 +26,7 @@ from playmesh.rules.plain import (
     WithEndingHint,
     WithMoveFeatures,
     WithPlainTargets,
+    WithShorthand,
 )
 
 METHODS = (
@@ -46,6 +47,7 @@ EXTENSIONS = {
     WithChoices: "choices",
     WithEndingHint: "may_end",
     WithPlainTargets: "target_values",
+    WithShorthand: "action_for",
 }
 _NO_MOVERS, _NO_MOVES = np.empty(0, np.int8), np.empty((0, 0), np.int16)
 
@@ -211,6 +213,11 @@ class Compiled(Adapter, WithEndings, WithThreads):
         arguments = moves, _copied(self._start), (ends := np.zeros(moves.shape, bool))
         self._run("endings", states, *arguments, again=lambda g, s: endings_by_trial(g, s, moves))
         return ends
+
+    def actions_for(self, states: States, codes: Array) -> Array:
+        actions = np.empty(len(states), np.int64)
+        self._run("action_for", states, codes, actions, again=lambda g, s: g.actions_for(s, codes))
+        return actions
 
     def target_values(self, states: States, ends: States) -> Array:
         def again(game: Batched, objects: States) -> None:

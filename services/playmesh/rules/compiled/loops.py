@@ -215,6 +215,11 @@ def target_values(states: States, ends: States, out: Array) -> None:
         put(out[index], as_state(states[index]).target_values(as_state(ends[index])))
 
 
+def action_for(states: States, codes: Array, out: Array) -> None:
+    for index in range(len(states)):
+        out[index] = as_state(states[index]).action_for(codes[index])
+
+
 LOOPS = (
     advance,
     encode,
@@ -227,4 +232,5 @@ LOOPS = (
     transform,
     endings,
     target_values,
+    action_for,
 )
