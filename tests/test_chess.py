@@ -97,7 +97,7 @@ def test_the_third_repetition_and_the_fiftieth_move_draw(fen, moves, plies):
         ({"fen": "4k3/8/8/8/8/8/8/R3K3 w K -"}, "the right to castle, K"),
         ({"fen": "4k3/4R3/8/8/8/8/8/4K3 w - -"}, "not to move is in check"),
         ({"fen": "4k3/8/8/8/8/8/8/R3K3 w - e6"}, "no pawn has just passed e6"),
-        ({"fen": "4k3/8/8/8/8/8/8/4K3 w - -"}, "the game is over"),
+        ({"fen": "7k/5Q2/8/8/8/8/8/4K3 b - -"}, "the game is over"),
     ],
 )
 def test_a_bad_setup_is_refused_with_its_cause(setup, cause):

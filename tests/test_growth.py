@@ -18,7 +18,7 @@ from playmesh.store import files, run_config
 from playmesh.trainer import growth, replay
 from support import training
 
-TINY = ["network.options.width=2", "network.options.depth=0", "trainer.batch=128", "search.simulations=8"]
+TINY = ["network.options.width=1", "network.options.depth=0", "trainer.batch=128", "search.simulations=8"]
 
 
 def opened(path, *settings):
@@ -67,7 +67,7 @@ def too_small(tmp_path_factory):
 
 def through_a_trial(trainer, monkeypatch):
     monkeypatch.setattr(growth, "FIRST_STEP", 1)
-    monkeypatch.setattr(growth, "FEWEST_GAMES", 600)
+    monkeypatch.setattr(growth, "FEWEST_GAMES", 1000)
     training.read_everything(trainer)
     while not trainer.growth.tried_at:
         if not trainer.growth.work(trainer.trainee, trainer.replay.games):
@@ -80,6 +80,8 @@ def test_a_network_that_is_too_small_grows_and_every_way_back_in_finds_the_right
     too_small, tmp_path, monkeypatch
 ):
     run = opened(shutil.copytree(too_small, tmp_path / "run"), *TINY)
+    monkeypatch.setitem(growth.OPERATIONS, "cpu", 2e4)
+    monkeypatch.setattr(growth, "FEWEST_STEPS", 1500)
     through_a_trial(trainer := training.new_trainer(run), monkeypatch)
     small, last_small = trainer.trainee.parameters, Player(run.run.path).version
     assert training.new_trainer(run).trainee.parameters == small  # as after a kill

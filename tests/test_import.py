@@ -105,10 +105,12 @@ SAVED = {
 @pytest.mark.parametrize("name", SAVED)
 def test_pgn_gives_the_same_games_however_it_is_saved_and_each_only_once(tmp_path, name):
     path = written(tmp_path / name, SAVED[name])
-    counts, faults, lines, _ = imported("chess", tmp_path, path)
+    counts, faults, lines, (records,) = imported("chess", tmp_path, path)
     assert [(" ".join(line["actions"]), line.get("scores")) for line in lines] == GOOD
     assert (counts.games, counts.unfinished, counts.skipped) == (5, 2, 2)
     assert faults[0].startswith(f"{path}, line 8: action 3: 'Ke3'") and "Atomic" in faults[1]
+    found = examples.replayed(made("chess"), records).outcomes[:, 0]
+    assert found.tolist() == [1, examples.UNKNOWN, examples.UNKNOWN, 0, -1]
     as_json = written(tmp_path / "again.jsonl", "".join(json.dumps(line) + "\n" for line in lines))
     counts, _, after, _ = imported("chess", tmp_path, path, as_json)
     assert (counts.games, counts.duplicates, after) == (0, 10, lines)

@@ -105,7 +105,7 @@ def test_a_killed_run_goes_on_from_where_it_was_and_has_one_trainer(finished_run
                     assert "another trainer" in playmesh(command, "--run-dir", run.path, expect=1).stderr
                 process.terminate()
                 assert process.wait() == 0
-        assert f"resumed at step {steps}\n" in (tmp_path / "log").read_text()
+        assert f"resumed at step {steps}," in (tmp_path / "log").read_text()
     ids = [game["id"] for game in meshes.stored_games(run.path)]
     assert len(set(ids)) == len(ids)
 

@@ -236,7 +236,7 @@ def test_a_host_with_another_clock_is_heard_and_swept_like_any_other(
     rates = snapshots.rates(write(), write())
     assert rates.get("playmesh_processes") == 1 and rates.get("playmesh_selfplay_games_total") > 1
     monkeypatch.setenv(WORKER, "1")
-    assert run.read_pace() == (5, False)
+    assert run.read_pace() == (5, False, 0)
     (scratch := files.scratch_name(run.metrics / "being written")).touch()
     set_clock(offset)
     run.sweep()

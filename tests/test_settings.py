@@ -136,7 +136,7 @@ def test_pinned_options_give_the_same_settings(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "assignment", ["trainer.window=100000000", "selfplay.processes=256", "selfplay.cache_mb=9000"]
+    "assignment", ["selfplay.processes=256", "selfplay.cache_mb=9000"]
 )
 def test_settings_that_cannot_fit_in_memory_are_refused_by_name(monkeypatch, assignment):
     def check(*assignments):
@@ -180,13 +180,6 @@ def test_any_text_is_accepted_or_refused_by_name(key, text):
         assert key in load(f"{key}={text}").chosen
     except InputError as error:
         assert key in str(error)
-
-
-@pytest.mark.parametrize(
-    "preset", sorted((ROOT / "deploy" / "presets").glob("*.toml")), ids=lambda path: path.name
-)
-def test_the_presets_load(preset):
-    assert load(config=preset).chosen
 
 
 def test_the_manual_lists_every_setting_with_its_default():

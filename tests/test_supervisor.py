@@ -50,7 +50,7 @@ def test_only_a_worker_waits_for_a_trainer_that_is_away(tmp_path, monkeypatch):
     monkeypatch.setenv(WORKER, "1")
     assert run.read_pace().hold
     run.write_pace(Pace(5, False))
-    assert run.read_pace() == (5, False)
+    assert run.read_pace() == (5, False, 0)
 
 
 @pytest.mark.parametrize("is_late", [False, True])

@@ -115,8 +115,8 @@ def test_steps_go_on_while_a_version_is_being_published_and_a_stop_keeps_what_is
         return publish(*arguments)
 
     trainer = new_trainer(run_with_games, "trainer.publish_seconds=0.1", "trainer.replay_ratio=1000")
-    published, publish = threading.Event(), trainer._publisher.publish
-    trainer._publisher.publish = lambda *given: (publish if published.is_set() else held_up)(*given)
+    published, publish = threading.Event(), trainer.trainee.publisher.publish
+    trainer.trainee.publisher.publish = lambda *given: (publish if published.is_set() else held_up)(*given)
     trainer.run(published.is_set)
     saved = checkpoints.load_newest(trainer._run.checkpoints)[0]
     assert saved["owed"] + 1024 * saved["steps"] == 1000 * min(saved["positions"], trainer.replay.window_size)

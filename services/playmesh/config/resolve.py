@@ -90,8 +90,8 @@ def resolve(
     if isinstance(game, Adapter) and game.feature_count:
         defaults.setdefault("network.name", Given(networks.SPARSE, f"the active features of {name}"))
     usual = defaults.get("network.name", Given(NetworkSettings().name, ""))
-    is_sized = any(key.startswith(networks.OPTIONS) for key in defaults | layer)
-    defaults.setdefault("trainer.grow", Given(not is_sized, "the default"))
+    if any(key.startswith(networks.OPTIONS) for key in layer):
+        defaults["trainer.grow"] = Given(False, "the network's options")
     if (
         has_begun or layer.get("network.name", usual).value != usual.value
     ):  # they are for that one, and frozen

@@ -151,7 +151,7 @@ class TrainerSettings(LearningSettings):
     memory_gb: Gigabytes = "auto"
     seed: Integer = Field(default=0, ge=0, lt=2**63)
     init_from: str = ""
-    grow: bool = False
+    grow: bool = True
     publish_seconds: Number = Field(default=2.0, gt=0, le=86_400)
     checkpoint_seconds: Number = Field(default=10.0, gt=0, le=86_400)
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from playmesh.learning.examples import Examples
+from playmesh.learning.examples import UNKNOWN, Examples
 from playmesh.rules.base import Array, Game
 from playmesh.rules.lists import rows_for
 
@@ -29,12 +29,12 @@ class Batch(NamedTuple):
 def pack(game: Game, examples: Examples, count: int, pinned: bool) -> list["Packed"]:
     """As `count` equal batches, which cost less together than one by one."""
     players, weight = examples.players[:, None], examples.weight.astype(np.float32)[:, None]
-    by_seat = weight * (np.arange(game.shape.seats) < players) / players * ~np.isnan(examples.value)
+    by_seat = weight * (np.arange(game.shape.seats) < players) / players * (is_known := examples.value != UNKNOWN)
     arrays = (
         rows_for(game, examples.states, examples.moves),
         examples.moves,
         examples.policy,
-        np.nan_to_num(examples.value.astype(np.float32, copy=False)),
+        np.where(is_known, examples.value, 0).astype(np.float32, copy=False),
         weight,
         by_seat.astype(np.float32, copy=False),
         examples.extras,

@@ -16,13 +16,14 @@ from playmesh.rules.legal_moves import NO_ACTION, LegalMoves, realigned, widened
 from playmesh.rules.moves import drawn
 
 HELD_OUT_ONE_IN = 50
+UNKNOWN = np.finfo(np.float32).min  # a value; NaN would hide a fault in a method's target
 
 
 class Examples(NamedTuple):
     states: States  # [n]: the game's, or `Encoded`'s
     moves: Array  # int16 [n, slots]: NO_ACTION after the last
     policy: Array  # float16 [n, slots]
-    value: Array  # float32 [n, seats]: the mover's first; NaN if an imported game has no result
+    value: Array  # float32 [n, seats]: the mover's first; UNKNOWN if an imported game has no result
     weight: Array  # float16 [n]
     players: Array  # int8 [n]
     extras: Array  # float16 [n, the sizes of the game's targets]: NaN if the game has no end
@@ -72,7 +73,7 @@ def _obey_verdicts(game: Game, records: Records, ends: States, finished: Array, 
             game.scores(ends.compress(finished)) - records.scores[finished], records.players[finished]
         )
         agrees[finished] = (abs(gaps) < 1e-3).all(axis=1) | ~has_verdict[finished]
-    outcomes[~agrees] = np.where(has_verdict[:, None], ranks(records.scores, records.players), np.nan)[
+    outcomes[~agrees] = np.where(has_verdict[:, None], ranks(records.scores, records.players), UNKNOWN)[
         ~agrees
     ]
     return agrees
