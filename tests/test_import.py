@@ -62,7 +62,7 @@ PGN = """[Event "A \\"quoted\\" [name]"]
 [Event "?"]
 [FEN "4k3/P7/8/8/8/8/8/4K3 w - - 0 1"]
 
-1. a8=N Kd7 0-1
+1. a8=N Kd7 0-1 {on time}
 """
 GOOD = [
     ("e2e4 e7e5 f1c4 b8c6 d1h5 g8f6 h5f7", [1, 0]),

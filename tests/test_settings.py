@@ -135,9 +135,7 @@ def test_pinned_options_give_the_same_settings(tmp_path):
     assert run_config.load(asked.pinned()).settings == asked.settings
 
 
-@pytest.mark.parametrize(
-    "assignment", ["selfplay.processes=256", "selfplay.cache_mb=9000"]
-)
+@pytest.mark.parametrize("assignment", ["selfplay.processes=256", "selfplay.cache_mb=9000"])
 def test_settings_that_cannot_fit_in_memory_are_refused_by_name(monkeypatch, assignment):
     def check(*assignments):
         settings = load("selfplay.processes=1", *assignments).settings

@@ -1,6 +1,7 @@
 """`playmesh import`."""
 
 import contextlib
+import itertools
 import json
 import sys
 import time
@@ -21,6 +22,7 @@ from playmesh.store import run_config
 from playmesh.store.importing import Counts, Importer
 
 REPORT_SECONDS = 10  # between lines of progress, where there is no terminal
+PEEK = 100  # games
 
 
 class _Files:
@@ -50,26 +52,36 @@ def _described(counts: Counts) -> str:
     return ", ".join([f"{counts.games:,} new games", *(f"{n:,} {what}" for what, n in others.items() if n)])
 
 
+def _report(place: str, why: str) -> None:
+    print("".join(c if c.isprintable() else "?" for c in f"skipped {place}: {why}"), file=sys.stderr)
+
+
+def _unless_unreadable(game: Game, entries: Iterator[reading.Entry]) -> Iterator[reading.Entry]:
+    """So that files of another game make no run."""
+    if (
+        all(isinstance(entry.found, str) for entry in (first := [*itertools.islice(entries, PEEK)]))
+        and len(first) < PEEK
+    ):
+        for place, why in first:
+            _report(place, str(why))
+        raise InputError(f"no game of {game.name} could be read")
+    return itertools.chain(first, entries)
+
+
 def main(options: Options, paths: Sequence[Path], as_json: bool) -> None:
-    asked = run_config.load(options)
-    files, console = _Files(asked.settings.game.create(), paths), Console(stderr=True)
-    if asked.run.has_begun():
-        game = run_config.calibrated(asked).game()  # which refuses one that has changed
-    else:
-        vetting.check_new_game(asked, None)
-        game = asked.settings.game.create()
+    asked, console = run_config.load(options), Console(stderr=True)
+    vetting.check_new_game(asked)
+    # A run that has begun refuses a game that has changed.
+    game = run_config.calibrated(asked).game() if asked.run.has_begun() else asked.settings.game.create()
+    entries = _unless_unreadable(game, iter(files := _Files(game, paths)))
     run = run_config.join(options, import_game=False).run
-
-    def on_fault(place: str, why: str) -> None:
-        print("".join(c if c.isprintable() else "?" for c in f"skipped {place}: {why}"), file=sys.stderr)
-
-    importer, said = Importer(game, run, on_fault), time.monotonic()
+    importer, said = Importer(game, run, _report), time.monotonic()
     with (
         run.sole("import"),
         Progress(console=console, transient=True, disable=not console.is_terminal) as bar,
     ):
         task = bar.add_task("importing", total=1)
-        for _ in importer.add(files):
+        for _ in importer.add(entries):
             bar.update(task, completed=files.share_read, description=_described(importer.counts))
             if not console.is_terminal and time.monotonic() > said + REPORT_SECONDS:
                 said = time.monotonic()

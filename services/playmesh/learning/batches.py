@@ -29,7 +29,9 @@ class Batch(NamedTuple):
 def pack(game: Game, examples: Examples, count: int, pinned: bool) -> list["Packed"]:
     """As `count` equal batches, which cost less together than one by one."""
     players, weight = examples.players[:, None], examples.weight.astype(np.float32)[:, None]
-    by_seat = weight * (np.arange(game.shape.seats) < players) / players * (is_known := examples.value != UNKNOWN)
+    by_seat = (
+        weight * (np.arange(game.shape.seats) < players) / players * (is_known := examples.value != UNKNOWN)
+    )
     arrays = (
         rows_for(game, examples.states, examples.moves),
         examples.moves,

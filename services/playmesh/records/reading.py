@@ -95,7 +95,9 @@ def _entries(game: Game, name: str, file: IO[bytes]) -> Iterator[Entry]:
     if _kind(name) in JSON_SUFFIXES or (looks_like_json and not is_own):
         reader = None
     elif not reader:
-        yield Entry(name, f"games of {game.name} are read as JSON lines, and this file has none")
+        yield Entry(
+            name, f"games of {game.name} are read as JSON lines, and this file has none; is --game right?"
+        )
         return
     try:
         for line, record in _split(text, reader.record_end if reader else _line_end):

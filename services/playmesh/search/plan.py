@@ -11,7 +11,7 @@ USUAL_SIMULATIONS = 512  # for a person or a caller that names no budget
 NODES_AT_ONCE, BYTES_AT_ONCE = 600_000, 120_000_000
 BARE_WORLDS = 32  # over which the bare network's value is averaged, where a position may leave some out
 MAX_CANDIDATES = 256
-LISTS_EXPLORATION = 0.7  # in play, a network that scores each move is far stronger so than with Plan's
+PLAYING_EXPLORATION = 0.5  # a trained network plays far better so than with self-play's
 MOST_TRIED = 32  # a game with more actions seldom has them all legal
 
 # How a root chooses its actions, and what the search's policy is made from:
@@ -52,8 +52,7 @@ BARE = Plan(worlds=1, simulations=0)
 def playing_plan(game: Game, simulations: int, leaves: int = LEAVES) -> Plan:
     """The strongest way known to spend `simulations` in all on one move, whichever method has trained."""
     if not game.hidden:
-        plan = Plan(1, simulations, proofs=True, endings=True, leaves=leaves)
-        return plan._replace(exploration=LISTS_EXPLORATION) if game.shape.lists else plan
+        return Plan(1, simulations, exploration=PLAYING_EXPLORATION, proofs=True, endings=True, leaves=leaves)
     if not simulations:
         return Plan(BARE_WORLDS if extensions_of(game).parser else 1, 0)
     worlds = max(1, simulations // min(game.shape.actions, MOST_TRIED))  # each can just try every action

@@ -1,6 +1,6 @@
 """Reads games of chess in Portable Game Notation, and positions as lines of FEN or EPD.
 
-python-chess would do it, some twenty times more slowly.
+python-chess would play every move through in Python, which is too slow for a large import.
 """
 
 import re
@@ -14,23 +14,27 @@ _TAG, _RESULT = r'\[\s*\w+\s*"', r"(?:1-0|0-1|1/2-1/2|½-½|\*)"
 # A comment that is never closed ends with its game, and so does not hide the games after it.
 _COMMENT = r"\{(?:[^}\[]++|(?<!\n)\[|\[(?!Event\s))*+\}?|;[^\n]*|(?<![^\n])%[^\n]*"
 _POSITION = r"(\w+(?:/\w+){7}[ \t]+[wb][ \t]+\S+[ \t]+[-\w]+)((?:[ \t]+\d+){2})?[^\n]*"
-_BEFORE = rf"(?:[\s\ufeff]+|{_COMMENT}|#[^\n]*)*+"
+BEFORE = re.compile(rf"(?:[\s\ufeff]+|{_COMMENT}|#[^\n]*)*+")
 TAG = re.compile(r'\[\s*(\w+)\s*"((?:[^\n"]|"(?!\s*\]))*)"\s*\]')
-HEAD = re.compile(rf"{_BEFORE}(?:{_POSITION}|((?:{_TAG}[^\n]*?(?:\"\s*\]|\n)\s*)*+))")
+HEAD = re.compile(rf"{BEFORE.pattern}(?:{_POSITION}|((?:{_TAG}[^\n]*?(?:\"\s*\]|\n)\s*)*+))")
 GAME_END = re.compile(rf"{_COMMENT}|(?P<result>{_RESULT})(?=\s)(?!\s*\))|(?P<next>{_TAG})")
 TOKEN = re.compile(rf"{_COMMENT}|\d*\.[.\s]*|\$\d+|e\.p\.|(\(|\)|{_RESULT}|[\w½][^\s(){{}};$]*|--)")
 
 
 def end_of_game(text: str, start: int) -> int | None:
+    def after_comments(end: int) -> int | None:
+        comments = BEFORE.match(text, end)
+        return comments.end() if comments and comments.end() < len(text) else None
+
     head = HEAD.match(text, start)
     assert head
     if head[1]:
-        return head.end() if head.end() < len(text) else None
+        return after_comments(head.end())
     for found in GAME_END.finditer(text, head.end()):
         if found.lastgroup == "result":
-            return found.end()
-        if found.lastgroup and text.find("\n", found.end()) >= 0:  # or it may be one of this game's own
-            return found.start()
+            return after_comments(found.end())
+        if found.lastgroup:  # a tag, which may be this game's own until its line is whole
+            return found.start() if text.find("\n", found.end()) >= 0 else None
     return None
 
 
