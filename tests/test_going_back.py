@@ -98,7 +98,7 @@ def test_up_goes_back_and_ends_with_a_low_learning_rate_that_a_resume_takes_up_a
     assert "going on from version 2" in said and re.search(r"serving \w+ version (\d+)", said)[1] == "6"
     assert files.read_json(run.run.progress_file) > 0.7
     learner = training.new_trainer(run).learner
-    usual, learner.progress = learner.learning_rate, 0.75
+    usual, learner.progress = learner.learning_rate, 0.9
     assert (
         usual
         == run.settings.trainer.learning_rate_at(learner.steps)
@@ -111,5 +111,5 @@ def test_only_the_default_schedule_falls_towards_the_end():
         def schedule(self, step, settings):
             return 1
 
-    assert [Gumbel().ending(share) for share in (0, 0.5, 0.75, 1.2)] == [1, 1, 0.5, 0.02]
+    assert [Gumbel().ending(share) for share in (0, 0.8, 0.9, 1.2)] == pytest.approx([1, 1, 0.5, 0.02])
     assert Own().ending(1) == Mmd().ending(1) == 1

@@ -103,8 +103,9 @@ def test_a_network_that_is_too_small_grows_and_every_way_back_in_finds_the_right
 def test_a_larger_network_that_is_no_better_is_dropped_and_not_soon_tried_again(
     too_small, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(growth, "FEWEST_STEPS", 2)
+    monkeypatch.setattr(growth, "FEWEST_STEPS", 20)
     monkeypatch.setattr(growth, "TRAINING_SHARE", 0)
+    monkeypatch.setitem(growth.OPERATIONS, "cpu", 10)
     trainer = training.new_trainer(run := opened(shutil.copytree(too_small, tmp_path / "run")))
     through_a_trial(trainer, monkeypatch)
     trainer.checkpoint()

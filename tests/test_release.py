@@ -62,9 +62,9 @@ def old_run(request, tmp_path):
 
 
 def test_an_old_run_gives_the_answers_that_it_gave(old_run, capsys, monkeypatch):
-    # The first release's search did not look for endings, and so missed some wins.
+    # The first release's search did not look for endings, and so missed some wins. It also explored more.
     def plan(*asked, **named):
-        return playing_plan(*asked, **named)._replace(endings=False)
+        return playing_plan(*asked, **named)._replace(endings=False, exploration=1.5)
 
     for module in (analysis, choosers):
         monkeypatch.setattr(module, "playing_plan", plan)

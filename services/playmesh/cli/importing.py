@@ -58,10 +58,8 @@ def _report(place: str, why: str) -> None:
 
 def _unless_unreadable(game: Game, entries: Iterator[reading.Entry]) -> Iterator[reading.Entry]:
     """So that files of another game make no run."""
-    if (
-        all(isinstance(entry.found, str) for entry in (first := [*itertools.islice(entries, PEEK)]))
-        and len(first) < PEEK
-    ):
+    first = [*itertools.islice(entries, PEEK)]
+    if len(first) < PEEK and all(isinstance(entry.found, str) for entry in first):
         for place, why in first:
             _report(place, str(why))
         raise InputError(f"no game of {game.name} could be read")

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from playmesh.encoding.calibration import Calibration
 
 WEIGHT_DECAY = 0.01
-FALLING_SHARE, LAST_RATE = 0.5, 0.02  # of a run that knows its end; and of the learning rate there
+FALLING_SHARE, LAST_RATE = 0.2, 0.02  # of a run that knows its end; and of the learning rate there
 _VALUE = Loss(squared_value_error, weight=4.0)
 _MAGNET = {"trainer.magnet_pull", "trainer.magnet_steps"}
 _WORLDS = {"search.worlds", "search.candidates"}
