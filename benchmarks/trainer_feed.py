@@ -34,7 +34,9 @@ def main(source, folder):
 
     shutil.copytree(source, folder)
     settings = ["trainer.replay_ratio=1000", "trainer.device=cpu", "trainer.publish_seconds=1000"]
-    config = run_config.join(Options(folder, assignments=[*settings, "trainer.window_share=1"]))
+    config = run_config.join(
+        Options(folder, assignments=[*settings, "trainer.window_share=1", "trainer.grow=false"])
+    )
     allocation = plan(config.settings, Hardware(machine.cpus(), machine.cores(), Survey(()))).trainer
     torch.set_num_threads(allocation.threads)
     trainer, packed, marks = Trainer(config, TrainerMetrics(), allocation), [], []

@@ -100,7 +100,7 @@ def test_a_game_is_learned_from_random_weights_and_its_stored_games_replay(
         (
             "go",
             "game.options.size=5 network.options.width=16 network.options.depth=1 trainer.batch=64",
-            6,
+            9,
             12,
             0.75,
         ),

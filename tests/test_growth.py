@@ -11,6 +11,7 @@ from playmesh.config import resolve, sources
 from playmesh.config.rising import Rising
 from playmesh.config.sources import Options
 from playmesh.hardware import memory
+from playmesh.learning.learner import Learner
 from playmesh.networks import build, sizes, widening
 from playmesh.rules.lists import made_up_rows
 from playmesh.search.plan import Plan
@@ -155,3 +156,16 @@ def test_a_window_beyond_memory_is_sampled_from_end_to_end(too_small, tmp_path, 
         training.read_everything(trainer)
     assert len(set(read)) >= 4 and 25 < len(read) < 55
     assert trainer.replay.size == listing.positions // 3
+
+
+@pytest.mark.slow
+def test_a_trial_that_fails_is_given_up_and_the_run_goes_on(too_small, tmp_path, monkeypatch, caplog):
+    def train(learner, batch, real=Learner.train):
+        if learner is not trainer.learner:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        real(learner, batch)
+
+    monkeypatch.setattr(Learner, "train", train)
+    trainer = training.new_trainer(opened(shutil.copytree(too_small, tmp_path / "run")))
+    through_a_trial(trainer, monkeypatch)
+    assert "is given up" in caplog.text and not trainer.growth.winner

@@ -75,7 +75,7 @@ GOOD = [
 
 def imported(name, folder, *paths):
     game, run, faults = registry.create(name), RunDirectory(folder / "run"), []
-    importer = importing.Importer(game, run, lambda place, why: faults.append(f"{place}: {why}"))
+    importer = importing.Importer(game, run, 10**6, lambda place, why: faults.append(f"{place}: {why}"))
     [*importer.add(entry for path in paths for entry in reading.entries(game, path))]
     stored = [parquet.read(run.imported.folder / c.name, game.shape) for c in run.imported.listing().chunks]
     lines = [line for records in stored for line in stored_games.in_notation(game, records)]
@@ -144,7 +144,10 @@ def test_algebraic_moves_mean_what_python_chess_takes_them_for_across_any_block_
 def test_a_mangled_file_gives_games_or_reasons_and_never_an_exception(tmp_path_factory, name, clean, data):
     at, gap = data.draw(st.integers(0, len(clean))), data.draw(st.integers(0, 30))
     text = clean[:at] + data.draw(st.text('[](){};"\\\n 1-0*.abNK', max_size=6)) + clean[at + gap :]
-    path = written(tmp_path_factory.getbasetemp() / "mangled.txt", "\n".join([text, clean, clean]))
+    path = written(
+        tmp_path_factory.getbasetemp() / f"mangled.{made(name).first.record_format()}",
+        "\n".join([text, clean, clean]),
+    )
     assert any(isinstance(entry.found, Played) for entry in reading.entries(made(name), path))
 
 
@@ -162,6 +165,22 @@ def test_a_collection_of_sgf_keeps_its_verdicts_and_moves_that_playmesh_would_no
     assert counts.positions < 9
     # By the rules white wins the first, by the komi.
     assert examples.replayed(registry.create("go"), records).outcomes.tolist() == [[1, -1], [-1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("moves", "actions"),
+    [
+        (";B[aa];W[bb];B[cc];B[dd]", "A9 B8 C7 pass D6"),
+        (";B[aa];W[];B[];W[bb];B[];W[];B[]", "A9 B8 pass pass"),
+        (";B[aa];W[bb];B[];W[];W[cc]", "A9 B8 pass C7"),
+    ],
+)
+def test_a_pass_too_few_or_too_many_loses_none_of_a_game(tmp_path, moves, actions):
+    variation = (
+        "(;" + (" " * 16).join(f"{name}[a]" for name in ("C", "N", "GB", "GW", "V", "BL", "WL", "DM")) + ")"
+    )
+    (entry,) = reading.entries(made("go"), written(tmp_path / "a.sgf", f"(;SZ[9]{moves}{variation})"))
+    assert (entry.found.setup, entry.found.actions) == (None, actions.split())
 
 
 def test_each_bad_line_of_json_is_named_and_the_rest_are_kept(tmp_path):
@@ -195,7 +214,11 @@ def leftmost(tmp_path_factory):
 def test_an_import_that_is_killed_is_finished_by_the_next(tmp_path, leftmost, monkeypatch):
     monkeypatch.setattr(importing, "MOST_GAMES", 100)
     game = registry.create("connect_four")
-    next(importing.Importer(game, RunDirectory(tmp_path / "run"), print).add(reading.entries(game, leftmost)))
+    next(
+        importing.Importer(game, RunDirectory(tmp_path / "run"), 10**6, print).add(
+            reading.entries(game, leftmost)
+        )
+    )
     counts, _, lines, _ = imported("connect_four", tmp_path, leftmost)
     assert counts.duplicates >= 100 and lines == imported("connect_four", tmp_path / "whole", leftmost)[2]
 

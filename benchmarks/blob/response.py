@@ -68,8 +68,9 @@ def margins():
 folder, against, seconds = sys.argv[1:]
 table = Table(folder)
 game, rng, wanted = table.game, table.rng, table.config.settings.network
-network = build.create(wanted.name, game, wanted.options)
-network.load_state_dict(checkpoints.load_newest(table.config.run.checkpoints)[0]["average"])
+state = checkpoints.load_newest(table.config.run.checkpoints)[0]
+network = build.create(wanted.name, game, wanted.options | state.get("size", {}))
+network.load_state_dict(state["average"])
 learner = Learner(game, network, methods.Mmd(), SETTINGS, torch.device("cpu"))
 print(f"at first: {mean_of(first := margins())}", flush=True)
 for _ in range(REPORTS):

@@ -84,7 +84,7 @@ def main():
 
     asked, marks, metrics = arguments(__doc__, seconds=5.0), [], TrainerMetrics()
     with tempfile.TemporaryDirectory(prefix="playmesh-") as folder:
-        run = run_config.join(sources.Options(Path(folder), assignments=asked.set))
+        run = run_config.join(sources.Options(Path(folder), assignments=[*asked.set, "trainer.grow=false"]))
         asyncio.run(store_games(run))
         allocation = resources.plan(run.settings).trainer
         torch.set_num_threads(allocation.threads)

@@ -18,7 +18,7 @@ from playmesh.errors import InputError
 from playmesh.launch import vetting
 from playmesh.records import reading
 from playmesh.rules.base import Game
-from playmesh.store import run_config
+from playmesh.store import frozen, run_config
 from playmesh.store.importing import Counts, Importer
 
 REPORT_SECONDS = 10  # between lines of progress, where there is no terminal
@@ -73,7 +73,11 @@ def main(options: Options, paths: Sequence[Path], as_json: bool) -> None:
     game = run_config.calibrated(asked).game() if asked.run.has_begun() else asked.settings.game.create()
     entries = _unless_unreadable(game, iter(files := _Files(game, paths)))
     run = run_config.join(options, import_game=False).run
-    importer, said = Importer(game, run, _report), time.monotonic()
+    if not (run.has_begun() or run.imported.folder.exists()):  # an earlier try may have had other options
+        kept = {key: given for key, given in asked.layer.items() if key.startswith(frozen.PREFIXES)}
+        run_config.record_changes(run_config.load(options)._replace(layer=kept), freeze=False)
+    window = run_config.load(options).settings.trainer.window
+    importer, said = Importer(game, run, window, _report), time.monotonic()
     with (
         run.sole("import"),
         Progress(console=console, transient=True, disable=not console.is_terminal) as bar,

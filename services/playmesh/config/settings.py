@@ -1,5 +1,6 @@
 """Every setting, with its type, limits and default. docs/settings.md says what each is for."""
 
+import os
 import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -127,7 +128,7 @@ class SelfplaySettings(Section):
     fast_moves: Number = Field(default=0.0, ge=0, le=0.95)
     opening_moves: Integer = Field(default=0, ge=0, le=1000)
     random_setups: bool = True
-    book: str = ""
+    book: Annotated[str, AfterValidator(lambda path: path and os.path.abspath(os.path.expanduser(path)))] = ""
     resign: Literal["never", "stop", "hurry"] = "never"
     cache_mb: Number = Field(default=0.0, ge=0, le=65_536)
 

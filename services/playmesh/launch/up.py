@@ -159,7 +159,9 @@ def processes(asked: Config, worker: bool = False) -> list[str]:
         for name in settings.arena.opponents:  # the arena's own failure would not stop the run
             opponents.rival(game, name, np.random.default_rng(), settings.engine.hang_seconds)
     if settings.selfplay.book:
-        book.read(settings.game.create(), Path(settings.selfplay.book), np.random.default_rng(), most=100)
+        book.read(
+            settings.game.create(), Path(settings.selfplay.book), np.random.default_rng(settings.trainer.seed)
+        )
     return plan.processes(services)
 
 

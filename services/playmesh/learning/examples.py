@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from playmesh.encoding.units import value_units
 from playmesh.errors import PlaymeshError
 from playmesh.learning.encoded import Encoded
 from playmesh.learning.targets import Trajectories, ValueTarget, final_outcome, likelihoods
@@ -73,6 +74,8 @@ def _obey_verdicts(game: Game, records: Records, ends: States, finished: Array, 
             game.scores(ends.compress(finished)) - records.scores[finished], records.players[finished]
         )
         agrees[finished] = (abs(gaps) < 1e-3).all(axis=1) | ~has_verdict[finished]
+    # A rank says nothing of a lone player, nor where values are points.
+    has_verdict &= (records.players > 1) & bool(value_units(game).to_game(np.ones(1))[0] == 1)
     outcomes[~agrees] = np.where(has_verdict[:, None], ranks(records.scores, records.players), UNKNOWN)[
         ~agrees
     ]

@@ -131,6 +131,9 @@ class Pimc(Method):
     unused = _MAGNET | {"search.proofs", "search.endings", "agent.leaves"}
     defaults = {"search.value_lead": 2.0}  # its values are noisy, and its loss adds their pull up
 
+    def imitation(self) -> Method:
+        return _Imitation()  # reverse KL would learn only the commonest of the moves that were played
+
 
 class _Imitation(Method):
     for_hidden = True

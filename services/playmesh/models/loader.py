@@ -22,6 +22,7 @@ from playmesh.errors import PlaymeshError
 from playmesh.hardware import adapters
 from playmesh.hardware.placement import CPU_BATCH, Allocation
 from playmesh.models import devices
+from playmesh.models.local import SIZE
 from playmesh.models.metrics import ModelMetrics
 
 log = logging.getLogger(__name__)
@@ -110,6 +111,7 @@ class _Last(NamedTuple):
     next_mode: Mode
     built: checked.Built
     on_cpu: Mapping[str, int]
+    size: str | None  # a network that has grown is timed afresh
 
 
 class Loader:
@@ -197,14 +199,15 @@ class Loader:
         self, name: str, version: int, file: Path, reference: Model, rules: Rules, positions: Positions | None
     ) -> Loaded:
         earlier = self._last.get(name)
-        last = earlier if earlier and earlier.rules == rules else None
+        size = reference.metadata.get(SIZE) if rules.own_model else None
+        last = earlier if earlier and (earlier.rules, earlier.size) == (rules, size) else None
         asked = last.next_mode if last else self._first_mode(file, reference, rules)
         loaded = checked.load(
             file, reference, asked, self._device, earlier.built if earlier else {}, positions
         )
         reported = last.reported if last else frozenset()
         self._last[name] = _Last(
-            rules, reported | {loaded.mode}, loaded.next_mode, loaded.built, loaded.on_cpu
+            rules, reported | {loaded.mode}, loaded.next_mode, loaded.built, loaded.on_cpu, size
         )
         self._has_loaded = True
         if loaded.on_cpu and (not earlier or loaded.on_cpu != earlier.on_cpu):

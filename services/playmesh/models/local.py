@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from playmesh.backends.model import Model
 
 MIXED = "playmesh.mixed"
+SIZE = "size"  # the options that growth has changed, as JSON
 Outcome = TypeVar("Outcome")
 
 

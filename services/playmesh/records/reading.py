@@ -48,7 +48,11 @@ def _kind(name: str) -> str:
 
 
 def _holds_games(game: Game, name: str) -> bool:
-    own = [f".{reader.record_format()}"] if (reader := extensions_of(game).reader) else []
+    own = (
+        [f".{suffix}" for suffix in reader.record_suffixes()]
+        if (reader := extensions_of(game).reader)
+        else []
+    )
     return _kind(name) in (*own, *JSON_SUFFIXES, ".zip") and not Path(name).name.startswith(".")
 
 
@@ -77,7 +81,9 @@ def entries(game: Game, path: Path, opened: Callable[[IO[bytes]], object] = bool
                 return
             with zipfile.ZipFile(file) as archive:
                 for name in archive.namelist():
-                    if _holds_games(game, name):
+                    if _kind(name) == ".zip":
+                        yield Entry(f"{path}/{name}", "an archive inside another is not read; unpack it")
+                    elif _holds_games(game, name):
                         yield from _entries(game, f"{path}/{name}", archive.open(name))
     except _UNREADABLE as error:
         yield Entry(str(path), f"it cannot be read to its end: {getattr(error, 'strerror', None) or error}")

@@ -124,6 +124,10 @@ class WithRecordReader(WithRecords):
     def read_record(self, data: bytes, most_moves: int | None = None) -> Played:
         """A file's first game, with its result if it has one; or an InputError. It is never compiled."""
 
+    def record_suffixes(self) -> Sequence[str]:
+        """Of the files that it reads, in a folder or an archive."""
+        return [self.record_format()]
+
     def record_end(self, text: str, start: int) -> int | None:
         """Where the game that begins at `start` ends; None if that may be beyond `text`.
 

@@ -112,7 +112,9 @@ class Selfplay:
             resignation,
             sorted(own.temperature),
             own.random_setups,
-            book.read(game, Path(own.book), np.random.default_rng()) if own.book else None,
+            book.read(game, Path(own.book), np.random.default_rng(self._settings.trainer.seed))
+            if own.book
+            else None,
         )
 
     def _plan_after(self, pace: Pace) -> Plan:

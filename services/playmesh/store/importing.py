@@ -21,7 +21,7 @@ from playmesh.rules.moves import final_scores, legal_moves_of
 from playmesh.store import files, merging, parquet
 from playmesh.store.run import RunDirectory
 
-# In one file, which the trainer replays at once.
+# In one file, which the trainer replays at once, and which must fit in its window.
 MOST_GAMES, MOST_MOVES, MOST_STATE_BYTES = 4096, 100_000, 64e6
 WRITER = "0"
 
@@ -46,12 +46,14 @@ def _key(setup: str, actions: Array) -> bytes:
 
 
 class Importer:
-    def __init__(self, game: Game, run: RunDirectory, on_fault: Callable[[str, str], object]) -> None:
+    def __init__(
+        self, game: Game, run: RunDirectory, window: int, on_fault: Callable[[str, str], object]
+    ) -> None:
         """`on_fault` gets the place of each game that is skipped, and the reason."""
         self._game, self._run, self._on_fault, self.counts = game, run, on_fault, Counts()
         self._follow = Follower(game)
         state_bytes = game.start(1, np.random.default_rng(0)).itemsize
-        self._most_moves = min(MOST_MOVES, MOST_STATE_BYTES / state_bytes)
+        self._most_moves = min(MOST_MOVES, MOST_STATE_BYTES / state_bytes, window / 4)
 
     def add(self, entries: Iterable[Entry]) -> Iterator[None]:
         """Yields now and then, for a display of progress."""

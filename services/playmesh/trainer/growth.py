@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from playmesh.config.measured import simulation_microseconds
+from playmesh.errors import PlaymeshError
 from playmesh.learning.batches import Packed
 from playmesh.learning.learner import Learner, is_lack_of_memory
 from playmesh.matches import goals, openings, tables
 from playmesh.matches.driver import Match
-from playmesh.models.local import NotFinite, checked
+from playmesh.models.local import checked
 from playmesh.networks import build, sizes
 from playmesh.rules.base import Array, Game, States
 from playmesh.search.evaluator import Prediction
@@ -33,7 +34,7 @@ FIRST_STEP = 2000  # the next trial is at twice the step of the last
 FAR_BEHIND = 0.4  # a score after which it is at four times
 WARMUP_STEPS, BOOST = 30, 3  # of the learning rate in a trial
 LAST_PROGRESS = 0.7  # of the way to a known end, after which growing could not pay
-LEAST_COST = 1.4  # of the size that is tried, as a multiple of the present one's
+LEAST_COST = 2  # times the present size's; a smaller step gains too little for a match to show
 TRAINING_SHARE, MATCH_SHARE = 0.08, 0.015  # of the cost of the run's training so far; of its self-play
 FEWEST_STEPS, FEWEST_GAMES, PART_GAMES = 800, 64, 256
 # Of a network's floating-point operations, with its training, in a microsecond of one core's self-play.
@@ -55,6 +56,7 @@ class Growth:
         self._pupil: Learner | None = None  # while it trains
         self._steps = self._steps_left = 0
         self._counts_as = 0  # the step, for the trial that is going on
+        self._failure: Exception | None = None  # of the pupil, on the stepping thread
         self.winner: Trainee | None = None
 
     @functools.cached_property
@@ -67,12 +69,18 @@ class Growth:
             # Its new units have everything to learn. It ends at the other's rate, so that the match is fair.
             pupil.boost = min((done + 1) / WARMUP_STEPS, 1) * (BOOST - (BOOST - 1) * done / self._steps)
             pupil.progress = progress
-            pupil.train(batch)
-            self._steps_left -= 1
+            try:
+                pupil.train(batch)
+            except Exception as error:
+                self._failure = error
+            self._steps_left = 0 if self._failure else self._steps_left - 1
 
     def work(self, trainee: Trainee, games: int) -> bool:
-        """A little at a time. False if there is nothing to do just now."""
+        """A little at a time. False if it is idle. `games` is 0 while imported ones are learned."""
         learner = trainee.learner
+        if self._trial and not games:  # the pupil would miss some of the imported games
+            self._trial.close()
+            self._trial = self._pupil = None
         if self.winner:
             return False
         if not self._trial:
@@ -87,11 +95,11 @@ class Growth:
             return not self._pupil
         except StopIteration:
             pass
-        except (NotFinite, MemoryError, RuntimeError) as error:
-            if not (isinstance(error, NotFinite) or is_lack_of_memory(error)):
+        except (PlaymeshError, MemoryError, RuntimeError) as error:
+            if not (isinstance(error, PlaymeshError) or is_lack_of_memory(error)):
                 raise
             log.warning("the larger network is given up: %s", error)
-        self._trial, self._pupil, self.tried_at = None, None, self._counts_as
+        self._trial, self._pupil, self._failure, self.tried_at = None, None, None, self._counts_as
         return False
 
     def _cost(self, network: Any, device: str) -> float:
@@ -122,6 +130,8 @@ class Growth:
         while self._steps_left > 0:
             await _pause()
         self._pupil, pupil.learner.boost = None, 1
+        if self._failure:
+            raise self._failure
         pupil.learner.read_losses()
         # The run's own network goes on training, so it plays as it is at this moment.
         own, settings = trainee.learner, self._config.settings

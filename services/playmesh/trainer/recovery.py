@@ -11,13 +11,13 @@ from onnx import numpy_helper
 from pydantic import BaseModel
 
 from playmesh.errors import PlaymeshError
+from playmesh.models.local import SIZE
 from playmesh.rules.base import Game
 from playmesh.store import files, merging, standings
 from playmesh.store.run import RunDirectory
 
 # In a published model's metadata: the steps behind it, and those of the newest checkpoint at the time.
 STEPS, CHECKPOINT = "steps", "checkpoint"
-SIZE = "size"  # as JSON, if the network has grown
 
 
 class Published(NamedTuple):

@@ -58,8 +58,10 @@ class Replay:
         self._training, self._held_out = (
             ReplayWindow(self.capacity // share, learner.method.has_magnet) for share in (1, HELD_OUT_ONE_IN)
         )
-        # Imported games stay until self-play's push them out, unless the method learns only from its own.
-        self._studied = ReplayWindow(self.capacity) if learner.method.has_magnet else self._training
+        # Imported games stay until self-play's push them out, unless they need losses of their own.
+        self._studied = (
+            self._training if learner.method.imitation() is learner.method else ReplayWindow(self.capacity)
+        )
         self._unseen = ReplayWindow(MOST_HELD_OUT)
         self._augmented = examples.Augmenter(learner.game, targets_of(game))
         self._known: set[str] = set()

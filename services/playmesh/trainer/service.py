@@ -21,7 +21,7 @@ from playmesh.launch.service_metrics import published
 from playmesh.learning.batches import Packed
 from playmesh.learning.learner import Losses, is_lack_of_memory
 from playmesh.models import resources
-from playmesh.models.local import strategy_metadata
+from playmesh.models.local import SIZE, strategy_metadata
 from playmesh.networks.board import Board
 from playmesh.networks.heads import WithHeads
 from playmesh.rules.extensions import targets_of
@@ -110,7 +110,7 @@ class Trainer:
     def _publish_version(self) -> None:
         steps = self.learner.steps
         metadata = {recovery.STEPS: str(steps), recovery.CHECKPOINT: str(self._saved_steps)}
-        metadata |= {recovery.SIZE: json.dumps(self.trainee.size)} if self.trainee.size else {}
+        metadata |= {SIZE: json.dumps(self.trainee.size)} if self.trainee.size else {}
         metadata |= strategy_metadata(self.learner.method.is_stochastic)
         if self._last_batch:
             rows, moves, *_ = (column[: 2 * typical.COUNT] for column in self._last_batch.to(device.CPU))

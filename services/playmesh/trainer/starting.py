@@ -1,6 +1,7 @@
 """What a trainer starts from: a checkpoint, the newest model, another run's weights, or random ones."""
 
 import ast
+import contextlib
 import functools
 import logging
 from pathlib import Path
@@ -79,10 +80,11 @@ class Start:
         if isinstance(version, int) and (model := recovery.read_model(run, self._game, version)):
             # A model file lacks the optimiser, and the heads that only training uses.
             state, _ = checkpoints.load_newest(run.checkpoints, model.steps or 0)
-            earlier = self.trainee.at(model.size)
-            if not state or state.get("size", {}) != model.size:
-                state = {"average": earlier.learner.average_weights(), "optimiser": None}
-            weights = earlier.publisher.completed({**state["average"], **model.weights}, version)
+            with contextlib.suppress(InputError):  # its size is that of another kind of network
+                earlier = self.trainee.at(model.size)
+                if not state or state.get("size", {}) != model.size:
+                    state = {"average": earlier.learner.average_weights(), "optimiser": None}
+                weights = earlier.publisher.completed({**state["average"], **model.weights}, version)
         if not (weights and state):
             run.go_back_file.unlink()
             raise InputError(
@@ -90,7 +92,8 @@ class Start:
                 "The run is unchanged"
             )
         earlier.learner.restore({**state, "network": weights, "average": weights, "steps": steps + 1})
-        self.trainee = earlier
+        self.trainee, study = earlier, self._replay.study
+        study.through = state.get("studied", study.through)
         self._replay.abandoned.append((version + 1, self.version))
         self._replay.training_debt = 0
         log.info("going on from version %d, without training on the later versions' games", version)

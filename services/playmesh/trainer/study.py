@@ -35,11 +35,12 @@ class Study:
         self._waiting = sum(chunk.positions for chunk in waiting)
         # Loads are of one size, since a small last one would be learned by heart.
         room, self.in_load, self.debt = self._waiting / (self._waiting // self._capacity + 1), 0, 0
-        load: list[Chunk] = []
+        load, size = list[Chunk](), 0
         for chunk in waiting:
-            if load and room < chunk.positions / 2:
+            if load and (room < chunk.positions / 2 or size + chunk.positions > self._capacity):
                 break
             load.append(chunk)
+            size += chunk.positions
             room, self._waiting = room - chunk.positions, self._waiting - chunk.positions
         self._load, self.reader.unread = load, {chunk: chunk for chunk in load}
 

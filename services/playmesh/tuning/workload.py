@@ -20,6 +20,7 @@ PRIVATE = {
     **FREE_PORTS,
     **{f"security.{file}": "" for file in ("tls_cert", "tls_key", "token_file")},
     "trainer.init_from": "",
+    "trainer.grow": False,
     "search.schedule": [],
     "arena.gate": False,
 }

@@ -189,6 +189,9 @@ class Chess(
     def read_record(self, data: bytes, most_moves: int | None = None) -> Played:
         return pgn.read(data.decode(errors="replace"), most_moves)
 
+    def record_suffixes(self) -> list[str]:
+        return ["pgn", "epd", "fen"]
+
     def record_end(self, text: str, start: int) -> int | None:
         return pgn.end_of_game(text, start)
 

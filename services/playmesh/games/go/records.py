@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from playmesh.api import Array, InputError, Played
+from playmesh.api import OVER, Array, InputError, Played
 from playmesh.games.go import setups
 from playmesh.games.go.board import BLACK, EMPTY, WHITE
 from playmesh.games.go.position import Position
@@ -20,12 +20,13 @@ except ImportError:
 
 MOST_NODES = 2000  # with a move or a setup, in the main line
 SETUP = {"AE": EMPTY, "AB": BLACK, "AW": WHITE}
+PASSES = ("", "tt", "pass")
 CHARSET = re.compile(rb"CA\s*\[\s*([\w-]{1,40})\s*\]")
 # In East Asian encodings, a character's second byte may look like an escape, or like the end of a value.
 SECOND_BYTE = re.compile(r"\ufffd(\\|\](?!\s*([;()\[]|[A-Za-z]+\s*\[)))")
 # A value ends only before what can follow one, for the same reason. The other two kinds begin and end trees.
 PART = re.compile(r"\[(?s:.*?)\](?=\s*(?:[;()\[]|[A-Za-z]+\s*\[))(?<![\x00-\x5b\x5d-\x7f]\\\])|\[|\(\s*;|\)")
-ROOT = re.compile(r"\(\s*;(?:\s*[A-Za-z]+\s*(?:\[[^\]]*\]\s*)+)*?\s*(?:GM|FF|SZ)\s*\[")
+ROOT = re.compile(r"\(\s*;(?:\s*+[A-Za-z]++\s*+(?:\[[^\]]*+\]\s*+)++)*?\s*(?:GM|FF|SZ)\s*\[")
 CUT_OFF = re.compile(r"\(\s*;\s*[A-Z]+\[[^\]\\]*\]$")  # a value that only the next game's first one ends
 
 Node = dict[str, list[str]]
@@ -71,7 +72,7 @@ def as_sgf(played: Played, first: Position) -> str:
 
 
 def from_sgf(data: bytes, first: Position, most_moves: int | None) -> Played:
-    """The main line. Whatever comes before its last setup, or move out of turn, becomes the setup."""
+    """The main line. Whatever comes before its last setup becomes the setup."""
     root, *_ = nodes = [*_main_line(data)]
     size = _value(root, "SZ") or "19"
     if (kind := _value(root, "GM")) not in ("", "1"):
@@ -86,8 +87,9 @@ def from_sgf(data: bytes, first: Position, most_moves: int | None) -> Played:
     for node in playing:
         game.edit(node)
         if colour := next((name for name in "BW" if name in node), None):
-            if (seat := "BW".index(colour)) != game.state.mover():
-                game.restart(game.state.stones, seat)
+            if game.state.mover() == OVER and _value(node, colour).lower() in PASSES:
+                continue
+            game.give_turn("BW".index(colour))
             if moves == most_moves:
                 break
             game.play(_value(node, colour), moves := moves + 1)
@@ -154,6 +156,7 @@ class _Game:
     def __init__(self, first: Position) -> None:
         self._first, self._size, self.state = first, first.size, first.copy()
         self.setup, self.actions = dict[str, Any](), list[str]()
+        self._before_passes: list[Position] = []
 
     def restart(self, stones: Array, seat: int) -> None:
         self.setup, self.actions, self.state = (
@@ -162,6 +165,15 @@ class _Game:
             self._first.copy(),
         )
         self.state.set_up(self.setup)
+
+    def give_turn(self, seat: int) -> None:
+        """Records leave passes out, go on after two, and place a handicap as moves."""
+        while self.state.mover() != seat and self.actions[-1:] == ["pass"]:
+            self.state, _ = self._before_passes.pop(), self.actions.pop()
+        if self.state.mover() == 1 - seat and len(self.actions) > 1:
+            self.play("pass", 0)
+        elif self.state.mover() != seat:
+            self.restart(self.state.stones, seat)
 
     def place_handicap(self, count: str, nodes: list[Node]) -> None:
         """Some servers give only the number of its stones."""
@@ -187,10 +199,11 @@ class _Game:
             self.restart(stones, seat)
 
     def play(self, text: str, number: int) -> None:
-        state, is_pass = self.state, text.lower() in ("", "tt", "pass")
+        state, is_pass = self.state, text.lower() in PASSES
         action = state.points if is_pass else int(np.dot(self._place(text), (self._size, 1)))
         if not (is_pass or state.is_legal(action) or action in state.tolerated()):
             raise InputError(f"move {number}, {state.action_name(action)}, is not legal")
+        self._before_passes += [state.copy()] if is_pass else []
         self.actions.append(state.action_name(action))
         state.play(action)
 
