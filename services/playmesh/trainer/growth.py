@@ -102,19 +102,17 @@ class Growth:
         self._trial, self._pupil, self._failure, self.tried_at = None, None, None, self._counts_as
         return False
 
-    def _cost(self, network: Any, device: str) -> float:
-        game = self._game
-        return simulation_microseconds(game) + sizes.operations(network, game.shape) / OPERATIONS[device]
-
     def _next_size(self, trainee: Trainee) -> tuple[dict[str, int], float] | None:
         """With its cost, as a multiple of the present one's."""
-        name, device = self._config.settings.network.name, trainee.learner.device.type
+        game, name, device = self._game, self._config.settings.network.name, trainee.learner.device.type
 
         def cost(size: dict[str, int]) -> float:
-            return self._cost(build.create(name, self._game, trainee.options | size), device)
+            operations = sizes.operations(build.create(name, game, trainee.options | size), game.shape)
+            return simulation_microseconds(game) + operations / OPERATIONS[device]
 
-        for size in sizes.larger(name, self._game, trainee.options):
-            if (ratio := cost(size) / cost({})) >= LEAST_COST:
+        present = cost({})
+        for size in sizes.larger(name, game, trainee.options):
+            if (ratio := cost(size) / present) >= LEAST_COST:
                 return size, ratio
         return None
 

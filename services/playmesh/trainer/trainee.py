@@ -1,6 +1,5 @@
 """A network of one size, with what trains it and what publishes it."""
 
-import logging
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -13,8 +12,6 @@ from playmesh.networks import build, widening
 from playmesh.rules.base import Game
 from playmesh.store.run_config import Config
 from playmesh.trainer.publisher import Publisher
-
-log = logging.getLogger(__name__)
 
 
 class Trainee:
