@@ -10,7 +10,7 @@ from playmesh.encoding import calibration
 from playmesh.encoding.layout import Layout
 from playmesh.rules import registry
 from playmesh.rules.batched import as_states
-from playmesh.rules.quantising import Quantiser, quantise_all
+from playmesh.rules.quantising import SPILL_BYTES, Quantiser, quantise_all
 
 SHAPE = Shape(features=6, view=5, actions=1, seats=1, board=(1, 1, 2))
 SAMPLES = {
@@ -20,6 +20,7 @@ SAMPLES = {
     "a faint flag": [0, 1e-6],
     "signed": [-1, 0, 1],
     "a count": range(12),
+    "thirteenths": np.arange(14) / 13,
     "fractions": np.linspace(0, 1, 101),
     "pots": range(0, 2400, 20),
     "far from 0": np.linspace(1e6, 1e6 + 500, 9),
@@ -59,10 +60,23 @@ def test_numbers_of_any_size_that_differ_in_their_third_digit_get_different_rows
 
 def test_flags_stay_a_byte_each_and_a_small_count_is_itself():
     shape, rows = rows_for([0, 1], [[1, 0, 1, 0, 1, 1]])
-    assert (
-        rows.tolist() == [[ONE, 0, ONE, 0, ONE, 0, 0, 0, 0, ONE, 0, 0, 0, 0]] and shape.board == SHAPE.board
-    )
+    spill = [0] * SPILL_BYTES
+    assert rows.tolist() == [[ONE, 0, ONE, 0, ONE, *spill, ONE, *spill]] and shape.board == SHAPE.board
     assert rows_for(range(12), [[3, 11, 7, 0, 0, 0]])[1][0, :3].tolist() == [3 * ONE, 11 * ONE, 7 * ONE]
+
+
+@pytest.mark.parametrize("limit", [3, 7, 13, 50])
+def test_a_count_over_its_limit_takes_one_byte(limit):
+    _, rows = rows_for(np.arange(limit + 1) / limit, [[k / limit] * 6 for k in range(limit + 1)])
+    assert rows.shape[1] == 6 + 2 * SPILL_BYTES and not rows[:, 5 : 5 + SPILL_BYTES].any()
+    assert len(set(np.diff(rows[:, 2].astype(int)))) == 1
+
+
+def test_the_finer_digits_of_a_quantity_are_faint_beside_it():
+    numbers = np.random.default_rng(0).random(500)
+    shape, rows = rows_for(numbers, [[0, 0, number, 0, 0, 0] for number in numbers])
+    spreads = np.sort(rows.var(axis=0))
+    assert spreads[:-1].sum() < spreads[-1] / 2
 
 
 @pytest.mark.parametrize("name", ["support.jars:Jar", "support.jars:Share"])

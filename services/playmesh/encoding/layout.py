@@ -37,13 +37,26 @@ class Fit(NamedTuple):
             offset = low if min(abs(low), abs(high)) > FAR * (high - low) else 0.0
             sizes = abs(values[values != offset] - offset)
             scale = min(1 / sizes.min(), WIDEST / sizes.max())  # so that a flag becomes 1
-        if not _are_exact((values - offset) * scale) or (len(values) > FEW_LEVELS and not is_plane):
+        if not _are_exact((values - offset) * scale):
+            if not (stepped := _in_whole_steps(values - offset, scale)):
+                return cls(WIDE, float(offset), float(scale))
+            scale = stepped
+        elif len(values) > FEW_LEVELS and not is_plane:
             return cls(WIDE, float(offset), float(scale))
         return cls(2 if low < offset else 1, float(offset), float(scale))
 
 
 def _are_exact(values: Array) -> bool:
     return bool((abs(ONE * values - np.rint(ONE * values)) <= EXACT * ONE * abs(values)).all())
+
+
+def _in_whole_steps(values: Array, scale: float) -> float:
+    """A scale near that one, at which a count over its limit, such as k / 13, fits a byte; or else 0."""
+    step = np.diff(np.union1d(values, [0])).min()
+    span = abs(values).max()
+    steps = np.rint(span / step)
+    fitted = float(max(np.rint(ONE * scale * step), 1) * steps / (ONE * span))
+    return fitted if fitted * span <= WIDEST and _are_exact(values * fitted) else 0
 
 
 class Layout(BaseModel):

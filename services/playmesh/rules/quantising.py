@@ -8,11 +8,17 @@ import numpy as np
 from playmesh.jit import kernel
 from playmesh.rules.base import ONE, Array
 
-# A feature's bytes: its positive part; and its negative part; and two finer digits and a range.
-Width = Literal[1, 2, 5]
-WIDE: Width = 5
-SPILL_BYTES = 4  # for what the features of a view, or the hidden ones, do not hold in their own
+# What is finer than a 16th goes into digits, a byte each. A network reads them as numbers, and they are
+# mostly noise to it, so the base is small: in base 32 they drown the features, and learning is far slower.
+DIGIT_BITS, DIGITS = 2, 5
+BASE, FINE = 1 << DIGIT_BITS, 1 << DIGITS * DIGIT_BITS  # as fine as float16
+
+# A feature's bytes: its positive part; and its negative part; and its digits and a range.
+Width = Literal[1, 2, 8]
+WIDE: Width = 8
+SPILL_BYTES = 2 * DIGITS  # for what the features of a view, or the hidden ones, do not hold in their own
 LINEAR = 240  # the last byte that is in 16ths; each one after it is a doubling
+VECTOR = 16  # features, from which a call of the vectorised loop pays
 EXACT = 2.0**-13  # the relative error that counts as none
 
 # A run of features that are written alike. A feature's further bytes are `count` apart, from `extra` on.
@@ -21,8 +27,6 @@ SEGMENT = np.dtype(
     + [("offset", np.float64), ("scale", np.float64)]
 )
 LATER, NO_ROOM = -1, -2  # as a `spill`: a later segment ends this part of the row; it has no such bytes
-DIGIT_BITS = 5
-BASE, FINE = 1 << DIGIT_BITS, 1 << 2 * DIGIT_BITS  # two digits are as fine as float16
 KNEE, PER_DOUBLING = np.float32(128), np.float32(8)  # of format 2's soft bytes
 FORMAT_2_BYTE = np.dtype(
     [("source", np.int64), ("offset", "f4"), ("scale", "f4"), ("soft", bool)], align=True
@@ -44,11 +48,16 @@ def quantise(features: Array, row: Array, segments: Array, bytes_: Array) -> boo
     fits, spilt = True, 0
     for index in range(len(segments)):
         segment = segments[index]
-        is_plain = segment.width == 1 and segment.offset == 0 and segment.scale == 1
-        if not (is_plain and _as_they_are(features, row, segment)):
+        is_byte = segment.width == 1 and segment.offset == 0
+        is_plain = is_byte and segment.scale == 1
+        if not (is_plain and segment.count >= VECTOR and _as_they_are(features, row, segment)):
             for at in range(segment.count):
                 feature = np.float64(np.float32(features[segment.source + at]))
-                if not math.isfinite(feature):
+                size = feature * segment.scale * ONE
+                byte = np.rint(size)
+                if is_byte and 0 <= size <= LINEAR and abs(size - byte) <= EXACT * size:
+                    row[segment.target + at] = np.int32(byte)  # as `_write` would, at a tenth of the cost
+                elif not math.isfinite(feature):
                     fits = False
                 elif not _write(feature, row, segment, at):
                     # The factor is odd, so each value of one feature gives another sum.
@@ -88,8 +97,9 @@ def _write(feature: float, row: Array, segment: Array, at: int) -> bool:
     size, is_negative = abs(shifted) * segment["scale"] * ONE, shifted < 0
     if width == WIDE:
         coarse, fine, beyond = _digits(size)
-        row[extra + count], row[extra + 2 * count] = fine >> DIGIT_BITS, fine & BASE - 1
-        row[extra + 3 * count] = min(2 * beyond - (is_negative and beyond > 0), 255)
+        for digit in range(DIGITS):
+            row[extra + (DIGITS - digit) * count] = fine >> DIGIT_BITS * digit & BASE - 1
+        row[extra + (DIGITS + 1) * count] = min(2 * beyond - (is_negative and beyond > 0), 255)
         is_whole = abs(shifted) <= 2 * abs(feature) and beyond < 128
     else:
         coarse = int(np.rint(size)) if size <= LINEAR else _digits(size)[0]
