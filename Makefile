@@ -6,19 +6,32 @@ EXTRAS := chess,go,webgpu$(CUDA:%=,%)
 RUNTIME := .venv/.runtime$(CUDA)
 DEVELOPMENT := .venv/.development
 VULKAN := $(CURDIR)/.venv/tools/vulkan
+PLAY := $(if $(wildcard $(BIN)/playmesh),.venv,.venv/play)
+PAGE := services/playmesh/web
 GENERATED := clients/playmesh_client/v1
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=$(1) --pyi_out=$(1) protos/playmesh/v1/*.proto
+CHECK_PYTHON = @$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "playmesh needs Python 3.11 or later: try make PYTHON=python3.11")'
 export PATH := $(PATH):$(CURDIR)/.venv/tools/bin
 
-.PHONY: run install test test-quick test-gpu rehearse-gpu lint format protos monitor dashboard bench-serving bench-peers
+.PHONY: run play install test test-quick test-gpu rehearse-gpu lint format protos monitor dashboard bench-serving bench-peers
 
 run: $(RUNTIME)
 	exec $(BIN)/playmesh up $(ARGS)
 
+play: $(PLAY)/bin/playmesh $(if $(wildcard $(BIN)/playmesh),$(RUNTIME))
+	exec $(PLAY)/bin/playmesh web --run-dir pretrained: --open $(ARGS)
+
+# All that playing needs, which is far less than training does.
+.venv/play/bin/playmesh: deploy/play.txt deploy/constraints.txt
+	$(CHECK_PYTHON)
+	$(PYTHON) -m venv .venv/play
+	.venv/play/bin/pip install -r deploy/play.txt -c deploy/constraints.txt
+	.venv/play/bin/pip install --no-deps -e .
+	touch $@
+
 install: $(RUNTIME)
 
 test: lint
-	sh deploy/test-tools.sh
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 test-quick: $(DEVELOPMENT)
@@ -34,16 +47,20 @@ rehearse-gpu: $(DEVELOPMENT)
 		LD_LIBRARY_PATH="$(VULKAN)" $(BIN)/python benchmarks/gpu/proof.py --small $(ARGS)
 
 lint: $(DEVELOPMENT)
+	sh deploy/test-tools.sh
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	rm -rf build/protos && mkdir -p build/protos && $(call PROTOC,build/protos)
 	diff -r -x __init__.py -x __pycache__ build/protos/playmesh/v1 $(GENERATED)
+	npm --prefix $(PAGE) run --silent check
+	rm -rf build/vendor && sh $(PAGE)/vendor.sh build/vendor && diff -r build/vendor $(PAGE)/static/vendor
 
 format: $(DEVELOPMENT)
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+	npm --prefix $(PAGE) run --silent format
 
 protos: $(DEVELOPMENT)
 	rm -rf build/protos && mkdir -p build/protos && $(call PROTOC,build/protos)
@@ -74,7 +91,7 @@ bench-peers: $(DEVELOPMENT) .venv/peers/.installed
 	touch $@
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "playmesh needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(CHECK_PYTHON)
 	$(PYTHON) -m venv .venv
 
 $(RUNTIME): pyproject.toml deploy/constraints.txt | $(BIN)/pip

@@ -4,3 +4,4 @@ trainer: exec playmesh trainer
 arena: exec playmesh arena --restart
 agent: exec playmesh agent --restart
 exporter: exec playmesh exporter --restart
+web: exec playmesh web --restart

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the programs that the checks need beside Python's: buf, Compose, grpcurl, Prometheus, a software
-# GPU and the Node.js example's packages. What is already there is used as it is. Without micromamba or apt,
+# GPU, a browser and some Node.js packages. What is already there is used as it is. Without micromamba or apt,
 # checks that lack a program are skipped.
 set -eu
 missing=""
@@ -34,16 +34,18 @@ if [ ! -e .venv/tools/vulkan/libvk_swiftshader.so ] && command -v apt-get >/dev/
     ) || echo "SwiftShader could not be fetched. The WebGPU checks need Debian's package of it." >&2
 fi
 # Outside engines, for matches. GRhino looks for its tables where Debian puts them, so they are installed.
-engines=""
-for pair in gtp-rhino:grhino gnugo:gnugo stockfish:stockfish; do
-    command -v "${pair%:*}" >/dev/null || [ -x "/usr/games/${pair%:*}" ] || engines="$engines ${pair#*:}"
+# Chromium is for the tests of the page.
+packages=""
+for pair in gtp-rhino:grhino gnugo:gnugo stockfish:stockfish chromium:chromium; do
+    command -v "${pair%:*}" >/dev/null || [ -x "/usr/games/${pair%:*}" ] || packages="$packages ${pair#*:}"
 done
-if [ -n "$engines" ]; then
+if [ -n "$packages" ]; then
     # shellcheck disable=SC2086
-    { [ "$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qq --no-install-recommends $engines >/dev/null; } ||
-        echo "Not found:$engines. Install Debian's packages of them to run every check." >&2
+    { [ "$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qq --no-install-recommends $packages >/dev/null; } ||
+        echo "Not found:$packages. Install Debian's packages of them to run every check." >&2
 fi
-if command -v npm >/dev/null && [ ! -d clients/examples/node/node_modules ]; then
-    cd clients/examples/node
-    npm install --no-audit --no-fund --no-package-lock
-fi
+for folder in clients/examples/node services/playmesh/web; do
+    if command -v npm >/dev/null && [ ! "$folder/node_modules" -nt "$folder/package.json" ]; then
+        (cd "$folder" && npm install --no-audit --no-fund --no-package-lock && touch node_modules)
+    fi
+done

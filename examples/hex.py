@@ -3,18 +3,20 @@
 playmesh up --game hex:Hex --set game.options.size=7
 """
 
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from playmesh.api import OVER, CompiledGame
+from playmesh.api import OVER, CompiledGame, Drawing, Mark, WithDrawing
 
 NEAR, FAR = 1, 2  # a seat's two edges, as bits
+COLOURS = {"Red": "#d8452f", "Blue": "#2476c7"}
 NEIGHBOURS = ((-1, 0), (-1, 1), (0, -1), (0, 1), (1, -1), (1, 0))
 
 
-class Hex(CompiledGame):
+class Hex(CompiledGame, WithDrawing):
     """Seat 1 sees the board transposed. So both seats play downwards, and learn from each other."""
 
     players = 2
@@ -79,6 +81,20 @@ class Hex(CompiledGame):
         return "\n".join(
             [f"   {letters}", *(f"{' ' * r}{r + 1:2} {' '.join(row)}" for r, row in enumerate(marks))]
         )
+
+    def drawing(self, seat):
+        """A ring of small hexagons shows each seat's edges."""
+        marks, inside, (red, blue) = [], range(self.size), COLOURS.values()
+        for row in range(-1, self.size + 1):
+            for column in range(-1, self.size + 1):
+                place = Mark(column + row / 2, 0.866 * row, Mark.HEXAGON, stroke="#888")
+                if row in inside and column in inside:
+                    owner = self.stones[0, row, column] + 2 * self.stones[1, column, row]
+                    name = f"{chr(ord('a') + column)}{row + 1}"
+                    marks.append(replace(place, fill=("#8882", red, blue)[owner], cell=name))
+                elif row in inside or column in inside:
+                    marks.append(replace(place, fill=blue if row in inside else red, size=0.4))
+        return Drawing((-1.3, -1.2, 1.5 * self.size + 1.1, 0.866 * self.size + 1.5), marks, COLOURS)
 
 
 def spread(stones, edges, row, column, joined):

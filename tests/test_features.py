@@ -74,7 +74,7 @@ def test_a_count_over_its_limit_takes_one_byte(limit):
 
 def test_the_finer_digits_of_a_quantity_are_faint_beside_it():
     numbers = np.random.default_rng(0).random(500)
-    shape, rows = rows_for(numbers, [[0, 0, number, 0, 0, 0] for number in numbers])
+    _, rows = rows_for(numbers, [[0, 0, number, 0, 0, 0] for number in numbers])
     spreads = np.sort(rows.var(axis=0))
     assert spreads[:-1].sum() < spreads[-1] / 2
 

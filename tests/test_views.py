@@ -103,7 +103,7 @@ def test_status_shows_a_live_runs_rates(finished_run, monkeypatch):
     before = {
         name: snapshot | {"clock": snapshot["clock"] - 60, "families": []} for name, snapshot in after.items()
     }
-    now = status.status(run_config.as_stored(finished_run), before, after)
+    now = status.status(status.summary(run_config.as_stored(finished_run), after), before, after)
     assert now["games_per_minute"] == pytest.approx(now["games"])
     with (console := status.Console(width=200)).capture() as captured:
         console.print(status.view(now))

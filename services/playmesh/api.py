@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.networks.heads import WithGrowth, WithHeads
 from playmesh.rules.base import CHANCE, ONE, OVER, Array, Game, Shape, States, Status, Strategy
+from playmesh.rules.drawing import Drawing, Mark, WithBatchedDrawing, WithDrawing
 from playmesh.rules.extensions import (
     Answer,
     Candidate,
@@ -63,10 +64,12 @@ __all__ = [
     "Array",
     "Candidate",
     "CompiledGame",
+    "Drawing",
     "Game",
     "Gumbel",
     "InputError",
     "Loss",
+    "Mark",
     "Method",
     "Minimax",
     "Mmd",
@@ -88,8 +91,10 @@ __all__ = [
     "Trajectories",
     "WithActiveFeatures",
     "WithAdvance",
+    "WithBatchedDrawing",
     "WithChoices",
     "WithClaims",
+    "WithDrawing",
     "WithEndingHint",
     "WithEndings",
     "WithEvidence",

@@ -23,6 +23,7 @@ QUICK_SETTINGS = {
     "inference.address": "127.0.0.1:0",
     "exporter.address": "127.0.0.1:0",
     "agent.address": "127.0.0.1:0",
+    "web.address": "127.0.0.1:0",
     "inference.device": "cpu",
     "trainer.device": "cpu",
     "selfplay.processes": 1,

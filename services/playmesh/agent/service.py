@@ -72,6 +72,7 @@ async def _serve(config: Config, game: Game, metrics: AgentMetrics) -> None:
         ) as (calls, listening),
     ):
         await disk.awaiting_room(lambda: config.run.record_address("agent", listening.address))
+        await disk.awaiting_room(lambda: config.run.record_address("agent-local", listening.local_address))
         while True:
             calls.has_model = await evaluator.is_ready()
             await listening.set_ready(calls.has_model)
@@ -81,7 +82,7 @@ async def _serve(config: Config, game: Game, metrics: AgentMetrics) -> None:
 def main(config: Config) -> None:
     resources.enter("agent", config.settings)
     game, metrics = config.game(), AgentMetrics()
-    with published(metrics, config.run.metrics):
+    with config.run.replica("agent"), published(metrics, config.run.metrics):
         compile_analysis(game, config.settings.method_for(game).is_stochastic)
         lifetime.run_until_stopped(_serve(config, game, metrics))
 

@@ -19,12 +19,12 @@ from playmesh.cli.flags import (
     Seed,
     Simulations,
 )
-from playmesh.config import resolve
+from playmesh.config import pretrained, resolve
 from playmesh.config.sources import Options
 from playmesh.launch import lifetime
 from playmesh.rules import registry
 from playmesh.search.plan import MAX_SIMULATIONS
-from playmesh.store import run_config
+from playmesh.store import exported, run_config
 from playmesh.telemetry import logs
 
 app = typer.Typer(
@@ -136,7 +136,7 @@ def inference(
         if model_repository:
             settings = resolve.without_run(options, import_game=False)
             logs.to_stderr("inference", settings.log.format == "json")
-            service.stand_alone(settings, model_repository)
+            service.stand_alone(settings, pretrained.repository(model_repository))
         else:
             service.main(lifetime.join("inference", options, import_game=False))
 
@@ -171,16 +171,21 @@ def arena(options: Options, restart: Restart = False) -> None:
 
 
 @command
-def agent(options: Options, restart: Restart = False) -> None:
+def agent(
+    options: Options,
+    restart: Restart = False,
+    alone: Annotated[
+        bool, Option("--alone", help="Run the model itself, for a stopped run. It writes nothing.")
+    ] = False,
+) -> None:
     """Service: moves for positions, over gRPC. --run-dir may be an export."""
     if restart:
         return _keep_running("agent", options)
     with lifetime.service("agent"):
         from playmesh.agent import service
-        from playmesh.models import exports
         from playmesh.models.source import Source
 
-        if exports.is_export(options.run_dir):
+        if alone or exported.is_export(options.run_dir):
             source = Source.of_command(options)
             logs.to_stderr("agent", source.config.settings.log.format == "json")
             service.stand_alone(source)
@@ -197,6 +202,21 @@ def exporter(options: Options, restart: Restart = False) -> None:
         from playmesh.exporter import service
 
         service.main(lifetime.join("exporter", options, import_game=False))
+
+
+@command
+def web(
+    options: Options,
+    restart: Restart = False,
+    opens: Annotated[bool, Option("--open", help="Open the page in your browser.")] = False,
+) -> None:
+    """Service: a page to watch the run and to play on. --run-dir may be an export."""
+    if restart:
+        return _keep_running("web", options)
+    with lifetime.service("web"):
+        from playmesh.web import service
+
+        service.main(options, opens)
 
 
 @command

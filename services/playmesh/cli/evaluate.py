@@ -19,6 +19,7 @@ from playmesh.models.local import LocalEvaluator, finish
 from playmesh.models.source import Source
 from playmesh.player import solved
 from playmesh.stats import intervals
+from playmesh.store import exported
 from playmesh.store.run import RunDirectory
 
 
@@ -39,7 +40,9 @@ def main(source: Source, request: Request, as_json: bool) -> None:
     ours = Side(source.open(request.version), request.simulations)
     game, name = ours.evaluator.game, request.opponent
     theirs: str | LocalEvaluator = name
-    if versions.is_version(name) and request.opponent_run:
+    if versions.is_version(name) and exported.is_export(request.opponent_run):
+        theirs = versions.as_rival(game, source.place(Source.at(request.opponent_run).on_cpu(name)))
+    elif versions.is_version(name) and request.opponent_run:
         theirs = source.place(versions.load_rival(game, other := RunDirectory(request.opponent_run), name))
         if sentence := versions.other_rules(source.config.run, other):
             print(sentence, file=sys.stderr)

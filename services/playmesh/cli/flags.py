@@ -32,4 +32,6 @@ MatchOptions = Annotated[
 ]
 Page = Annotated[Path, Option(metavar="FILE", help="The HTML file to write.")]
 Restart = Annotated[bool, Option("--restart", help="Start it again whenever it dies, as `up` does.")]
-InitFrom = Annotated[Path | None, Option(metavar="RUN", help="Start a new run from this run's weights.")]
+InitFrom = Annotated[
+    Path | None, Option(metavar="RUN", help="Start a new run from the weights of this run or export.")
+]

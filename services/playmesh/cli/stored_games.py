@@ -6,40 +6,18 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.records import notation, writing
-from playmesh.records.stored import Records, replay
+from playmesh.records import writing
+from playmesh.records.stored import Records, as_played
 from playmesh.rules.base import Game
-from playmesh.rules.extensions import Played
-from playmesh.rules.legal_moves import NO_ACTION
 from playmesh.store import merging
 from playmesh.store.chunks import Chunk, Chunks
 from playmesh.store.files import Damaged
 from playmesh.store.run_config import Config
 
 
-def _played(game: Game, records: Records) -> Iterator[Played]:
-    names: list[list[str]] = [[] for _ in records.ids]
-    lengths = (records.actions != NO_ACTION).sum(axis=1)
-    for turn, (games, states, _) in enumerate(replay(game, records)):
-        if not len(going := np.flatnonzero(lengths[games] > turn)):
-            break
-        found = notation.names_of(game, states.take(going), records.actions[games[going], turn])
-        for index, name in zip(games[going], found, strict=True):
-            names[index].append(name)
-    for index, actions in enumerate(names):
-        scores, resigned = (
-            records.scores[index, : records.players[index]].tolist(),
-            int(records.resigned[index]),
-        )
-        known = scores if any(scores) or not records.are_imported else None
-        yield Played(json.loads(records.setups[index]), actions, known, None if resigned < 0 else resigned)
-
-
 def in_notation(game: Game, records: Records) -> Iterator[dict[str, Any]]:
-    for name, played in zip(records.ids, _played(game, records), strict=True):
+    for name, played in zip(records.ids, as_played(game, records), strict=True):
         yield {"id": name, **writing.in_notation(game, played)}
 
 
@@ -50,7 +28,7 @@ def main(config: Config, wanted: str = "jsonl") -> None:
     def texts(records: Records) -> list[str]:
         if wanted.lower() in writing.JSON:
             return [json.dumps(line) + "\n" for line in in_notation(game, records)]
-        return [*map(write, _played(game, records))]
+        return [*map(write, as_played(game, records))]
 
     @contextlib.contextmanager
     def skipped_if_bad(store: Chunks, chunk: Chunk) -> Iterator[None]:

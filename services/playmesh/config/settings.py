@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from playmesh.learning.methods import Method
     from playmesh.rules.base import Game
 
-LISTENERS = ("inference", "agent", "exporter")  # the services that have an address
+LISTENERS = ("inference", "agent", "exporter", "web")  # the services that have an address
 FREE_PORTS = {f"{service}.address": "127.0.0.1:0" for service in LISTENERS}
 
 
@@ -184,6 +184,10 @@ class ExporterSettings(Section):
     address: Address = "127.0.0.1:8002"
 
 
+class WebSettings(Section):
+    address: Address = "127.0.0.1:8004"
+
+
 class LogSettings(Section):
     format: Literal["text", "json"] = "text"
     max_mb: Number = Field(default=20.0, ge=0, le=100_000)
@@ -230,6 +234,7 @@ class Settings(Section):
     placement: PlacementSettings = PlacementSettings()
     store: StoreSettings = StoreSettings()
     exporter: ExporterSettings = ExporterSettings()
+    web: WebSettings = WebSettings()
     log: LogSettings = LogSettings()
     agent: AgentSettings = AgentSettings()
     up: UpSettings = UpSettings()

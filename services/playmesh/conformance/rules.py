@@ -15,7 +15,7 @@ from playmesh import progress
 from playmesh.learning.examples import Augmenter
 from playmesh.matches import openings, opponents
 from playmesh.records.notation import parse
-from playmesh.rules.adapter import Adapter, has_worlds, varied_starts
+from playmesh.rules.adapter import Adapter, drawing_of, has_worlds, varied_starts
 from playmesh.rules.base import CHANCE, OVER, Array, Game, States
 from playmesh.rules.batched import Batched, as_states
 from playmesh.rules.compiled.game import Compiled
@@ -231,10 +231,16 @@ class Walk:
         )
         if extensions_of(game).evidence:
             self._check_evidence(worlds, mover)
+        if self._is_thorough and (drawn := drawing_of(game, state, mover)):
+            require(
+                drawing_of(game, worlds[:1], mover) == drawn,
+                "the mover's drawing changes with what the mover cannot see",
+            )
 
     def _check_picture(self, state: States) -> None:
         if self._is_thorough:
             self._call("pictures", state)
+            drawing_of(self._game, state, 0)
 
     def _check_evidence(self, worlds: States, mover: int) -> None:
         world, states, actions = self._call("observed_actions", worlds)

@@ -14,10 +14,9 @@ from playmesh.engines.thinker import Thinker
 from playmesh.errors import InputError
 from playmesh.matches.gtp import CLEAN_UP, COLOURS
 from playmesh.player import settlement
-from playmesh.player.settlement import Settlement
 from playmesh.records import reading
 from playmesh.rules.extensions import Answer
-from playmesh.rules.territory import pieces
+from playmesh.rules.territory import Settlement, pieces
 
 SETTLING_SHARE = 0.7  # of a move's time, at most
 MOST_FIXED = 9  # stones in a handicap

@@ -24,7 +24,7 @@ OUTSIDE_DEATHS, OUTSIDE_SECONDS = 10, 5
 ANY_DEATHS, ANY_SECONDS = 50, 600  # which catches a service that keeps outgrowing the memory
 OUTSIDE = (0, -signal.SIGKILL, -signal.SIGTERM)
 # Training goes on without these, and they are tried again now and then.
-DISPENSABLE, DISPENSABLE_WAIT_SECONDS = ("arena", "agent", "exporter"), 600
+DISPENSABLE, DISPENSABLE_WAIT_SECONDS = ("arena", "agent", "exporter", "web"), 600
 BUSY_PATIENCE = 20  # times as long, for a silent service that is starting or computing
 IDLE_CORES = 0.03
 

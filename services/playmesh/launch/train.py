@@ -113,7 +113,7 @@ def _name_of(game: str | type) -> str:
 def _busy_default_ports(asked: Config) -> list[str]:
     """As settings that take free ones, so that a second notebook can train too."""
     moved = []
-    for key in FREE_PORTS.keys() - asked.chosen:
+    for key in FREE_PORTS.keys() - asked.chosen - {"web.address"}:  # which moves by itself
         try:
             ports.check_free(key, asked.settings.flat()[key])
         except PlaymeshError:

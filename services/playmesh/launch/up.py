@@ -32,9 +32,10 @@ from playmesh.telemetry.activity import Activity
 
 log = logging.getLogger(__name__)
 
-SERVICES = ("trainer", "selfplay", "inference", "agent", "arena", "exporter")  # slowest to start first
+# The slowest to start come first.
+SERVICES = ("trainer", "selfplay", "inference", "agent", "arena", "exporter", "web")
 # These have no work until there is a model, and loading their libraries would hold up the first.
-LATE_SERVICES, LATEST_START_SECONDS = ("agent", "arena"), 5
+LATE_SERVICES, LATEST_START_SECONDS = ("agent", "arena", "web"), 5
 WORKER_SERVICES = ("selfplay", "inference")
 # A worker has no trainer to leave room for, and no callers from outside.
 WORKER_SETTINGS = ("placement.mode=standard", "trainer.device=cpu", "inference.address=127.0.0.1:0")
@@ -151,7 +152,8 @@ def processes(asked: Config, worker: bool = False) -> list[str]:
         address = getattr(settings, service).address
         if service != "exporter":
             security.check_exposure(f"{service}.address", address, settings.security)
-        ports.check_free(f"{service}.address", address)
+        if service != "web":  # which takes another port
+            ports.check_free(f"{service}.address", address)
     plan, services = resources.plan(settings), WORKER_SERVICES if worker else SERVICES
     memory.check(settings, plan, services)
     if not worker and settings.arena.opponents != "auto":

@@ -48,10 +48,7 @@ def evaluate(
     if not isinstance(options, Mapping | None):
         raise InputError('options must be a dictionary, such as {"cards": 3}')
     if isinstance(opponent, Player):
-        if opponent.game != player.game:
-            raise InputError(f"the player's game is {player.game}, and the opponent's is {opponent.game}")
-        theirs = opponent._evaluator
-        theirs = theirs.for_game(versions.read_by(ours.game, vars(theirs.game)["__units__"]))
+        theirs = versions.as_rival(ours.game, opponent._evaluator)
     else:
         theirs = player._source.open(name) if versions.is_version(name := str(opponent)) else name
     games = check_argument("games", games, int, ge=1, le=MAX_GAMES)

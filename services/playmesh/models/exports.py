@@ -1,38 +1,21 @@
 """Exports: a model repository, with its game's name, options and units beside each model."""
 
 from pathlib import Path
-from typing import TypeGuard
-
-from pydantic import BaseModel, Field
 
 from playmesh import plugins
-from playmesh.config.settings import GameSettings
 from playmesh.encoding import fingerprint
-from playmesh.encoding.units import Units
 from playmesh.errors import InputError
 from playmesh.models import versions
 from playmesh.models.local import LocalEvaluator
-from playmesh.rules.base import ONE, POLICY, ROWS, VALUE
-from playmesh.store import files
+from playmesh.rules.base import ONE, POLICY, ROWS, VALUE, Game
+from playmesh.store import description, exported, files
+from playmesh.store.description import Description, Tensor
+from playmesh.store.exported import GAME_FILE, RULES_FILE
 from playmesh.store.models import ModelRepository
-from playmesh.store.run import RunDirectory
 from playmesh.store.run_config import Config
 
-GAME_FILE, RULES_FILE = "game.json", "encoding.json"
 
-
-class _Tensor(BaseModel):
-    type: str
-    shape: list[int]  # -1 for the number of rows
-    meaning: str
-
-
-class _Described(GameSettings):
-    units: Units = Units()
-    tensors: dict[str, _Tensor] = Field(default={})  # for programs that use the model without playmesh
-
-
-def _tensors(evaluator: LocalEvaluator) -> dict[str, _Tensor]:
+def _tensors(evaluator: LocalEvaluator) -> dict[str, Tensor]:
     game, model = evaluator.game, evaluator.model
     board = game.shape.board and " It starts with {} planes of {} by {}.".format(*game.shape.board)
     meanings = {
@@ -52,7 +35,7 @@ def _tensors(evaluator: LocalEvaluator) -> dict[str, _Tensor]:
             "each action, by its number", "each slot: the legal actions in order"
         )
     return {
-        spec.name: _Tensor(type=spec.dtype.name, shape=list(spec.shape), meaning=meanings[spec.name])
+        spec.name: Tensor(type=spec.dtype.name, shape=list(spec.shape), meaning=meanings[spec.name])
         for spec in (*model.inputs, *model.outputs)
     }
 
@@ -66,8 +49,12 @@ def write(config: Config, version_name: str, out: Path) -> Path:
             f"{target.file(game.name, version).parent} already exists; remove it or give another --out"
         )
     model = config.run.models.file(game.name, version).read_bytes()
-    described = _Described(
-        **config.settings.game.model_dump(), units=config.units, tensors=_tensors(evaluator)
+    described = Description(
+        **config.settings.game.model_dump(),
+        units=config.units,
+        tensors=_tensors(evaluator),
+        network=config.settings.network,
+        grows=config.settings.trainer.grow,
     )
     beside = {
         GAME_FILE: described.model_dump_json(indent=1),
@@ -77,36 +64,21 @@ def write(config: Config, version_name: str, out: Path) -> Path:
     return target.file(game.name, version)
 
 
-def _found_in(folder: Path) -> tuple[ModelRepository, list[str]]:
-    """`folder` is the repository, or one game's folder in it."""
-    models, whole = ModelRepository(folder), folder.resolve()
-    if not models.names() and (parent := ModelRepository(whole.parent)).versions(whole.name):
-        return parent, [whole.name]
-    return models, models.names()
-
-
-def is_export(folder: Path | None) -> TypeGuard[Path]:
-    if not folder or not folder.is_dir() or RunDirectory(folder).settings_file.exists():
-        return False
-    models, names = _found_in(folder)
-    return any(models.file(name, models.versions(name)[-1]).exists() for name in names)
+def game_beside(model: Path, named: str = "") -> Game:
+    """`named` is the game that the user has named, if any."""
+    settings = description.beside(model)
+    plugins.refuse_carried(settings.name, model.parents[2], "--game ", [named])
+    game = settings.create(settings.units)
+    if (rules := model.with_name(RULES_FILE)).exists():
+        with plugins.blamed_on(f"the games in {rules} cannot be replayed"):
+            if change := fingerprint.change(game, files.read_record(rules, fingerprint.Fingerprint)):
+                raise InputError(
+                    f"{settings.name} has changed since {model.parents[2]} was exported: {change}"
+                )
+    return game
 
 
 def load(folder: Path, version_name: str, named: str = "") -> LocalEvaluator:
-    """`named` is the game that the user has named, if any."""
-    models, names = _found_in(folder)
-    if not names:
-        raise InputError(f"there is no run or export in {folder}")
-    if len(names) > 1:
-        raise InputError(f"{folder} holds several games; give one's folder, such as {folder / names[0]}")
-    version = versions.pick(version_name, models.versions(names[0]), folder)
-    path = models.file(names[0], version).with_name(GAME_FILE)
-    # The first release wrote no such file.
-    settings = files.read_record(path, _Described) if path.exists() else _Described(name=names[0])
-    plugins.refuse_carried(settings.name, models.root, "--game ", [named])
-    game = settings.create(settings.units)
-    if (rules := path.with_name(RULES_FILE)).exists():
-        with plugins.blamed_on(f"the games in {rules} cannot be replayed"):
-            if change := fingerprint.change(game, files.read_record(rules, fingerprint.Fingerprint)):
-                raise InputError(f"{settings.name} has changed since {folder} was exported: {change}")
-    return LocalEvaluator.load(game, models, version)
+    models, name = exported.only_game_in(folder)
+    version = versions.pick(version_name, models.versions(name), folder)
+    return LocalEvaluator.load(game_beside(models.file(name, version), named), models, version)

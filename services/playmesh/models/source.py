@@ -15,7 +15,7 @@ from playmesh.errors import PlaymeshError
 from playmesh.models import exports, resources, versions
 from playmesh.models.local import LocalEvaluator
 from playmesh.rules.base import Game
-from playmesh.store import run_config
+from playmesh.store import exported, run_config
 from playmesh.store.run import RunDirectory
 from playmesh.store.run_config import Config
 
@@ -41,7 +41,7 @@ class Source:
     @classmethod
     def of_command(cls, options: Options) -> Self:
         names_device = DEVICE in sources.asked(options)
-        if exports.is_export(options.run_dir):
+        if exported.is_export(options.run_dir):
             settings = resolve.without_run(options, import_game=False)
             return cls(Config(settings, RunDirectory(options.run_dir), {}, {}), names_device, True)
         return cls(run_config.existing(options), names_device)
@@ -62,7 +62,10 @@ class Source:
 
     @functools.cached_property
     def game(self) -> Game:
-        """A run's."""
+        if self._is_export:
+            return exports.game_beside(
+                exported.newest_model(self.config.run.path), self.config.settings.game.name
+            )
         return self.config.game()
 
     def on_cpu(self, version: str) -> LocalEvaluator:

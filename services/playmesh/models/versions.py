@@ -43,6 +43,13 @@ def read_by(game: Game, units: Units) -> Game:
     return other
 
 
+def as_rival(game: Game, evaluator: LocalEvaluator) -> LocalEvaluator:
+    """To play under the rules of `game`."""
+    if (other := evaluator.game.name) != game.name:
+        raise InputError(f"the player's game is {game.name}, and the opponent's is {other}")
+    return evaluator.for_game(read_by(game, vars(evaluator.game)["__units__"]))
+
+
 def load_rival(game: Game, run: RunDirectory, name: str) -> LocalEvaluator:
     """A version of any run, to play under the rules of `game`."""
     measured = run_config.calibration_of(run)

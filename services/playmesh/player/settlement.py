@@ -2,7 +2,6 @@
 
 import math
 import time
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,16 +11,7 @@ from playmesh.records.notation import legal_by_name
 from playmesh.rules import territory
 from playmesh.rules.base import Game, States
 from playmesh.rules.moves import legal_moves_of
-from playmesh.rules.territory import PASS
-
-PLAYOUTS = 64
-WORTH_A_TRY = 0.35  # the chance of winning a cell. A neutral one that either side can take has a half.
-
-
-class Settlement(NamedTuple):
-    dead: dict[str, int]  # the seat of each such piece, by its cell
-    scores: list[float]  # by seat, without them
-    may_gain: tuple[bool, bool]  # by seat: whether playing on might win it another cell
+from playmesh.rules.territory import PASS, PLAYOUTS, Settlement
 
 
 def settle(analyst: Analyst, state: States, until: float = math.inf) -> Settlement | None:
@@ -30,14 +20,7 @@ def settle(analyst: Analyst, state: States, until: float = math.inf) -> Settleme
     while finish(playouts.step()):
         if time.monotonic() > until:
             return None
-    ends = playouts.outcomes().ownership
-    cleared = territory.without_dead(game, state, ends.mean(axis=0))
-    alive, (area,) = territory.pieces(game, cleared), territory.ownership(game, cleared)
-    first, second = (
-        bool(((ends == sign).mean(axis=0)[area != sign] > WORTH_A_TRY).any()) for sign in (1, -1)
-    )
-    dead = {name: seat for name, seat in territory.pieces(game, state).items() if name not in alive}
-    return Settlement(dead, game.scores(cleared)[0].tolist(), (first, second))
+    return territory.settled(game, state, playouts.outcomes().ownership)
 
 
 def without_pass(game: Game, state: States) -> list[str]:

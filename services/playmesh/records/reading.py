@@ -1,6 +1,7 @@
 """Games from files of any size: in the game's own format or as JSON lines, compressed or not."""
 
 import bz2
+import contextlib
 import gzip
 import io
 import json
@@ -15,7 +16,7 @@ from playmesh import plugins
 from playmesh.errors import InputError
 from playmesh.records import following, notation
 from playmesh.rules.base import Game
-from playmesh.rules.extensions import Played, extensions_of
+from playmesh.rules.extensions import Played, WithRecordReader, extensions_of
 
 MAX_CHARACTERS = 2**24  # in one game
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -168,9 +169,25 @@ def first_game(game: Game, path: Path, most_moves: int | None = None) -> Played:
         raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from None
     if len(data) > MAX_CHARACTERS:
         raise InputError(f"{path} is over the limit of {MAX_CHARACTERS >> 20} MiB")
-    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "surrogateescape")
     with plugins.blamed_on(str(path)):
-        _, record = next(_split(text, reader.record_end), (0, ""))
-        return following.renamed(
-            game, reader.read_record(record.encode(errors="surrogateescape"), most_moves)
-        )
+        return _first(game, reader, data, most_moves)
+
+
+def _first(game: Game, reader: WithRecordReader, data: bytes, most_moves: int | None = None) -> Played:
+    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "surrogateescape")
+    _, record = next(_split(text, reader.record_end), (0, ""))
+    return following.renamed(game, reader.read_record(record.encode(errors="surrogateescape"), most_moves))
+
+
+def pasted(game: Game, text: str) -> Played:
+    """The first game in a record of the game's own format, or in JSON; or else the names of some moves."""
+    if not (text := text.lstrip("\ufeff").strip()):
+        raise InputError("there is nothing to read")
+    if "".join(text.split()).startswith(('{"', "{}")):
+        with contextlib.suppress(ValueError, RecursionError):  # which is met again below
+            text = text[: json.JSONDecoder().raw_decode(text)[1]]
+        return _from_json(game, text)
+    if not (reader := extensions_of(game).reader):
+        return Played(None, text.replace(",", " ").split())
+    with plugins.blamed_on("the record cannot be read"):
+        return _first(game, reader, text.encode(errors="replace"))

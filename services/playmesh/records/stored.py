@@ -9,6 +9,7 @@ import numpy as np
 from playmesh.errors import InputError
 from playmesh.records import notation
 from playmesh.rules.base import OVER, Array, Game, States
+from playmesh.rules.extensions import Played
 from playmesh.rules.legal_moves import NO_ACTION, LegalMoves
 
 NOBODY = -1
@@ -30,6 +31,15 @@ class Records(NamedTuple):
     weight: Array  # float16 [d]: in training
     version: Array  # int32 [d]: of the model
     resigned: Array  # int8 [n]: a seat, or NOBODY
+
+    def one(self, index: int) -> "Records":
+        first, last = (int(self.searched[:count].sum()) for count in (index, index + 1))
+        of_decisions = ("moves", "policy", "value", "weight", "version")
+        parts = {
+            name: slice(first, last) if name in of_decisions else slice(index, index + 1)
+            for name in self._fields
+        }
+        return Records(*(getattr(self, name)[part] for name, part in parts.items()))
 
     @property
     def are_imported(self) -> bool:
@@ -61,3 +71,21 @@ def replay(game: Game, records: Records) -> Iterator[tuple[Array, States, LegalM
         if not going.any():
             return
         games, states = games[going], game.step(states.compress(going), actions[going])
+
+
+def as_played(game: Game, records: Records) -> Iterator[Played]:
+    names: list[list[str]] = [[] for _ in records.ids]
+    lengths = (records.actions != NO_ACTION).sum(axis=1)
+    for turn, (games, states, _) in enumerate(replay(game, records)):
+        if not len(going := np.flatnonzero(lengths[games] > turn)):
+            break
+        found = notation.names_of(game, states.take(going), records.actions[games[going], turn])
+        for index, name in zip(games[going], found, strict=True):
+            names[index].append(name)
+    for index, actions in enumerate(names):
+        scores, resigned = (
+            records.scores[index, : records.players[index]].tolist(),
+            int(records.resigned[index]),
+        )
+        known = scores if any(scores) or not records.are_imported else None
+        yield Played(json.loads(records.setups[index]), actions, known, None if resigned < 0 else resigned)

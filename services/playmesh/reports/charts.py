@@ -5,8 +5,7 @@ import re
 from collections.abc import Sequence
 
 from playmesh.hardware.placement import POOLS
-from playmesh.reports import page
-from playmesh.reports.page import Chart, Line
+from playmesh.reports.chart import Bars, Chart, Line, Lines
 from playmesh.stats.results import is_fixed
 from playmesh.store.summary import RunSummary
 from playmesh.telemetry.activity import STAGE_NAMES
@@ -20,7 +19,7 @@ def _curves(runs: Sequence[RunSummary], title: str, caption: str, unit: str, par
     """`parts` gives a legend for each figure in the history. Overlaid runs show only the first."""
     shown = list(parts.items()) if len(runs) == 1 else [(next(iter(parts)), "")]
     named = {_name(run, runs, legend): Line(*run.curve(figure)) for run in runs for figure, legend in shown}
-    return page.lines(title, caption, unit, named)
+    return Lines(title, caption, unit, named)
 
 
 def _margins(run: RunSummary, opponent: str) -> Line:
@@ -48,13 +47,13 @@ def learning(runs: Sequence[RunSummary]) -> list[Chart]:
         for opponent in (opponents if len(runs) == 1 else opponents[-1:])
     }
     return [
-        page.lines(
+        Lines(
             "Strength",
             f"{meaning}. Bands are 95% intervals. Higher is better.",
             unit,
             ratings,
         ),
-        page.lines(
+        Lines(
             "Against fixed opponents",
             "Its points a game, less its opponents' mean. Above 0, the network is the better player.",
             "points a game",
@@ -105,7 +104,7 @@ def speed(runs: Sequence[RunSummary]) -> list[Chart]:
         run.name: {STAGE_NAMES.get(stage, stage): cost for stage, cost in run.stage_microseconds().items()}
         for run in runs
     }
-    charts = [
+    charts: list[Chart] = [
         _curves(
             runs,
             "Games a minute",
@@ -113,7 +112,7 @@ def speed(runs: Sequence[RunSummary]) -> list[Chart]:
             "games/min",
             {"games_per_minute": ""},
         ),
-        page.bars(
+        Bars(
             "Where the time goes",
             "CPU time in each stage, for each position that the network evaluates. "
             "The longest bar limits the run.",
@@ -132,17 +131,27 @@ def speed(runs: Sequence[RunSummary]) -> list[Chart]:
         return charts
     return [
         *charts[:2],
-        page.bars(
+        Bars(
             "Batch sizes",
             "Positions in each call to the network. Large batches, of 128 or more, use the device best.",
             "% of calls",
             {"": _distribution(runs[0], "playmesh_inference_batch_size", 1)},
         ),
-        page.bars(
+        Bars(
             "Latency",
             "Milliseconds that a request waits for its answer. Self-play's hold many positions each.",
             "% of requests",
             {"": _distribution(runs[0], "playmesh_inference_request_seconds", 1000)},
+        ),
+        _curves(
+            runs, "Mean batch", "Positions in a call to the network, on average.", "rows", {"mean_batch": ""}
+        ),
+        _curves(
+            runs,
+            "Latency over time",
+            "How long a request waits for its answer.",
+            "ms",
+            {"request_ms": "mean", "request_p99_ms": "p99"},
         ),
         _curves(
             runs,

@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
+from playmesh.reports.chart import Bars, Chart, Lines
 from playmesh.store import files
 from playmesh.store import out_files as outs
 
@@ -35,12 +36,6 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5
 NUMBERS = FuncFormatter(lambda value, _: f"{value:,.10g}")
 
 
-class Chart(NamedTuple):
-    title: str
-    caption: str  # how to read it
-    image: str | None  # a data URL; None if there is nothing to draw yet
-
-
 class Table(NamedTuple):
     title: str
     heads: Sequence[str]
@@ -52,12 +47,6 @@ class Section(NamedTuple):
     text: str
     charts: Sequence[Chart] = ()
     tables: Sequence[Table] = ()
-
-
-class Line(NamedTuple):
-    x: Sequence[float]
-    y: Sequence[float]
-    interval: Sequence[float] = ()  # half-widths
 
 
 def _drawn(draw: Callable[[Axes], None]) -> str:
@@ -75,17 +64,17 @@ def _colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
-def lines(title: str, caption: str, unit: str, named: Mapping[str, Line], doubling: str = "") -> Chart:
-    """Along the run's time, in seconds; or along the quantity that `doubling` names, on a log scale."""
+def _lines(chart: Lines) -> str | None:
+    *_, unit, named, doubling, along = chart
     longest = max((max(line.x) for line in named.values() if line.x), default=None)
     if longest is None:
-        return Chart(title, caption, None)
-    scale, along = (3600, "hours") if longest > 7200 else (60, "minutes") if longest > 120 else (1, "seconds")
+        return None
+    scale, span = (3600, "hours") if longest > 7200 else (60, "minutes") if longest > 120 else (1, "seconds")
 
     def draw(axes: Axes) -> None:
         handles = {}
         for index, (name, (x, y, interval)) in enumerate(named.items()):
-            at = [value / (1 if doubling else scale) for value in x]
+            at = [value / (1 if doubling or along else scale) for value in x]
             if at:
                 (handles[name],) = axes.plot(
                     at, y, color=_colour(index), marker="o" * (len(x) < 30), markersize=3
@@ -98,7 +87,9 @@ def lines(title: str, caption: str, unit: str, named: Mapping[str, Line], doubli
         else:
             axes.set_xlim(left=0)
         axes.set(
-            xlabel=doubling or f"{along} of running", ylabel=unit, ylim=(min(axes.dataLim.y0 * 1.05, 0), None)
+            xlabel=doubling or along or f"{span} of running",
+            ylabel=unit,
+            ylim=(min(axes.dataLim.y0 * 1.05, 0), None),
         )
         axes.xaxis.set_major_formatter(NUMBERS)
         axes.yaxis.set_major_formatter(NUMBERS)
@@ -112,11 +103,11 @@ def lines(title: str, caption: str, unit: str, named: Mapping[str, Line], doubli
                 fontsize=9,
             )
 
-    return Chart(title, caption, _drawn(draw))
+    return _drawn(draw)
 
 
-def bars(title: str, caption: str, unit: str, groups: Mapping[str, Mapping[str, float]]) -> Chart:
-    """A bar for each label, in each group."""
+def _bars(chart: Bars) -> str | None:
+    *_, unit, groups = chart
     labels = list(dict.fromkeys(label for group in groups.values() for label in group))
 
     def draw(axes: Axes) -> None:
@@ -134,7 +125,12 @@ def bars(title: str, caption: str, unit: str, groups: Mapping[str, Mapping[str, 
         if len(groups) > 1:
             axes.legend(handles, groups, loc="lower right", fontsize=9)
 
-    return Chart(title, caption, _drawn(draw) if labels else None)
+    return _drawn(draw) if labels else None
+
+
+def _image(chart: Chart) -> str | None:
+    """A data URL; None if there is nothing to draw yet."""
+    return _lines(chart) if isinstance(chart, Lines) else _bars(chart)
 
 
 def check_replaceable(out: Path) -> None:
@@ -147,5 +143,7 @@ def write(
     """`figures` are the headline's, by what they count."""
     source = importlib.resources.files(__package__).joinpath("page.html").read_text()
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(source)
-    page = template.render(title=title, subtitle=subtitle, figures=figures, sections=sections)
+    page = template.render(
+        title=title, subtitle=subtitle, figures=figures, sections=sections, image_of=_image
+    )
     files.write(out, page.encode(errors="replace"))

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from playmesh.errors import InputError
-from playmesh.reports import page
-from playmesh.reports.page import Line, Section
+from playmesh.reports.chart import Bars, Chart, Line, Lines
+from playmesh.reports.page import Section
 from playmesh.telemetry.activity import STAGE_NAMES
 
 MAX_BYTES = 2**20
@@ -43,39 +43,39 @@ def _tune(result: Mapping[str, Any]) -> Section:
         for name, found in measured["precisions"].items()
         if RATE in found
     }
-    charts = [
-        page.lines(
+    charts: list[Chart] = [
+        Lines(
             "The model alone: speed",
             "Where a line flattens, larger batches gain nothing.",
             "positions/s",
             {device: _line(found["batches"], "batch") for device, found in devices.items()},
             "positions in a batch",
         ),
-        page.lines(
+        Lines(
             "The model alone: latency",
             "The time that one call takes.",
             "ms",
             {device: _line(found["batches"], "batch", "latency_ms") for device, found in devices.items()},
             "positions in a batch",
         ),
-        page.bars(
+        Bars(
             "Precisions", "In brackets: how often it picks fp32's move.", "positions/s", _numbers(precisions)
         ),
-        page.lines(
+        Lines(
             "Games at once",
             "The whole mesh, without training.",
             "evaluations/s",
             {"": _line(result["games"], "value")},
             "games in each self-play process",
         ),
-        page.lines(
+        Lines(
             "Scaling",
             "Measured until more processes stop helping.",
             "evaluations/s",
             {name: _line(result[f"{name}_processes"], "count") for name in ("selfplay", "inference")},
             "processes",
         ),
-        page.bars("Settings compared", "Measured in turns.", "evaluations/s", _numbers(result["comparison"])),
+        Bars("Settings compared", "Measured in turns.", "evaluations/s", _numbers(result["comparison"])),
     ]
     text = f"{result['workload']}. {result['verdict']} {result['training']['bottleneck']['sentence']}"
     return Section("Tuning", text, charts)
@@ -83,15 +83,15 @@ def _tune(result: Mapping[str, Any]) -> Section:
 
 def _bench(result: Mapping[str, Any]) -> Section:
     stages = {STAGE_NAMES.get(stage, stage): cost for stage, cost in result["stage_cpu_microseconds"].items()}
-    charts = [
-        page.bars(
+    charts: list[Chart] = [
+        Bars(
             "The mesh beside other designs",
             "The baseline has a network in each worker. The ceiling is the network alone, "
             "with no games to play.",
             "evaluations/s",
             _numbers(result["evaluations_per_second_of"]),
         ),
-        page.bars(
+        Bars(
             "Where the time goes", "CPU time in each stage.", "microseconds per evaluation", _numbers(stages)
         ),
     ]

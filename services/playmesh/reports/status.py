@@ -5,7 +5,7 @@ import json
 import shutil
 import time
 from collections import deque
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -26,8 +26,12 @@ WINDOW_SECONDS = 20  # that the live view averages over
 Snapshots = dict[str, dict[str, Any]]
 
 
-def status(config: Config, before: Snapshots, after: Snapshots) -> dict[str, Any]:
-    run = RunSummary.of(config, totals := snapshots.add_up(after.values()))
+def summary(config: Config, now: Snapshots) -> RunSummary:
+    return RunSummary.of(config, snapshots.add_up(now.values()))
+
+
+def status(run: RunSummary, before: Snapshots, after: Snapshots) -> dict[str, Any]:
+    config, totals = run.config, run.totals
     running = any(map(snapshots.is_live, after.values()))
     activity = Activity.of(snapshots.rates(before, after))
     return {
@@ -96,7 +100,13 @@ def _while_running(now: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def view(now: dict[str, Any]) -> Group:
+class Described(NamedTuple):
+    title: str
+    sentences: list[str]
+    lines: dict[str, str]
+
+
+def described(now: dict[str, Any]) -> Described:
     minutes, seconds = divmod(int(now["seconds"]), 60)
     title = (
         f"{now['run']}: "
@@ -112,13 +122,17 @@ def view(now: dict[str, Any]) -> Group:
         "errors so far": _listed(now["errors"], ",") or "none",
         "disk": f"{now['disk_free_gb']:.1f} GB free",
     }
-    table = Table.grid(padding=(0, 2))
+    stopped = "The run is stopped; `playmesh up`, with the same --game or --run-dir, resumes it."
+    sentences = [now["bottleneck"]["sentence"] if now["running"] else stopped, now["trend"]["sentence"]]
+    return Described(title, sentences, {name: text or "none yet" for name, text in lines.items()})
+
+
+def view(now: dict[str, Any]) -> Group:
+    (title, sentences, lines), table = described(now), Table.grid(padding=(0, 2))
     table.add_column(style="dim", no_wrap=True)
     for name, text in lines.items():
-        table.add_row(name, Text(text or "none yet"))
-    stopped = "The run is stopped; `playmesh up`, with the same --game or --run-dir, resumes it."
-    sentence = now["bottleneck"]["sentence"] if now["running"] else stopped
-    return Group(Text(title, "bold"), Text(sentence), Text(now["trend"]["sentence"]), Text(), table)
+        table.add_row(name, Text(text))
+    return Group(Text(title, "bold"), *map(Text, sentences), Text(), table)
 
 
 def main(config: Config, as_json: bool) -> None:
@@ -128,7 +142,7 @@ def main(config: Config, as_json: bool) -> None:
     def look(seconds: float) -> dict[str, Any]:
         time.sleep(seconds)
         readings.append(reader.read())
-        return status(config, readings[0], readings[-1])
+        return status(summary(config, readings[-1]), readings[0], readings[-1])
 
     first = look(FIRST_SECONDS * any(not snapshot["closed"] for snapshot in readings[0].values()))
     if as_json:

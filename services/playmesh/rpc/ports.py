@@ -11,12 +11,16 @@ def split(address: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
+def bound(host: str, port: int) -> socket.socket:
+    family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
+    return socket.create_server((host, port), family=family)
+
+
 def check_free(setting: str, address: str) -> None:
     """Say why `address` cannot be bound, which gRPC does not."""
     host, port = split(address)
     try:
-        family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
-        socket.create_server((host, port), family=family).close()
+        bound(host, port).close()
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise PlaymeshError(

@@ -37,21 +37,30 @@ def token(settings: SecuritySettings) -> str | None:
     return text
 
 
-def credentials(settings: SecuritySettings) -> grpc.ServerCredentials | None:
+def tls_context(settings: SecuritySettings) -> ssl.SSLContext | None:
     if not (settings.tls_cert or settings.tls_key):
         return None
     if not (settings.tls_cert and settings.tls_key):
         raise InputError("security.tls_cert and security.tls_key must be set together")
-    pair = (_read("tls_key", settings.tls_key), _read("tls_cert", settings.tls_cert))
+    _pair(settings)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
-        # gRPC would only say that it cannot bind the port.
         paths = (Path(path).expanduser() for path in (settings.tls_cert, settings.tls_key))
-        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(next(paths), next(paths), password="")
+        context.load_cert_chain(next(paths), next(paths), password="")
     except ssl.SSLError as error:
         raise InputError(
             f"security.tls_cert and tls_key are not a PEM certificate and its unencrypted key: {error}"
         ) from None
-    return grpc.ssl_server_credentials([pair])
+    return context
+
+
+def _pair(settings: SecuritySettings) -> tuple[bytes, bytes]:
+    return _read("tls_key", settings.tls_key), _read("tls_cert", settings.tls_cert)
+
+
+def credentials(settings: SecuritySettings) -> grpc.ServerCredentials | None:
+    """Python checks them first, since gRPC would only say that it cannot bind the port."""
+    return grpc.ssl_server_credentials([_pair(settings)]) if tls_context(settings) else None
 
 
 def check_exposure(setting: str, address: str, settings: SecuritySettings) -> None:

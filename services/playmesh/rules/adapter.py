@@ -26,6 +26,7 @@ from playmesh.rules.base import (
     Status,
     Strategy,
 )
+from playmesh.rules.drawing import Drawing, Drawn, WithBatchedDrawing, WithDrawing
 from playmesh.rules.extensions import Target, WithTargets
 from playmesh.rules.legal_moves import LegalMoves, WithLegalMoves, move_counts
 from playmesh.rules.lists import Active, first_outside, written
@@ -268,6 +269,18 @@ def varied_starts(game: Game, count: int, rng: Generator) -> tuple[States, list[
         # As they will be when they are read back from a stored game.
         setups = json.loads(json.dumps([game.first.random_setup(rng) or None for _ in range(count)]))
         return game.from_setups(setups), setups
+
+
+def drawn_by(game: Game) -> Drawn | None:
+    owner = game.first if isinstance(game, Adapter) else game
+    return owner if isinstance(owner, Drawn) else None
+
+
+def drawing_of(game: Game, state: States, seat: int) -> Drawing | None:
+    if isinstance(game, Adapter) and isinstance(game.first, WithDrawing):
+        (one,) = game.objects(state)
+        return cast(WithDrawing, one).drawing(seat)
+    return game.drawing(state, seat) if isinstance(game, WithBatchedDrawing) else None
 
 
 def has_worlds(game: Game) -> bool:

@@ -1,7 +1,7 @@
 """`WithTerritory`, for arrays of states."""
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -10,6 +10,14 @@ from playmesh.rules.base import Array, Game, States
 from playmesh.rules.plain import WithTerritory
 
 PASS = "pass"
+PLAYOUTS = 64  # that settle a game
+WORTH_A_TRY = 0.35  # the chance of winning a cell. A neutral one that either side can take has a half.
+
+
+class Settlement(NamedTuple):
+    dead: dict[str, int]  # the seat of each such piece, by its cell
+    scores: list[float]  # by seat, without them
+    may_gain: tuple[bool, bool]  # by seat: whether playing on might win it another cell
 
 
 def has_territory(game: Game) -> bool:
@@ -46,5 +54,14 @@ def to_play_out(game: Game, states: States) -> States:
     return _changed(game, states, lambda one: one.play_out())
 
 
-def without_dead(game: Game, state: States, expected: Array) -> States:
-    return _changed(game, state, lambda one: one.remove_dead(expected))
+def settled(game: Game, state: States, ends: Array) -> Settlement:
+    """`ends` is [playouts, cells] of ownership. Their mean will do, though a seki then seems open."""
+    cleared = _changed(game, state, lambda one: one.remove_dead(ends.mean(axis=0)))
+    alive, (area,) = pieces(game, cleared), ownership(game, cleared)
+    shares = [ends == sign if len(ends) > 1 else (1 + sign * ends) / 2 for sign in (1, -1)]
+    first, second = (
+        bool((share.mean(axis=0)[area != sign] > WORTH_A_TRY).any())
+        for sign, share in zip((1, -1), shares, strict=True)
+    )
+    dead = {name: seat for name, seat in pieces(game, state).items() if name not in alive}
+    return Settlement(dead, game.scores(cleared)[0].tolist(), (first, second))

@@ -5,9 +5,9 @@ import errno
 import io
 import json
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -160,6 +160,31 @@ def read(path: Path, shape: Shape, source: str | None = None) -> Records:
         if not all(isinstance(text, str) for text in (*records.ids, *records.setups)):
             raise ValueError("a game has no id or no setup")
         return records
+
+
+class Outlines(NamedTuple):
+    """What a list of n games shows."""
+
+    lengths: Array  # int [n]
+    scores: list[list[float]]
+    versions: Array  # int [n, 2]: the first and the last that played; 0 if no move was searched
+
+
+def outlines(path: Path, which: Callable[[list[str]], Iterable[int]]) -> Iterator[tuple[str, Outlines]]:
+    """Of the file's sources, which `which` picks from their names. It reads few columns, and so is quick."""
+    with _opened(path) as file:
+        names = _sources(file) if SOURCES in (file.metadata.metadata or {}) else [path.name]
+        for group in which(names):
+            groups = [group] if len(names) > 1 else range(file.num_row_groups)
+            table = file.read_row_groups(groups, ["actions", "scores", "model_version"], use_threads=False)
+            versions = table["model_version"].combine_chunks()
+            counts, flat = _lengths(versions), np.append(_flat(versions), 0)
+            ends = np.stack([counts.cumsum() - counts, counts.cumsum() - 1], axis=1)
+            lengths = _lengths(table["actions"].combine_chunks())
+            yield (
+                names[group],
+                Outlines(lengths, table["scores"].to_pylist(), flat[ends] * (counts > 0)[:, None]),
+            )
 
 
 def _flat(lists: Any) -> Array:

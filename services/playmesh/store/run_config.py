@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import tomli_w
 
 from playmesh import plugins
-from playmesh.config import engines, resolve, sources, unremembered
+from playmesh.config import engines, pretrained, resolve, sources, unremembered
 from playmesh.config.settings import Settings
 from playmesh.config.sources import Given, Layer, Options
 from playmesh.errors import InputError
@@ -19,7 +19,7 @@ from playmesh.hardware import machine
 from playmesh.networks import registry as networks
 from playmesh.rules import registry
 from playmesh.rules.base import Reads
-from playmesh.store import files, frozen, migrations
+from playmesh.store import exported, files, frozen, migrations
 from playmesh.store.run import FORMAT_VERSION, RunDirectory
 
 if TYPE_CHECKING:
@@ -104,6 +104,10 @@ def path_of(options: Options) -> Path:
 def load(options: Options, import_game: bool = True) -> Config:
     """Writes nothing. Without `import_game`, the game's defaults are as they were at the run's last start."""
     asked, run = sources.asked(options), RunDirectory(path_of(options))
+    if pretrained.is_named(run.path):
+        raise InputError(
+            f"{run.path} is a player, and not a run. To train on from it, give it as --init-from"
+        )
     game = registry.short_name(resolve.game_name(asked))
     stored, source = _stored(run), Layer()
     if import_game:
@@ -167,6 +171,7 @@ def calibrated(config: Config, afresh: bool = False) -> Config:
     Until a run has a model, its game may be edited. `afresh` takes no earlier measurement on trust.
     """
     from playmesh.encoding import calibration
+    from playmesh.store import description
 
     run, settings = config.run, config.settings.game
     if (has_begun := run.has_begun()) and (config.calibration or _first_format(run) == 1):
@@ -185,8 +190,11 @@ def calibrated(config: Config, afresh: bool = False) -> Config:
     if has_begun and _first_format(run) == 2:
         migrations.calibration(measured)
     if not has_begun and (source := config.settings.trainer.init_from):  # whose weights expect its units
-        theirs = (calibration_of(other := RunDirectory(Path(source))) or calibration.Calibration()).units
-        then, now = resolve.game_of(_stored(other))[0].shape, settings.create().shape
+        if exported.is_export(Path(source)):
+            theirs = description.beside(exported.newest_model(Path(source))).units
+        else:
+            theirs = (calibration_of(RunDirectory(Path(source))) or calibration.Calibration()).units
+        then, now = resolve.game_of(_frozen_in(Path(source)))[0].shape, settings.create().shape
         measured.units = theirs if then.board == now.board else theirs.resized(then, now, measured.units)
     return _resolved(config.layer, run, measured)
 
@@ -213,9 +221,23 @@ def _frozen_in_source(init_from: Given, run: RunDirectory, stored: Layer) -> Lay
         raise InputError(
             f"trainer.init_from is for a new run, and {run.path} has begun; give another --run-dir"
         )
-    source = RunDirectory(Path(init_from.value))
-    if not files.names(source.checkpoints):
-        raise InputError(f"trainer.init_from: there is no checkpoint in {source.path}")
+    return _frozen_in(Path(init_from.value))
+
+
+def _frozen_in(path: Path) -> Layer:
+    if exported.is_export(path):
+        from playmesh.store import description
+
+        found = description.beside(exported.newest_model(path))
+        if not found.network:
+            raise InputError(f"{path} does not name its network; export it again, or start from its run")
+        values = {
+            "game": found.model_dump(include={"name", "options"}),
+            "network": found.network.model_dump(),
+        }
+        return sources.from_values(sources.flattened(values) | {GROWS: found.grows}, str(path))
+    if not files.names((source := RunDirectory(path)).checkpoints):
+        raise InputError(f"trainer.init_from: there is no checkpoint in {path}")
     return {key: given for key, given in _stored(source).items() if key.startswith((*frozen.PREFIXES, GROWS))}
 
 

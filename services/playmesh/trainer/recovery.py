@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import onnx
@@ -26,6 +27,7 @@ class Published(NamedTuple):
     steps: int | None  # None for a model of the first release
     checkpoint: int | None
     size: dict[str, int]
+    metadata: dict[str, str]
 
 
 class Numbering(BaseModel):
@@ -35,9 +37,13 @@ class Numbering(BaseModel):
 
 
 def read_model(run: RunDirectory, game: Game, version: int) -> Published | None:
+    return read_file(run.models.file(game.name, version), version)
+
+
+def read_file(path: Path, version: int = 0) -> Published | None:
     """None if the file is damaged."""
     try:
-        model = onnx.load(run.models.file(game.name, version), load_external_data=False)
+        model = onnx.load(path, load_external_data=False)
         weights = {t.name: torch.from_numpy(numpy_helper.to_array(t).copy()) for t in model.graph.initializer}
         metadata = {entry.key: entry.value for entry in model.metadata_props}
         steps, checkpoint = (int(metadata[key]) if key in metadata else None for key in (STEPS, CHECKPOINT))
@@ -46,7 +52,7 @@ def read_model(run: RunDirectory, game: Game, version: int) -> Published | None:
         return None
     if not weights or any(weight.isnan().any() for weight in weights.values()):
         return None
-    return Published(version, weights, steps, checkpoint, size)
+    return Published(version, weights, steps, checkpoint, size, metadata)
 
 
 def newest_model(run: RunDirectory, game: Game) -> Published | None:

@@ -13,7 +13,7 @@ from playmesh.launch import disk
 from playmesh.models.local import model_metadata
 from playmesh.networks.board import Board
 from playmesh.rules.base import Game
-from playmesh.store import damage, files
+from playmesh.store import damage, exported, files
 from playmesh.store.run import RunDirectory
 from playmesh.store.run_config import Config
 from playmesh.trainer import checkpoints, recovery
@@ -123,19 +123,32 @@ class Start:
 
     def _start_afresh(self) -> None:
         if source := self._settings.init_from:
-            state, damaged = checkpoints.load_newest(RunDirectory(Path(source)).checkpoints)
-            for checkpoint in damaged:
-                log.warning("skipping: %s", checkpoint)
-            if state is None:
-                raise InputError(f"trainer.init_from: there is no checkpoint in {source} that can be read")
+            state = self._state_in(Path(source))
             self.trainee = self.trainee.at(state.get("size", {}))
             weights, built_for, network = state["average"], state["built_for"], self.trainee.learner.network
             if isinstance(network, Board) and built_for.get("board") not in (None, self.built_for["board"]):
                 weights = network.resized(weights, ast.literal_eval(built_for["board"])[1:])
                 built_for = self.built_for | {key: built_for[key] for key in SAME_AT_ANY_SIZE}
+            if exported.is_export(Path(source)):  # which lacks the heads that only training uses
+                weights = {**network.state_dict(), **weights}
             fresh = {"network": weights, "average": weights, "optimiser": None, "steps": 0}
             self._restore({**fresh, "built_for": built_for, "size": self.trainee.size}, Path(source))
         log.info("starting from %s", f"the weights of {source}" if source else "random weights")
+
+    def _state_in(self, source: Path) -> dict[str, Any]:
+        if exported.is_export(source):
+            if not (model := recovery.read_file(path := exported.newest_model(source))):
+                raise InputError(f"trainer.init_from: {path} is damaged")
+            own = self.trainee.at(model.size).learner.network.state_dict()
+            weights = {name: weight for name, weight in model.weights.items() if name in own}
+            built_for = model.metadata | {"network.name": self._network.name}
+            return {"average": weights, "built_for": built_for, "size": model.size}
+        state, damaged = checkpoints.load_newest(RunDirectory(source).checkpoints)
+        for checkpoint in damaged:
+            log.warning("skipping: %s", checkpoint)
+        if state is None:
+            raise InputError(f"trainer.init_from: there is no checkpoint in {source} that can be read")
+        return state
 
     def _restore(self, state: dict[str, Any], source: Path) -> None:
         theirs = state["built_for"]

@@ -10,6 +10,7 @@ from pydantic import Field
 from playmesh.api import (
     Answer,
     Array,
+    Drawing,
     Game,
     InputError,
     ObservedActions,
@@ -17,6 +18,7 @@ from playmesh.api import (
     States,
     Status,
     WithAdvance,
+    WithBatchedDrawing,
     WithEvidence,
     WithOpenings,
     WithParser,
@@ -24,7 +26,7 @@ from playmesh.api import (
     WithThreads,
 )
 
-from . import encoding, notation, opponents, rules, worlds
+from . import drawing, encoding, notation, opponents, rules, worlds
 from .rules import DECK, MAX_CARDS, MAX_PLAYERS, MIN_PLAYERS
 
 MATCH_TRUMPS = [notation.TRUMPS.index(trump) for trump in ("S", "H", "C", "D", None)]
@@ -64,6 +66,7 @@ def _rollout(states: States, rng: Generator) -> Array:
 class Blob(
     Game,
     WithAdvance,
+    WithBatchedDrawing,
     WithEvidence,
     WithOpenings,
     WithParser,
@@ -194,6 +197,12 @@ class Blob(
         states = notation.parse(setup, actions)
         self.check_table(int(states["players"][0]), int(states["cards"][0]))
         return states
+
+    def drawing(self, state: States, seat: int) -> Drawing:
+        return drawing.of(state[0], seat)
+
+    def shows_actions(self) -> bool:
+        return True
 
     def play_in_terminal(
         self,

@@ -12,6 +12,8 @@ from . import rules, worlds
 from .rules import DECK, MAX_CARDS, MAX_PLAYERS, MIN_PLAYERS, STATE, State
 
 SUITS = "DCHS"
+SYMBOLS = {"S": "♠", "H": "♥", "C": "♣", "D": "♦"}
+SUIT_NAMES = {"S": "spades", "H": "hearts", "C": "clubs", "D": "diamonds"}
 CARD_NAMES = [rank + suit for rank in "23456789TJQKA" for suit in SUITS]
 CARDS = {name: card for card, name in enumerate(CARD_NAMES)}
 TRUMPS = [*SUITS, None]

@@ -8,9 +8,8 @@ from rich.console import Console
 from playmesh.api import OVER, Answer, Game, InputError, Played, States
 
 from . import notation, rules
+from .notation import SUIT_NAMES, SYMBOLS
 
-SYMBOLS = {"S": "♠", "H": "♥", "C": "♣", "D": "♦"}
-SUIT_NAMES = {"S": "spades", "H": "hearts", "C": "clubs", "D": "diamonds"}
 HELP = "Type a bid (2) or a card (td, 10d, T♦). `hint` asks the network, `undo` goes back, and `quit` leaves."
 UNDO = "undo"
 

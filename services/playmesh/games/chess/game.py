@@ -10,16 +10,18 @@ import numpy as np
 
 from playmesh.api import (
     Array,
+    Drawing,
     Played,
     Target,
     WithActiveFeatures,
+    WithDrawing,
     WithMoveFeatures,
     WithPlainTargets,
     WithRecordReader,
     count_bits,
     lowest_bit,
 )
-from playmesh.games.chess import notation, pgn
+from playmesh.games.chess import drawing, notation, pgn
 from playmesh.games.chess.board import (
     ANY,
     BIT,
@@ -70,7 +72,13 @@ DEFAULTS = {
 
 
 class Chess(
-    Position, WithActiveFeatures, WithMoveFeatures, WithPlainTargets, WithRecordReader, defaults=DEFAULTS
+    Position,
+    WithDrawing,
+    WithActiveFeatures,
+    WithMoveFeatures,
+    WithPlainTargets,
+    WithRecordReader,
+    defaults=DEFAULTS,
 ):
     board_shape, feature_count, move_feature_count = (FEATURE_PLANES, 8, 8), FEATURE_COUNT, MOVE_FEATURE_COUNT
 
@@ -194,6 +202,13 @@ class Chess(
 
     def record_end(self, text: str, start: int) -> int | None:
         return pgn.end_of_game(text, start)
+
+    def drawing(self, seat: int) -> Drawing:
+        mover = int(self.seat)
+        return drawing.of(notation.from_side(self.board, mover), seat, mover if self.in_check else None)
+
+    def clicks(self, action: str) -> tuple[str, str]:
+        return action[:2], action[2:4]
 
     def picture(self) -> str:
         return notation.picture(self.board, int(self.seat))

@@ -21,5 +21,6 @@ def as_pgn(played: Played) -> str:
     if played.scores:
         record.headers["Result"] = RESULTS[round(played.scores[0] - played.scores[1])]
     if played.resigned is not None:
+        record.headers["Result"] = RESULTS[2 * played.resigned - 1]
         record.end().comment = f"{('White', 'Black')[played.resigned]} resigns."
     return record.accept(chess.pgn.StringExporter()) + "\n\n"

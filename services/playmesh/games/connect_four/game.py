@@ -1,8 +1,20 @@
 """Connect Four, on bitboards. A column has seven bits, from the bottom up; the spare one ends every line."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from playmesh.api import OVER, Array, CompiledGame, Minimax, count_bits, highest_bit
+from playmesh.api import (
+    OVER,
+    Array,
+    CompiledGame,
+    Drawing,
+    Mark,
+    Minimax,
+    WithDrawing,
+    count_bits,
+    highest_bit,
+)
 
 NOBODY = -1
 COLUMNS, ROWS, STRIDE = 7, 6, 7
@@ -13,6 +25,7 @@ STEPS = (1, STRIDE - 1, STRIDE, STRIDE + 1)  # along each direction of a line
 _FOURS = (sum(1 << cell + n * step for n in range(4)) for step in STEPS for cell in range(COLUMNS * STRIDE))
 LINES = np.array([line for line in _FOURS if line & BOARD == line])  # all 69
 CELLS_OF = np.array([[bits >> cell & 1 for cell in range(ROWS)] for bits in range(COLUMN + 1)], np.uint8)
+COLOURS = {"Red": "#d8352a", "Yellow": "#f6c915"}
 DEFAULTS = {
     "search.worlds": 1,
     "search.simulations": 24,
@@ -38,7 +51,7 @@ def threats(stones: int, taken: int) -> int:
     return cells & BOARD & ~taken
 
 
-class ConnectFour(CompiledGame, defaults=DEFAULTS, opponents={"minimax": Minimax(4)}):
+class ConnectFour(CompiledGame, WithDrawing, defaults=DEFAULTS, opponents={"minimax": Minimax(4)}):
     players, actions, longest, board_shape = 2, COLUMNS, CELLS, (5, COLUMNS, ROWS)
     symmetries = (range(COLUMNS - 1, -1, -1),)
 
@@ -109,3 +122,19 @@ class ConnectFour(CompiledGame, defaults=DEFAULTS, opponents={"minimax": Minimax
         rows = (range(row, COLUMNS * STRIDE, STRIDE) for row in reversed(range(ROWS)))
         marks = ([".XO"[(crosses >> bit & 1) + 2 * (noughts >> bit & 1)] for bit in row] for row in rows)
         return "\n".join("  " + " ".join(line) for line in ("1234567", *marks))
+
+    def drawing(self, seat: int) -> Drawing:
+        """A whole column is one cell, whose centre is above the board."""
+        stones = (self.other, self.own) if self.seat else (self.own, self.other)
+        marks = [Mark(-0.6, -0.6, f"M0 0h{COLUMNS + 0.2}v{ROWS + 0.2}H0z", fill="#1d55b5")]
+        for column in range(COLUMNS):
+            name = self.action_name(column)
+            marks.append(Mark(column, -1.1, f"M-.5-.5h1v{ROWS + 1.2}h-1z", fill="none", cell=name))
+            marks.append(Mark(column, ROWS - 0.1, text=name, size=0.3))
+            for row in range(ROWS):
+                hole = Mark(column, ROWS - 1 - row, Mark.DISC, size=0.82, fill="#0c2a60", cell=name)
+                for bits, (side, colour) in zip(stones, COLOURS.items(), strict=True):
+                    if bits >> STRIDE * column + row & 1:
+                        hole = replace(hole, fill=colour, label=side)
+                marks.append(hole)
+        return Drawing((-0.6, -1.6, COLUMNS + 0.2, ROWS + 1.8), marks, COLOURS)

@@ -7,8 +7,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import Generator
 
-from playmesh.api import Array, Played, Target, WithPlainTargets, WithRandomSetup, WithRecordReader
-from playmesh.games.go import features, setups
+from playmesh.api import (
+    Array,
+    Drawing,
+    Played,
+    Target,
+    WithDrawing,
+    WithPlainTargets,
+    WithRandomSetup,
+    WithRecordReader,
+)
+from playmesh.games.go import drawing, features, setups
 from playmesh.games.go.board import BLACK, COLUMNS, EMPTY, owners
 from playmesh.games.go.position import Position
 
@@ -30,7 +39,7 @@ DEFAULTS = {
 }
 
 
-class Go(Position, WithPlainTargets, WithRandomSetup, WithRecordReader, defaults=DEFAULTS):
+class Go(Position, WithDrawing, WithPlainTargets, WithRandomSetup, WithRecordReader, defaults=DEFAULTS):
     def random_setup(self, rng: Generator) -> Mapping[str, Any]:
         return setups.drawn(self.size, self.komi, rng)
 
@@ -74,6 +83,9 @@ class Go(Position, WithPlainTargets, WithRandomSetup, WithRecordReader, defaults
         from playmesh.games.go import records
 
         return records.end_of_game(text, start)
+
+    def drawing(self, seat: int) -> Drawing:
+        return drawing.of(self)
 
     def picture(self) -> str:
         letters, lines = "   " + " ".join(COLUMNS[: self.size]), []

@@ -6,8 +6,11 @@ from playmesh.api import (
     OVER,
     Array,
     CompiledGame,
+    Drawing,
+    Mark,
     Minimax,
     WithActiveFeatures,
+    WithDrawing,
     WithMoveFeatures,
     count_bits,
     lowest_bit,
@@ -30,6 +33,7 @@ PATTERNS, MOVES, MOBILITY, FRONTIER, DISCS, FEATURE_COUNT = np.cumsum(
 SQUARE, REPLIES, FLIPPED, GIVEN, OPENED, MOVE_FEATURE_COUNT = np.cumsum(
     [0, 65, 32, 8 * 8, 4 * 4, 9 * 16]
 ).tolist()
+COLOURS = {"Black": "#161616", "White": "#f7f7f2"}
 DEFAULTS = {
     "search.simulations": 16,
     "selfplay.games": 4096,
@@ -88,6 +92,7 @@ class Othello(
     CompiledGame,
     WithActiveFeatures,
     WithMoveFeatures,
+    WithDrawing,
     defaults=DEFAULTS,
     opponents={"minimax": Minimax(3, by_scores=True)},
 ):
@@ -181,3 +186,18 @@ class Othello(
         black, white = (self.other, self.own) if self.seat else (self.own, self.other)
         rows = (" ".join(".XO"[(black >> c & 1) + 2 * (white >> c & 1)] for c in row) for row in _CELLS)
         return "\n".join(["  a b c d e f g h", *(f"{number} {row}" for number, row in enumerate(rows, 1))])
+
+    def drawing(self, seat: int) -> Drawing:
+        marks, discs = [], (self.other, self.own) if self.seat else (self.own, self.other)
+        for cell in range(64):
+            (y, x), name = divmod(cell, 8), self.action_name(cell)
+            marks.append(Mark(x, y, Mark.SQUARE, fill="#2b7d4f", stroke="#17492d", cell=name))
+            if self.moves >> cell & 1:
+                marks.append(Mark(x, y, Mark.DISC, size=0.2, fill="#0005", cell=name))
+            for bits, (side, colour) in zip(discs, COLOURS.items(), strict=True):
+                if bits >> cell & 1:
+                    marks.append(Mark(x, y, Mark.DISC, size=0.82, fill=colour, cell=name, label=side))
+        for at, letter in enumerate("abcdefgh"):
+            marks += [Mark(at, -0.75, text=letter, size=0.28), Mark(-0.75, at, text=str(at + 1), size=0.28)]
+        counts = "Black {}, White {}".format(*self.scores())
+        return Drawing((-1, -1, 8.6, 9.1), [*marks, Mark(3.5, 7.85, text=counts, size=0.3)], COLOURS)

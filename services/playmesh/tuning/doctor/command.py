@@ -48,7 +48,7 @@ def _ports(asked: Config) -> Iterator[Finding]:
     for service in LISTENERS:
         address = getattr(asked.settings, service).address
         try:
-            if not live.get(service):
+            if not live.get(service) and service != "web":  # which takes another port
                 ports.check_free(f"{service}.address", address)
         except PlaymeshError as error:
             yield Finding("port", "fail", str(error))

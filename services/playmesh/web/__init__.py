@@ -1,0 +1,1 @@
+"""The page in the browser: a run, live; play against it; and its games."""
