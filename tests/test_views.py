@@ -12,13 +12,14 @@ import pytest
 
 from playmesh.config.sources import Options
 from playmesh.errors import InputError
-from playmesh.reports import compare, report, status
+from playmesh.reports import report, status
 from playmesh.stats.results import MatchResult, Trial
 from playmesh.store import history, run_config
 from playmesh.store.history import Point
 from playmesh.store.metric_files import SnapshotReader
 from playmesh.store.run import RunDirectory
 from playmesh.store.summary import RunSummary
+from playmesh.studies import compare
 from playmesh.telemetry import logs
 from support.meshes import playmesh
 

@@ -47,6 +47,12 @@ def test_neither_the_view_nor_a_hint_depends_on_the_other_hands(blob):
         assert "secrets" in call(f"{table}/record", expect=400)["error"]
         assert "new game" in call(table, {"do": "terms", "last": 4, "seat": 1}, expect=400)["error"]
         assert "not your turn" in call(table, {"do": "move", "last": 4, "at": 1}, expect=400)["error"]
+        call(table, {"do": "resign", "last": 0})
+        assert "AS" in call(f"{table}/record")["text"] and not call(table, {"do": "undo", "last": 4})["legal"]
+        assert (
+            "secrets are out"
+            in call(table, {"do": "move", "last": 4, "at": 0, "action": "bid 0"}, 400)["error"]
+        )
     assert seen[0] == seen[1] == seen[2] and seen[0][2]["candidates"]
 
 
@@ -130,7 +136,7 @@ def test_it_takes_another_port_asks_for_the_token_and_changes_nothing_in_the_run
 
 @pytest.fixture(scope="module")
 def many_games(tmp_path_factory):
-    """Sixty files, of a version each, most of them in two merged ones. With each game's facts, oldest first."""
+    """Sixty files, of a version each, most in two merged ones. With each game's facts, oldest first."""
     config = run_config.join(Options(tmp_path_factory.mktemp("games"), "tic_tac_toe"))
     training.take_turns(config, rounds=1, games=7, moves=16)
     (chunk,), store = config.run.chunks.listing().chunks, RunDirectory(config.run.path / "other").chunks

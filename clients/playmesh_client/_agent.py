@@ -187,7 +187,7 @@ def _position(position: Position) -> dict[str, Any]:
     return {
         key: value
         for key, value in position.items()
-        if key not in ("id", "scores", "resigned", "names", "dead")
+        if key not in ("id", "scores", "resigned", "names", "dead", "versions")
     }
 
 

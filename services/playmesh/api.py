@@ -54,6 +54,7 @@ if TYPE_CHECKING:
     from playmesh.matches.contest import Result
     from playmesh.matches.evaluate import evaluate
     from playmesh.player.player import Player
+    from playmesh.studies.contents import dataset, load_network
 
 __all__ = [
     "CHANCE",
@@ -116,9 +117,11 @@ __all__ = [
     "WithThreads",
     "WithTolerance",
     "count_bits",
+    "dataset",
     "evaluate",
     "highest_bit",
     "kernel",
+    "load_network",
     "lowest_bit",
     "nogil_kernel",
     "train",
@@ -134,6 +137,7 @@ if not TYPE_CHECKING:  # a type checker would take any name for one of these
         "playmesh.learning.methods": ("AlphaZero", "Gumbel", "Method", "Mmd", "Pimc", "Puct"),
         "playmesh.learning.targets": ("Trajectories",),
         "playmesh.launch.train": ("Summary", "train"),
+        "playmesh.studies.contents": ("dataset", "load_network"),
     }
 
     def __getattr__(name: str) -> Any:

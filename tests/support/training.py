@@ -8,6 +8,8 @@ import torch
 from playmesh.hardware.placement import Allocation
 from playmesh.matches import choosers, openings, opponents, tables
 from playmesh.models.local import LocalEvaluator
+from playmesh.repeatable.metrics import TurnMetrics
+from playmesh.repeatable.service import Turns
 from playmesh.selfplay.cohort import Cohort, SelfplayOptions
 from playmesh.stats import tallies
 from playmesh.store import parquet
@@ -50,8 +52,8 @@ def take_turns(run, rounds, games, moves):
         games,
         rng,
         SelfplayOptions(run.settings.selfplay.random_moves),
+        name="seeded",  # ids decide which games are held out
     )
-    cohort._id_prefix = "seeded"  # ids decide which games are held out
     for _ in range(rounds):
         evaluator = latest(run)
         if batches := asyncio.run(play()):
@@ -60,6 +62,14 @@ def take_turns(run, rounds, games, moves):
         catch_up(trainer)
         trainer.publish()
     return trainer
+
+
+def repeatably(run, turns):
+    """As `up --repeatable` would, until the run has had so many."""
+    taken = Turns(run, TurnMetrics(), cores=2)
+    while taken.turn <= turns:
+        taken.take_turn()
+    return run
 
 
 def margin_against(run, opponent, games=1000):

@@ -10,11 +10,12 @@ import typer
 from typer import Option
 
 from playmesh import __version__
-from playmesh.cli import playing
+from playmesh.cli import playing, studying
 from playmesh.cli.flags import (
     InitFrom,
     Json,
     Page,
+    Repeatable,
     Restart,
     Seed,
     Simulations,
@@ -115,11 +116,12 @@ def up(
     worker: Annotated[
         bool, Option("--worker", help="Only inference and self-play, for a run that trains elsewhere.")
     ] = False,
+    repeatable: Repeatable = False,
 ) -> None:
     """Run the whole mesh, going on from where the run was."""
     from playmesh.launch import up
 
-    up.main(_with_init(options, init_from), duration, until_games, worker, from_version)
+    up.main(_with_init(options, init_from), duration, until_games, worker, from_version, repeatable)
 
 
 @command
@@ -157,6 +159,22 @@ def trainer(options: Options, init_from: InitFrom = None) -> None:
         from playmesh.trainer import service
 
         service.main(lifetime.join("trainer", _with_init(options, init_from)))
+
+
+@command
+def turns(
+    options: Options,
+    until_games: Annotated[
+        int | None, Option(min=1, metavar="N", help="Stop once the run has N games.")
+    ] = None,
+) -> None:
+    """Service: self-play and training in turns, for `up --repeatable`."""
+    with lifetime.service("turns"):
+        from playmesh.launch import up
+        from playmesh.repeatable import service
+
+        up.check_repeatable(config := lifetime.join("turns", up.for_turns(options)))
+        service.main(config, until_games)
 
 
 @command
@@ -246,7 +264,7 @@ def import_(
     importing.main(options, files, as_json)
 
 
-for _function in playing.COMMANDS:
+for _function in (*playing.COMMANDS, *studying.COMMANDS):
     command(_function)
 
 
@@ -343,7 +361,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Set runs side by side: settings, speed, memory, curves and a match."""
-    from playmesh.reports import compare
+    from playmesh.studies import compare
 
     budgets = simulations, simulations if opponent_simulations is None else opponent_simulations
     compare.main(runs, out, games, seed, as_json, budgets, options)

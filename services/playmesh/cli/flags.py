@@ -35,3 +35,7 @@ Restart = Annotated[bool, Option("--restart", help="Start it again whenever it d
 InitFrom = Annotated[
     Path | None, Option(metavar="RUN", help="Start a new run from the weights of this run or export.")
 ]
+Repeatable = Annotated[
+    bool,
+    Option("--repeatable", help="Play and train in turns, on the CPU, so that trainer.seed decides all."),
+]

@@ -1,5 +1,6 @@
 """The commands that use a trained player or its games. `commands` registers them."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -31,16 +32,28 @@ def _match_options(assignments: list[str] | None) -> dict[str, Any]:
     return {key: given.value for key, given in sources.from_assignments(assignments or ()).items()}
 
 
+def _span(text: str) -> range:
+    if found := re.fullmatch(r"([0-9]{0,9})(?:-([0-9]{0,9}))?", "".join(text.split())):
+        last = found[1] if found[2] is None else found[2]
+        if any(found.groups()) and (span := range(int(found[1] or 0), int(last or 2**31) + 1)):
+            return span
+    raise InputError(f"--versions takes a number, or a range such as 7-20, not {text!r:.40}")
+
+
 def games(
     options: Options,
     wanted: Annotated[
         str, Option("--format", metavar="NAME", help="jsonl; or sgf for Go, and pgn for chess.")
     ] = "jsonl",
+    versions: Annotated[
+        str | None,
+        Option(metavar="N-M", help="Only those that these versions played in: 7, 7-20, 7- or -20."),
+    ] = None,
 ) -> None:
     """Print every stored game, the imported ones first."""
     from playmesh.cli import stored_games
 
-    stored_games.main(run_config.existing(options), wanted)
+    stored_games.main(run_config.existing(options), wanted, None if versions is None else _span(versions))
 
 
 def eval_(

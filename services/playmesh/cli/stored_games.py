@@ -4,6 +4,7 @@ import contextlib
 import json
 import sys
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 from playmesh.errors import InputError, PlaymeshError
@@ -17,18 +18,29 @@ from playmesh.store.run_config import Config
 
 
 def in_notation(game: Game, records: Records) -> Iterator[dict[str, Any]]:
-    for name, played in zip(records.ids, as_played(game, records), strict=True):
-        yield {"id": name, **writing.in_notation(game, played)}
+    for name, played, versions in zip(records.ids, as_played(game, records), records.versions(), strict=True):
+        yield {
+            "id": name,
+            **writing.in_notation(game, played),
+            **({"versions": versions} if versions else {}),
+        }
 
 
-def main(config: Config, wanted: str = "jsonl") -> None:
+def main(config: Config, wanted: str = "jsonl", versions: range | None = None) -> None:
+    """With `versions`, only the games in which one of them may have played."""
     game, damaged = config.settings.game.create(), set[str]()
     write = writing.writer(game, wanted)
 
     def texts(records: Records) -> list[str]:
+        fits = [
+            versions is None or bool(own and own[0] < versions.stop and own[1] >= versions.start)
+            for own in records.versions()
+        ]
+        if not any(fits):
+            return []
         if wanted.lower() in writing.JSON:
-            return [json.dumps(line) + "\n" for line in in_notation(game, records)]
-        return [*map(write, as_played(game, records))]
+            return [json.dumps(line) + "\n" for line in compress(in_notation(game, records), fits)]
+        return [*map(write, compress(as_played(game, records), fits))]
 
     @contextlib.contextmanager
     def skipped_if_bad(store: Chunks, chunk: Chunk) -> Iterator[None]:

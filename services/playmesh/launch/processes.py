@@ -25,7 +25,7 @@ class Launch(NamedTuple):
     output: TextIO | None = None  # by default, standard error
     environment: Mapping[str, str] = {}
     unrecorded: Sequence[str] = ()  # settings kept from the trainer, which would make them the run's own
-    flags: Sequence[str] = ()
+    flags: Mapping[str, Sequence[str]] = {}  # by service
 
 
 class Child:
@@ -34,13 +34,21 @@ class Child:
     def __init__(self, name: str, launch: Launch) -> None:
         self.name, self._said = name, b""
         options = launch.options
-        if name != "trainer":
+        if name not in ("trainer", "turns"):
             options = options._replace(assignments=[*options.assignments, *launch.unrecorded])
         self._line, theirs = socket.socketpair()
         self._line.setblocking(False)
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "playmesh", name, *launch.flags, *options.arguments()],
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    "playmesh",
+                    name,
+                    *launch.flags.get(name, ()),
+                    *options.arguments(),
+                ],
                 stdin=theirs.fileno(),
                 stdout=launch.output or sys.stderr,
                 stderr=launch.output or sys.stderr,

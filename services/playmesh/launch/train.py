@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
@@ -53,6 +53,8 @@ def train(
     games: int | None = None,
     settings: Mapping[str, Any] | None = None,
     progress: bool = True,
+    repeatable: bool = False,
+    on_progress: Callable[[dict[str, float]], object] | None = None,
 ) -> Summary:
     """Start or resume a run, and train for `seconds`, until it has `games` in all, or until an interrupt.
 
@@ -68,9 +70,13 @@ def train(
     games = None if games is None else check_argument("games", games, int, ge=1)
     if not isinstance(settings, Mapping | None):
         raise InputError('settings must be a dictionary, such as {"search.simulations": 32}')
+    if not (on_progress is None or callable(on_progress)):
+        raise InputError("on_progress must be a function, which takes a dictionary")
     folder = None if run_dir is None else check_path("run_dir", run_dir)
     name = None if game is None else run_config.full_name(_name_of(game), folder)
     options = Options(folder, values={**(settings or {}), **({} if name is None else {"game.name": name})})
+    repeatable = repeatable or up.is_repeatable(options)
+    options = up.for_turns(options) if repeatable else options
     # The services must be able to import whatever the caller can.
     environment = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     moved = _busy_default_ports(asked := run_config.load(options))
@@ -78,9 +84,12 @@ def train(
         logs.stderr_handler("up", asked.settings.log.format == "json") if progress else logging.NullHandler()
     ):
         asked = up.prepared(
-            run_config.load(options._replace(assignments=moved)), False, os.environ | environment
+            run_config.load(options._replace(assignments=[*options.assignments, *moved])),
+            False,
+            os.environ | environment,
+            repeatable,
         )
-    names = up.processes(asked)
+    names = up.processes(asked, repeatable=repeatable)
     with contextlib.ExitStack() as stack:
         interrupts = stack.enter_context(_catching_interrupts())
         stack.enter_context(asked.run.sole("train"))  # before anything of the run's is written
@@ -91,7 +100,8 @@ def train(
             log.info("taking free ports, since the usual ones are in use")
         launch = Launch(joined.pinned(), stack.enter_context(_relayed(progress)), environment, moved)
         lifetime.clear_damage(joined)
-        up.supervise(joined, names, launch, up.Goal(games or math.inf, seconds), lambda: bool(interrupts))
+        goal = up.Goal(games or math.inf, seconds)
+        up.supervise(joined, names, launch, goal, lambda: bool(interrupts), on_progress=on_progress)
         return _summary(joined, bool(interrupts))
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playmesh.config.settings import LISTENERS
-from playmesh.config.sources import Options
+from playmesh.config.sources import Options, as_assignments
 from playmesh.errors import InputError, PlaymeshError
 from playmesh.hardware import memory
 from playmesh.hardware.machine import WORKER
@@ -27,6 +27,7 @@ from playmesh.store import damage, files, metric_files, run_config
 from playmesh.store.files import Damaged
 from playmesh.store.run import WORKER_PATIENCE_SECONDS, RunDirectory
 from playmesh.store.run_config import Config
+from playmesh.store.summary import RunSummary
 from playmesh.telemetry import logs, snapshots
 from playmesh.telemetry.activity import Activity
 
@@ -36,6 +37,13 @@ log = logging.getLogger(__name__)
 SERVICES = ("trainer", "selfplay", "inference", "agent", "arena", "exporter", "web")
 # These have no work until there is a model, and loading their libraries would hold up the first.
 LATE_SERVICES, LATEST_START_SECONDS = ("agent", "arena", "web"), 5
+REPEATABLE_SERVICES = ("turns", "arena", "exporter", "web")
+REPEATABLE_SETTINGS = {
+    "trainer.device": "cpu",
+    "inference.device": "cpu",
+    "trainer.grow": False,
+    "arena.gate": False,
+}
 WORKER_SERVICES = ("selfplay", "inference")
 # A worker has no trainer to leave room for, and no callers from outside.
 WORKER_SETTINGS = ("placement.mode=standard", "trainer.device=cpu", "inference.address=127.0.0.1:0")
@@ -44,6 +52,13 @@ POLL_SECONDS = 0.1
 COUNT_SECONDS = 0.5
 REPORT_SECONDS = 5
 GONE_SECONDS = 1  # an editor may take the file away while it saves
+RATES = (
+    "games_per_minute",
+    "evaluations_per_second",
+    "trained_positions_per_second",
+    "mean_batch",
+    "request_ms",
+)
 UNSTUDIED = "playmesh_trainer_imported_positions_left"
 LONGEST_START_SECONDS = 300  # after which a run's time counts, though self-play has not begun
 
@@ -61,9 +76,14 @@ def main(
     until_games: int | None,
     worker: bool,
     from_version: str | None = None,
+    repeatable: bool = False,
 ) -> None:
     goal, signals = Goal(until_games or math.inf, duration or math.inf), list[None]()
     watchdog.start()
+    repeatable = repeatable or is_repeatable(options)
+    if repeatable and (worker or from_version):
+        raise InputError("a repeatable run takes neither --worker nor --from-version")
+    options = for_turns(options) if repeatable else options
     if worker:
         options = options._replace(assignments=[*options.assignments, *WORKER_SETTINGS])
     asked = (run_config.existing if worker else run_config.load)(options)
@@ -73,13 +93,21 @@ def main(
     if from_version is not None and worker:
         raise InputError("--from-version is for the run's own `up`, and not for a worker")
     back_to = from_version and versions.number_of(asked.settings.game.short_name, asked.run, from_version)
-    asked = prepared(asked, worker)
+    asked = prepared(asked, worker, repeatable=repeatable)
     lifetime.on_stop(lambda: signals.append(None))
     lifetime.suspend_with_children()
-    names = processes(asked, worker)
+    names = processes(asked, worker, repeatable)
     joined = lifetime.join("up", options, measured=asked)
     launch = Launch(joined.pinned())
     supervise(joined, names, launch, goal, lambda: bool(signals), worker, back_to or None)
+
+
+def is_repeatable(options: Options) -> bool:
+    return RunDirectory(run_config.path_of(options)).turn_file.exists()
+
+
+def for_turns(options: Options) -> Options:
+    return options._replace(assignments=[*as_assignments(REPEATABLE_SETTINGS), *options.assignments])
 
 
 def supervise(
@@ -90,8 +118,11 @@ def supervise(
     stopped: Callable[[], bool],
     worker: bool = False,
     back_to: int | None = None,
+    on_progress: Callable[[dict[str, float]], object] | None = None,
 ) -> None:
     run = joined.run
+    if goal.games < math.inf:  # it must end with the turn that gets there
+        launch = launch._replace(flags={"turns": [f"--until-games={goal.games}"]})
     recorded = run.settings_file.read_bytes()
     with contextlib.ExitStack() as stack:
         if worker:
@@ -124,18 +155,23 @@ def supervise(
             for name in names:
                 if name not in early and not stopped():
                     supervisor.start(name)
-            _watch(joined, supervisor, goal, worker, stopped)
+            _watch(joined, supervisor, goal, worker, stopped, on_progress)
     # The trainer records the settings once they have proved usable, but a stop can come sooner.
     if not worker and run.settings_file.read_bytes() == recorded:
         run_config.record_changes(joined, freeze=run.has_begun())
     log.info("stopped, with %s games in %s", f"{_stored_games(run):,}", run.path)
 
 
-def prepared(asked: Config, worker: bool = False, environment: Mapping[str, str] | None = None) -> Config:
+def prepared(
+    asked: Config,
+    worker: bool = False,
+    environment: Mapping[str, str] | None = None,
+    repeatable: bool = False,
+) -> Config:
     """A new run's game is checked and measured. Nothing is written."""
     if worker:
         return asked
-    processes(asked)  # whose refusals take no time
+    processes(asked, repeatable=repeatable)  # whose refusals take no time
     asked.check_network_options()
     vetting.check_new_game(asked, environment)
     measured = run_config.calibrated(asked, afresh=True)
@@ -145,17 +181,19 @@ def prepared(asked: Config, worker: bool = False, environment: Mapping[str, str]
     return measured
 
 
-def processes(asked: Config, worker: bool = False) -> list[str]:
+def processes(asked: Config, worker: bool = False, repeatable: bool = False) -> list[str]:
     """Refuses what cannot work, before anything is written."""
     settings = asked.settings
-    for service in () if worker else LISTENERS:
+    services = WORKER_SERVICES if worker else REPEATABLE_SERVICES if repeatable else SERVICES
+    if repeatable:
+        check_repeatable(asked)
+    for service in () if worker else [name for name in LISTENERS if name in services]:
         address = getattr(settings, service).address
         if service != "exporter":
             security.check_exposure(f"{service}.address", address, settings.security)
         if service != "web":  # which takes another port
             ports.check_free(f"{service}.address", address)
-    plan, services = resources.plan(settings), WORKER_SERVICES if worker else SERVICES
-    memory.check(settings, plan, services)
+    memory.check(settings, plan := resources.plan(settings), services)
     if not worker and settings.arena.opponents != "auto":
         game = settings.game.create()
         for name in settings.arena.opponents:  # the arena's own failure would not stop the run
@@ -165,6 +203,31 @@ def processes(asked: Config, worker: bool = False) -> list[str]:
             settings.game.create(), Path(settings.selfplay.book), np.random.default_rng(settings.trainer.seed)
         )
     return plan.processes(services)
+
+
+def check_repeatable(asked: Config) -> None:
+    for key, value in REPEATABLE_SETTINGS.items():
+        if asked.settings.flat()[key] != value:
+            raise InputError(f"a repeatable run needs {key}={str(value).lower()}")
+    if _stored_games(asked.run) and not asked.run.turn_file.exists():
+        raise InputError(f"{asked.run.path} has been trained without --repeatable; give another --run-dir")
+
+
+def figures(config: Config, before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, float]:
+    """For `train`'s callback. Rates are over the time between the two sets of snapshots."""
+    run, activity = (
+        RunSummary.of(config, snapshots.add_up(after.values())),
+        Activity.of(snapshots.rates(before, after)),
+    )
+    lasting = {
+        "seconds": run.seconds,
+        "games": run.games,
+        "positions": run.positions,
+        "version": run.latest or 0,
+    }
+    if trial := run.last_trial:
+        lasting |= {"rating": trial.rating, "rating_ci95": trial.rating_ci95, "rating_version": trial.version}
+    return {name: getattr(activity, name) for name in RATES} | activity.losses | lasting
 
 
 def _stored_games(run: RunDirectory) -> int:
@@ -183,10 +246,15 @@ def _await_model(joined: Config, supervisor: Supervisor, stopped: Callable[[], b
 
 
 def _watch(
-    joined: Config, supervisor: Supervisor, goal: Goal, worker: bool, stopped: Callable[[], bool]
+    joined: Config,
+    supervisor: Supervisor,
+    goal: Goal,
+    worker: bool,
+    stopped: Callable[[], bool],
+    on_progress: Callable[[dict[str, float]], object] | None,
 ) -> None:
     reader = metric_files.SnapshotReader((run := joined.run).metrics)
-    first = before = reader.read()
+    first = earlier = before = reader.read()
     began = counted = reported = seen = time.monotonic()
     playing_since = began + LONGEST_START_SECONDS
     while not stopped() and time.monotonic() < playing_since + goal.seconds:
@@ -200,7 +268,7 @@ def _watch(
         if now > counted + COUNT_SECONDS:
             counted = now
             if (share := _stored_games(run) / goal.games if goal.games < math.inf else 0) >= 1:
-                return
+                break
             if min(goal) < math.inf and not worker:
                 _tell_progress(run, max(share, (now - playing_since) / goal.seconds))
             if goal.seconds < math.inf and now < playing_since and _has_moved(first, reader.read()):
@@ -219,7 +287,13 @@ def _watch(
             if shortage := disk.shortage(run.path, joined.settings.store.min_free_gb):
                 progress = f"paused until you make room: {shortage}"
             log.info("%s", progress if silence < WORKER_PATIENCE_SECONDS else "waiting for the run's trainer")
-            before, reported = after, now
+            if on_progress:
+                on_progress(figures(joined, before, after))
+            earlier, before, reported = before, after, now
+    if not (stopped() or worker):
+        _tell_progress(run, 1)  # by which a sweep knows that it was not cut short
+    if on_progress:  # however short the run was
+        on_progress(figures(joined, earlier, reader.read()))
 
 
 def _tell_progress(run: RunDirectory, share: float) -> None:
@@ -244,6 +318,11 @@ def _progress(games: int, rates: snapshots.Totals, live: snapshots.Totals) -> st
         return f"learning from the imported games, with {left:,.0f} positions to go"
     if not live.get("playmesh_model_version"):
         return "waiting for the first model to be published and loaded"
+    if activity.repeatable:
+        version = live.get("playmesh_model_version")
+        return (
+            f"{games:,} games | {activity.evaluations_per_second:,.0f} evaluations/s | version {version:.0f}"
+        )
     if not (live.get("playmesh_inference_busy_seconds_total") and activity.processes.get("selfplay")):
         return "waiting for self-play to begin (its first start on a machine has to compile)"
     if not speed:

@@ -328,6 +328,7 @@ class Learner:
                 "momenta": getattr(self._optimiser, "momenta", []),
                 "tables": [table.state() for table in self._tables],
                 "steps": self.steps,
+                "tables_behind": [self._tables_lag, self._rows_stepped],
                 **({} if self._magnet is None else {"magnet": self._magnet.state_dict()}),
             }
         )
@@ -337,7 +338,9 @@ class Learner:
         self.average.load_state_dict(state["average"])
         if self._magnet is not None:
             self._magnet.load_state_dict(state.get("magnet", state["average"]))
-        if (saved := state["optimiser"]) and state["optimiser_kind"] == type(self.optimiser).__name__:
+        if not (saved := state["optimiser"]):
+            self._optimiser, self._tables = None, [*map(TableOptimiser, tables_of(self.network))]
+        elif state["optimiser_kind"] == type(self.optimiser).__name__:
             # The groups keep the method's present settings. With other groups, it starts afresh.
             groups = self.optimiser.state_dict()["param_groups"]
             if [group["params"] for group in groups] == [group["params"] for group in saved["param_groups"]]:
@@ -347,3 +350,4 @@ class Learner:
         for table, kept in zip(self._tables, state.get("tables", ()) if saved else (), strict=False):
             table.restore(kept)
         self.steps = state["steps"]
+        self._tables_lag, self._rows_stepped = state.get("tables_behind", (0, 0))

@@ -1,6 +1,7 @@
 """The replay window."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.random import Generator
@@ -85,7 +86,35 @@ class ReplayWindow:
         return self._at((self._added - 1 - ages) % self._capacity)
 
     def everything(self) -> Examples:
-        return self._at(np.arange(len(self)))
+        """Oldest first."""
+        return self._at(np.arange(self._added - len(self), self._added) % self._capacity)
+
+    def state(self) -> dict[str, Array]:
+        """Its own arrays, in a form that needs no pickle."""
+        if self._ring is None:
+            return {}
+        held = {**self._ring._asdict(), "first": self._first, "count": self._count}
+        arrays = {name: column[: len(self)] for name, column in held.items()}
+        if arrays["states"].dtype.hasobject:  # rows of any length, as `bytes`
+            arrays["states"] = arrays["states"]["rows"].astype(bytes)
+        counters = np.array([self._capacity, self._added, self._drawn, self._pairs_added])
+        return {**arrays, "pairs": self._pairs, "counters": counters}
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        def whole(held: Array) -> Array:
+            column = np.empty((self._capacity, *held.shape[1:]), held.dtype)
+            column[: len(held)] = held
+            return column
+
+        if not state:
+            return
+        self._capacity, self._added, self._drawn, self._pairs_added = state["counters"].tolist()
+        ring = Examples(*(state[name] for name in Examples._fields))
+        if (rows := ring.states).dtype.kind == "S":
+            ring = ring._replace(states=np.empty(len(rows), [("rows", object, rows.shape[1:])]))
+            ring.states["rows"] = rows
+        self._ring, self._pairs = Examples(*map(whole, ring)), state["pairs"]
+        self._first, self._count = whole(state["first"]), whole(state["count"])
 
     def _at(self, places: Array) -> Examples:
         assert self._ring is not None

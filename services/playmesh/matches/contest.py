@@ -139,6 +139,7 @@ class Contest:
         )
         part, games = self._parts[number], list[Played]()
         names = [f"playmesh version {side.evaluator.version}" for side in self.sides] + [self._name]
+        names[1] += " (the opponent)" * (names[1] == names[0])
         recorder = tables.Recorder(names[0], names[1], games) if is_recorded else None
         rival = self._rival or rest[0]
         return finish(self._match.play(part, player, rival, chance, recorder)), games
@@ -149,7 +150,7 @@ class Contest:
         keep: Callable[[Played], object] | None = None,
     ) -> Result:
         """An interrupt is raised only if no part has finished."""
-        match, parts = self._match, len(self._parts)
+        match, parts, kept = self._match, len(self._parts), set[int]()
 
         def job(number: int, ask: Ask | None) -> tuple[Array, list[Played]]:
             return self._play_part(number, ask, bool(keep))
@@ -169,8 +170,11 @@ class Contest:
                 for number, (part, games) in workers.results(parts, job):
                     match.add(self._parts[number], part)
                     for played in games:
-                        assert keep
-                        keep(played)
+                        # Unless chance makes it recur, a game that is played again is the same game.
+                        if (key := hash(repr(played))) not in kept or match.openings.each_counts:
+                            assert keep
+                            keep(played)
+                        kept.add(key)
                     show(match.tallies)
         except KeyboardInterrupt:
             if not len(match.tallies):

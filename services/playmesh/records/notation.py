@@ -24,7 +24,8 @@ KEYS = (
     "resigned",
     "names",
     "dead",
-)  # the last five let a stored game be cut short and reused
+    "versions",
+)  # the last six let a stored game be cut short and reused
 
 
 def legal_by_name(game: Game, state: States) -> dict[str, int]:

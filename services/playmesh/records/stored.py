@@ -32,6 +32,13 @@ class Records(NamedTuple):
     version: Array  # int32 [d]: of the model
     resigned: Array  # int8 [n]: a seat, or NOBODY
 
+    def versions(self) -> list[list[int]]:
+        """For each game, the first and the last that played; or none, if no move was searched."""
+        parts = np.split(self.version, self.searched.sum(axis=1).cumsum()[:-1])
+        return [
+            [int(part[0]), int(part[-1])] if len(part) and not self.are_imported else [] for part in parts
+        ]
+
     def one(self, index: int) -> "Records":
         first, last = (int(self.searched[:count].sum()) for count in (index, index + 1))
         of_decisions = ("moves", "policy", "value", "weight", "version")

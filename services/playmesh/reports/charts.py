@@ -33,6 +33,12 @@ def _ratings(run: RunSummary) -> Line:
     return Line(*run.over_trials(lambda t: t.rating), run.over_trials(lambda t: t.rating_ci95)[1])
 
 
+def _gains(run: RunSummary) -> Line:
+    run = run.with_trials([trial for trial in run.trials if trial.gain])
+    widths = run.over_trials(lambda trial: trial.gain.ci95 if trial.gain else 0)[1]
+    return Line(*run.over_trials(lambda trial: trial.gain.elo if trial.gain else 0), widths)
+
+
 def learning(runs: Sequence[RunSummary]) -> list[Chart]:
     ratings = {_name(run, runs, ""): _ratings(run) for run in runs}
     meaning, unit = "Its rating in the arena; random play is 0", "Elo"
@@ -52,6 +58,12 @@ def learning(runs: Sequence[RunSummary]) -> list[Chart]:
             f"{meaning}. Bands are 95% intervals. Higher is better.",
             unit,
             ratings,
+        ),
+        Lines(
+            "Gain over the last anchor",
+            "An anchor is kept each time the version's number doubles. A band above 0 is a real gain.",
+            "Elo",
+            {_name(run, runs, ""): _gains(run) for run in runs},
         ),
         Lines(
             "Against fixed opponents",

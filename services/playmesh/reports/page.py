@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 import jinja2
 import matplotlib
+import rich.table
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
+from rich.console import Console
 
 from playmesh.reports.chart import Bars, Chart, Lines
 from playmesh.store import files
@@ -131,6 +133,15 @@ def _bars(chart: Bars) -> str | None:
 def _image(chart: Chart) -> str | None:
     """A data URL; None if there is nothing to draw yet."""
     return _lines(chart) if isinstance(chart, Lines) else _bars(chart)
+
+
+def print_tables(tables: Sequence[Table]) -> None:
+    console = Console(highlight=False, markup=False, emoji=False)
+    for title, heads, rows in tables:
+        table = rich.table.Table(title, *heads[1:], box=None)
+        for row in rows or [["none"]]:
+            table.add_row(*map(str, row))
+        console.print(table, "")
 
 
 def check_replaceable(out: Path) -> None:

@@ -13,7 +13,11 @@ from playmesh.telemetry.activity import STAGE_NAMES
 
 
 def is_it_learning(run: RunSummary) -> str:
-    level = [f"Version {trial.version} has {trend.rating(trial)}." for trial in run.trials[-1:]]
+    level = [
+        f"Version {trial.version} has {trend.rating(trial)}."
+        + f" It has gained {trend.gain(trial)}." * bool(trial.gain)
+        for trial in run.trials[-1:]
+    ]
     return " ".join([trend.of(run.trials).sentence, *level, guesses.sentence(run.config.run)]).strip()
 
 

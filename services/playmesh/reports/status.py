@@ -72,7 +72,8 @@ def _strength(found: dict[str, Any] | None) -> dict[str, str]:
     if found is None:
         return {"strength": "not measured yet"}
     trial = Trial.model_validate(found)
-    return {"strength": f"{trend.rating(trial)}, at version {trial.version}", "margins": trend.margins(trial)}
+    level = f"{trend.rating(trial)}, at version {trial.version}"
+    return {"strength": level, "gain": trend.gain(trial), "margins": trend.margins(trial)}
 
 
 def _while_running(now: dict[str, Any]) -> dict[str, str]:

@@ -47,7 +47,9 @@ class Cohort:
         rng: Generator,
         options: SelfplayOptions = SelfplayOptions(),  # noqa: B008
         threads: Threads | None = None,
+        name: str = "",
     ) -> None:
+        """Its games' ids begin with its `name`, by default a random one."""
         self.search = (
             ThreadedSearch(game, evaluator, rng, threads) if threads else Search(game, evaluator, rng)
         )
@@ -58,7 +60,7 @@ class Cohort:
         self.stalled = 0  # games that were ended at `longest`
         # Games join over this many moves. They then end at a steady rate, and the first ones end soon.
         self.ramp_moves = min(max(int(1.25 * (game.longest - 1)), 1), 30)
-        self._id_prefix = secrets.token_hex(10)
+        self._id_prefix = name or secrets.token_hex(10)
         self._drawn_setups: dict[int, Any] = {}  # by game, where its start does not show it
         self._pages = np.zeros(size, np.int64)  # each game's place in the book
         self._starts = self._new_games(np.arange(size))
@@ -99,6 +101,13 @@ class Cohort:
             )
         self._skip_to_decisions(games)
         return self._replace(over) if len(over := games[self._legal_moves.mover[games] == OVER]) else None
+
+    async def play_once(self, plan: Plan) -> list[Records]:
+        """Plays every game to its end, and begins no more."""
+        self._in_play[:], self.most, batches = True, 0, []
+        while self.in_play:
+            batches += [records] if (records := await self.move(plan)) else []
+        return batches
 
     def _new_games(self, games: Array) -> States:
         if book := self._options.book:

@@ -1,6 +1,7 @@
 """When a seat gives up a lost game. Some games are played out, to learn how lost is lost enough."""
 
 from collections import deque
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,14 @@ class Resignation:
         self._unfitted += 1
         if self._unfitted >= REFIT_AFTER:
             self._refit()
+
+    def state(self) -> list[Any]:
+        games = [[resigners.tolist(), loser] for resigners, loser in self._games]
+        return [float(self.threshold), self._unfitted, games]
+
+    def restore(self, state: list[Any]) -> None:
+        self.threshold, self._unfitted, games = state
+        self._games.extend((np.array(resigners), loser) for resigners, loser in games)
 
     def _refit(self) -> None:
         resigners, losers = map(np.array, zip(*self._games, strict=True))

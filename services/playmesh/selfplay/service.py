@@ -13,6 +13,7 @@ import numpy as np
 from prometheus_client import Counter, Gauge
 
 from playmesh.config.rising import Rising
+from playmesh.config.settings import Settings
 from playmesh.encoding.calibration import Calibration, random_games
 from playmesh.errors import PlaymeshError
 from playmesh.hardware import memory, placement
@@ -81,14 +82,37 @@ class SelfplayMetrics(Metrics):
         )
 
 
+def options_of(settings: Settings, game: Game) -> SelfplayOptions:
+    own = settings.selfplay
+    return SelfplayOptions(
+        own.random_moves,
+        own.fast_moves,
+        own.opening_moves,
+        None if own.resign == "never" else Resignation(stops=own.resign == "stop"),
+        sorted(own.temperature),
+        own.random_setups,
+        book.read(game, Path(own.book), np.random.default_rng(settings.trainer.seed)) if own.book else None,
+    )
+
+
+def plan_after(config: Config, game: Game, games: int, positions: int) -> Plan:
+    """Once the run has so many."""
+    settings, own = config.settings, config.settings.selfplay
+    plan = settings.search.plan(settings.method_for(game), games)
+    simulations = Rising.of(settings, config.chosen, game).simulations(plan, positions)
+    return plan._replace(simulations=simulations, noise=own.noise, dirichlet_alpha=own.dirichlet_alpha)
+
+
+def measure_of(config: Config, game: Game) -> Calibration:
+    """A run of format 1 has none."""
+    return config.calibration or Calibration(length=len(random_games(game, 1, np.random.default_rng(0))[0]))
+
+
 class Selfplay:
     def __init__(self, config: Config, game: Game, metrics: SelfplayMetrics) -> None:
         self._settings, self._run, self._game, self._metrics = config.settings, config.run, game, metrics
         self._config = config
-        # A run of format 1 has none.
-        self._measured = config.calibration or Calibration(
-            length=len(random_games(game, 1, np.random.default_rng())[0])
-        )
+        self._measured = measure_of(config, game)
         self._outage = disk.Outage("self-play")
         self._unsaved: list[Records] = []  # two seconds of games at most, since play waits for a full disk
         self._moves, self._finished, self._length = 0, 0, round(self._measured.length)
@@ -97,32 +121,18 @@ class Selfplay:
         self._games_in_run = (
             self._run.chunks.listing().games if self._settings.search.schedule or self._grows else 0
         )
-        self._rising, self._positions = Rising.of(config.settings, config.chosen, game), 0
+        self._positions = 0
         self._plan = self._plan_after(Pace(0, False))
         self._processes = 1  # of self-play, in the whole mesh
         self._may_play = asyncio.Event()
         self._cache: Cache | None = None
         self._threads: Threads | None = None
-        own = self._settings.selfplay
-        resignation = None if own.resign == "never" else Resignation(stops=own.resign == "stop")
-        self._options = SelfplayOptions(
-            own.random_moves,
-            own.fast_moves,
-            own.opening_moves,
-            resignation,
-            sorted(own.temperature),
-            own.random_setups,
-            book.read(game, Path(own.book), np.random.default_rng(self._settings.trainer.seed))
-            if own.book
-            else None,
-        )
+        self._options = options_of(config.settings, game)
 
     def _plan_after(self, pace: Pace) -> Plan:
-        self._games_in_run, own = max(pace.games, self._games_in_run, self._finished), self._settings.selfplay
-        plan = self._settings.search.plan(self._settings.method_for(self._game), self._games_in_run)
+        self._games_in_run = max(pace.games, self._games_in_run, self._finished)
         self._positions = max(pace.positions, self._positions)
-        simulations = self._rising.simulations(plan, self._positions)
-        return plan._replace(simulations=simulations, noise=own.noise, dirichlet_alpha=own.dirichlet_alpha)
+        return plan_after(self._config, self._game, self._games_in_run, self._positions)
 
     async def play(self, placed: Placement, replica: int) -> None:
         evaluator = RemoteEvaluator(self._game, self._config, LOW_PRIORITY, replica)

@@ -41,6 +41,15 @@ def estimate(samples: Array, units: Array, low: float, high: float) -> Estimate:
     return Estimate(mean, min(width, reach))
 
 
+def of_mean(samples: Array) -> Estimate:
+    """Student's interval alone, for a few numbers with no known bounds. It is 0 wide for one."""
+    from scipy.special import stdtrit
+
+    count = len(samples)
+    width = stdtrit(count - 1, 0.975) * samples.std(ddof=1) / math.sqrt(count) if count > 1 else 0
+    return Estimate(float(samples.mean()), float(width))
+
+
 def rounded_up(ci95: float, places: int) -> float:
     """So that no interval is printed as 0."""
     return math.ceil(ci95 * math.pow(10, places) - 1e-6) / math.pow(10, places)

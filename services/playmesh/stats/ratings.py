@@ -1,7 +1,8 @@
 """Bradley-Terry ratings on the Elo scale, fitted by choix, with `random` at 0."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import choix
 import numpy as np
@@ -22,7 +23,21 @@ def _worth(match: MatchResult) -> float:
     return max(min(by_interval, 10 * match.games), match.openings or match.games / 2, 2)
 
 
-def rate(matches: Mapping[tuple[str, str], MatchResult]) -> dict[str, Estimate]:
+class Ratings(dict[str, Estimate]):
+    """By player. Most of a rating's error is shared with its neighbours', so a gap is known far better."""
+
+    def __init__(self, names: Sequence[str] = (), elos: Sequence[float] = (), covariance: Any = ()) -> None:
+        self._places, self._covariance = {name: at for at, name in enumerate(names)}, covariance
+        for at, (name, elo) in enumerate(zip(names, elos, strict=True)):
+            self[name] = Estimate(elo, Z * math.sqrt(covariance[at, at]))
+
+    def gap(self, player: str, other: str) -> Estimate:
+        one, two, known = self._places[player], self._places[other], self._covariance
+        variance = known[one, one] + known[two, two] - 2 * known[one, two]
+        return Estimate(self[player].mean - self[other].mean, Z * math.sqrt(max(variance, 0)))
+
+
+def rate(matches: Mapping[tuple[str, str], MatchResult]) -> Ratings:
     """`matches` is by player and opponent. Rates every player that they connect to `random`."""
     names = sorted({ZERO, *(name for pair in matches for name in pair)})
     pairs = [(names.index(player), names.index(opponent)) for player, opponent in matches]
@@ -43,14 +58,11 @@ def rate(matches: Mapping[tuple[str, str], MatchResult]) -> dict[str, Estimate]:
     linked = np.flatnonzero(groups == groups[names.index(ZERO)])
     names, wins = [names[index] for index in linked], wins[np.ix_(linked, linked)]
     if len(names) == 1:
-        return {}
+        return Ratings()
     strengths, others = choix.ilsr_pairwise_dense(wins, max_iter=1000, tol=1e-4), np.array(names) != ZERO
     chances = expit(strengths[:, None] - strengths)
     weights = (wins + wins.T) * chances * chances.T
     information = np.diag(weights.sum(axis=1)) - weights
-    errors = np.sqrt(np.linalg.inv(information[np.ix_(others, others)]).diagonal())
-    rated = zip(np.array(names)[others].tolist(), strengths[others] - strengths[~others], errors, strict=True)
-    return {
-        name: Estimate(float(ELO_PER_LOGIT * gap), float(Z * ELO_PER_LOGIT * error))
-        for name, gap, error in rated
-    }
+    covariance = ELO_PER_LOGIT**2 * np.linalg.inv(information[np.ix_(others, others)])
+    elos = ELO_PER_LOGIT * (strengths[others] - strengths[~others])
+    return Ratings(np.array(names)[others].tolist(), elos.tolist(), covariance)

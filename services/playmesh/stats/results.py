@@ -29,6 +29,14 @@ class MatchResult:
             vars(self).update(score=self.ahead, score_ci95=self.ahead_ci95)
 
 
+class Gain(BaseModel):
+    """A rating, less that of the anchor before it."""
+
+    since: int  # that anchor's version
+    elo: float
+    ci95: float
+
+
 class Trial(BaseModel):
     version: int
     time: float
@@ -37,6 +45,7 @@ class Trial(BaseModel):
     scale: Literal["elo", "result"] = "elo"  # where all seats share one result, the rating is its mean
     rating: float
     rating_ci95: float
+    gain: Gain | None = None
     matches: dict[str, MatchResult]  # by opponent: a fixed one's name, or a version's number
 
 

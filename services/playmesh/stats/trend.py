@@ -78,6 +78,12 @@ def rating(trial: Trial) -> str:
     return f"{trial.rating:.0f} ±{intervals.rounded_up(trial.rating_ci95, 0):.0f} Elo above random play"
 
 
+def gain(trial: Trial) -> str:
+    if not (found := trial.gain):
+        return ""
+    return f"{found.elo:+.0f} ±{intervals.rounded_up(found.ci95, 0):.0f} Elo since version {found.since}"
+
+
 def margins(trial: Trial) -> str:
     return ", ".join(
         f"{intervals.number(match.margin, match.margin_ci95)} against {name}"

@@ -117,49 +117,52 @@ def read(path: Path, shape: Shape, source: str | None = None) -> Records:
     """A whole file, or what one source gave to a merged one."""
     with _opened(path, source) as file:
         groups = range(file.num_row_groups) if source is None else [_sources(file).index(source)]
-        table = file.read_row_groups(groups, use_threads=False)
-        table.validate(full=True)
-        table = migrations.games(table)
-        columns = {name: table[name].combine_chunks() for name in table.column_names}
-        actions = _padded(columns["actions"], NO_ACTION)
-        searched = np.zeros(actions.shape, bool)
-        searched[np.arange(len(table)).repeat(_lengths(columns["turn"])), _flat(columns["turn"])] = True
-        decisions = searched.sum()
-        records = Records(
-            ids=columns["id"].to_pylist(),
-            setups=columns["setup"].to_pylist(),
-            players=_lengths(columns["scores"]),
-            actions=actions,
-            scores=_padded(columns["scores"], 0, shape.seats),
-            searched=searched,
-            moves=_padded(columns["moves"].flatten(), NO_ACTION),
-            policy=_padded(columns["policy"].flatten(), 0),
-            value=_flat(columns["value"].flatten()).reshape(decisions, shape.seats),
-            weight=_flat(columns["weight"]).reshape(decisions),
-            version=_flat(columns["model_version"]).reshape(decisions),
-            resigned=np.asarray(columns["resigned"]),
-        )
-        if (
-            [records.moves.dtype.name, records.policy.dtype.name] != ["int16", "float16"]
-            or records.resigned.dtype != np.int8
-            or records.moves.shape != records.policy.shape
-            or len(records.moves) != decisions
-            or records.moves.max(initial=0) >= shape.actions
-            or (records.resigned >= shape.seats).any()
-        ):
-            raise ValueError("its policies do not fit this game")
-        # Replay checks the actions. A decision beside none would reach the kernels as an unset state.
-        if (
-            actions.dtype != np.int16
-            or (_flat(columns["actions"]) < 0).any()
-            or (actions[searched] < 0).any()
-        ):
-            raise ValueError("its decisions do not fit its actions")
-        if not all(np.isfinite(part).all() for part in (records.policy, records.value, records.weight)):
-            raise ValueError("it holds numbers that are not finite")
-        if not all(isinstance(text, str) for text in (*records.ids, *records.setups)):
-            raise ValueError("a game has no id or no setup")
-        return records
+        return _records(file.read_row_groups(groups, use_threads=False), shape)
+
+
+def from_bytes(data: bytes, shape: Shape) -> Records:
+    return _records(pq.ParquetFile(io.BytesIO(data)).read(use_threads=False), shape)
+
+
+def _records(table: Any, shape: Shape) -> Records:
+    table.validate(full=True)
+    table = migrations.games(table)
+    columns = {name: table[name].combine_chunks() for name in table.column_names}
+    actions = _padded(columns["actions"], NO_ACTION)
+    searched = np.zeros(actions.shape, bool)
+    searched[np.arange(len(table)).repeat(_lengths(columns["turn"])), _flat(columns["turn"])] = True
+    decisions = searched.sum()
+    records = Records(
+        ids=columns["id"].to_pylist(),
+        setups=columns["setup"].to_pylist(),
+        players=_lengths(columns["scores"]),
+        actions=actions,
+        scores=_padded(columns["scores"], 0, shape.seats),
+        searched=searched,
+        moves=_padded(columns["moves"].flatten(), NO_ACTION),
+        policy=_padded(columns["policy"].flatten(), 0),
+        value=_flat(columns["value"].flatten()).reshape(decisions, shape.seats),
+        weight=_flat(columns["weight"]).reshape(decisions),
+        version=_flat(columns["model_version"]).reshape(decisions),
+        resigned=np.asarray(columns["resigned"]),
+    )
+    if (
+        [records.moves.dtype.name, records.policy.dtype.name] != ["int16", "float16"]
+        or records.resigned.dtype != np.int8
+        or records.moves.shape != records.policy.shape
+        or len(records.moves) != decisions
+        or records.moves.max(initial=0) >= shape.actions
+        or (records.resigned >= shape.seats).any()
+    ):
+        raise ValueError("its policies do not fit this game")
+    # Replay checks the actions. A decision beside none would reach the kernels as an unset state.
+    if actions.dtype != np.int16 or (_flat(columns["actions"]) < 0).any() or (actions[searched] < 0).any():
+        raise ValueError("its decisions do not fit its actions")
+    if not all(np.isfinite(part).all() for part in (records.policy, records.value, records.weight)):
+        raise ValueError("it holds numbers that are not finite")
+    if not all(isinstance(text, str) for text in (*records.ids, *records.setups)):
+        raise ValueError("a game has no id or no setup")
+    return records
 
 
 class Outlines(NamedTuple):

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from playmesh.errors import PlaymeshError
+from playmesh.errors import InputError, PlaymeshError
 from playmesh.hardware.machine import WORKER, node
 from playmesh.store import files
 from playmesh.store.chunks import Chunks
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 # Format 1 has no calibration, and stores a probability for every action. Formats 1 and 2 round features.
 FORMAT_VERSION = 3
+LEAVING = "to go on as an ordinary run, delete its turn.npz"  # of a repeatable one
 PACE_LIFETIME_SECONDS = 10
 WORKER_PATIENCE_SECONDS = 60
 _claims: dict[str, object] = {}  # the locks that this process holds
@@ -53,6 +54,7 @@ class RunDirectory:
         self.go_back_file = path / "go_back.json"  # a version's number, until the trainer has gone back to it
         self.progress_file = path / "live" / "progress.json"  # the share of the way to `up`'s goal
         self.checkpoints = path / "checkpoints"
+        self.turn_file = path / "turn.npz"  # of a repeatable run
         self.metrics = path / "metrics"
         self.chunks = Chunks(path / "games")
         self.imported = Chunks(path / "imported" / "games")
@@ -63,6 +65,10 @@ class RunDirectory:
 
     def has_begun(self) -> bool:
         return bool(self.models.names() or files.names(self.checkpoints))
+
+    def refuse_if_repeatable(self) -> None:
+        if self.turn_file.exists():
+            raise InputError(f"{self.path} is a repeatable run, which only `playmesh up` resumes; {LEAVING}")
 
     def fingerprint(self) -> "Fingerprint | None":
         from playmesh.encoding.fingerprint import Fingerprint

@@ -47,6 +47,7 @@ class Activity(NamedTuple):
     processes: dict[str, float]
     losses: dict[str, float]  # the trainer's last, and its entropy
     imported_positions_left: float = 0
+    repeatable: bool = False
 
     @classmethod
     def of(cls, rates: Totals) -> "Activity":
@@ -97,6 +98,7 @@ class Activity(NamedTuple):
             processes=processes,
             losses=_losses(rates),
             imported_positions_left=rates.get("playmesh_trainer_imported_positions_left"),
+            repeatable=bool(rate("trainer_repeatable")),
         )
 
 
@@ -148,6 +150,8 @@ def bottleneck(activity: Activity) -> Bottleneck:
     def per_process(service: str, less: float = 0) -> float:
         return (activity.service_cores.get(service, 0) - less) / activity.processes[service]
 
+    if activity.repeatable:
+        return Bottleneck("turns", "Self-play and training take turns, since the run is repeatable.")
     if missing := [service for service in ("inference", "selfplay") if not activity.processes.get(service)]:
         return Bottleneck("down", f"No games are played, since {missing[0]} is not running.")
     if activity.imported_positions_left:

@@ -75,6 +75,7 @@ def configs(options: Options) -> tuple[Config, Config]:
 def main(options: Options, seconds: float) -> None:
     old, new = configs(options)
     run, game, settings = new.run, old.game(), new.settings.trainer
+    run.refuse_if_repeatable()
     if run.is_in_use():
         raise InputError(f"the run in {run.path} is training; stop it first")
     with run.sole("trainer"):

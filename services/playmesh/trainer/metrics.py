@@ -29,6 +29,7 @@ class TrainerMetrics(Metrics):
         self.stepping = counter("step_seconds", "Time that the stepping thread spent in steps.")
         self.stalled = counter("stall_seconds", "Time that it spent outside them while training was owed.")
         self.behind = gauge("behind", "1 while self-play is held back for the trainer.")
+        self.repeatable = gauge("repeatable", "1 while self-play and training take turns.")
         self.window = gauge("window_positions", "Positions that training draws from.")
         self.unstudied = gauge("imported_positions_left", "Imported positions that are still to be learned.")
         self.parameters = gauge("parameters", "The network's size.")
@@ -55,6 +56,10 @@ class TrainerMetrics(Metrics):
     def count_other_process(self, stage: str, seconds: float) -> None:
         self.stage_seconds.labels(stage).inc(seconds)
         self._cpu.inc(seconds)
+
+    def count_stage(self, stage: str, seconds: float) -> None:
+        """For work in this process that has timed itself."""
+        self._count(stage, lambda: seconds)
 
     def begin_training(self) -> None:
         self._staged = time.process_time()

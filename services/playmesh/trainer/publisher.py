@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -56,12 +57,15 @@ class Publisher:
 
     def completed(self, weights: Mapping[str, Any], version: int) -> dict[str, Any] | None:
         """A whole `state_dict` from those of a version's file, if it then answers as that file does."""
+        fits = self.fits(weights, self._models.file(self._name, version))
+        return copy.deepcopy(self._on_cpu.state_dict()) if fits else None
+
+    def fits(self, weights: Mapping[str, Any], file: Path) -> bool:
         try:
             self._on_cpu.load_state_dict(weights, strict=False)
-            fault = self._difference(Model(self._models.file(self._name, version)))
+            return not self._difference(Model(file))
         except (RuntimeError, ValueError, ModelError):  # it is of another network
-            return None
-        return None if fault else copy.deepcopy(self._on_cpu.state_dict())
+            return False
 
     def _difference(self, model: Model) -> str | None:
         firsts = []

@@ -55,12 +55,12 @@ class Replay:
         self.on_replayed: Callable[[], object] = lambda: None  # from any thread
         branching = config.calibration.branching if config.calibration else memory.FEWEST_MOVES
         self.capacity = memory.positions_held(config.settings, example_bytes(game, branching))
-        self._training, self._held_out = (
+        self.training, self._held_out = (
             ReplayWindow(self.capacity // share, learner.method.has_magnet) for share in (1, HELD_OUT_ONE_IN)
         )
         # Imported games stay until self-play's push them out, unless they need losses of their own.
         self._studied = (
-            self._training if learner.method.imitation() is learner.method else ReplayWindow(self.capacity)
+            self.training if learner.method.imitation() is learner.method else ReplayWindow(self.capacity)
         )
         self._unseen = ReplayWindow(MOST_HELD_OUT)
         self._augmented = examples.Augmenter(learner.game, targets_of(game))
@@ -92,12 +92,12 @@ class Replay:
 
     @property
     def window_size(self) -> int:
-        return self._rising.window(self.positions + self.study.read * (self._studied is self._training))
+        return self._rising.window(self.positions + self.study.read * (self._studied is self.training))
 
     @property
     def size(self) -> int:
         """Of the window's part that is in memory."""
-        return min(self.window_size, len(self._training))
+        return min(self.window_size, len(self.training))
 
     @property
     def _next_reader(self) -> Reader | None:
@@ -142,6 +142,13 @@ class Replay:
         self.fresh.unread = {part: unread[part] for part in wanted}
         self._known = {chunk.name for chunk in listing.chunks}
         return fresh
+
+    def take(self, records: Records) -> None:
+        """Games that come from this process, where `look` finds those in files."""
+        fresh = int(np.count_nonzero(records.weight))
+        self.games, self.positions = self.games + len(records.ids), self.positions + fresh
+        self.training_debt += self._settings.replay_ratio * min(fresh, self.window_size, self.capacity)
+        self._add_fresh(records, examples.replayed(self._game, records) if len(records.weight) else None)
 
     def _revisit(self, listed: list[Chunk], fresh: int) -> None:
         """A position comes into memory as often as the window is larger, but no oftener than it is drawn."""
@@ -189,7 +196,7 @@ class Replay:
                 is_kept = (records.version < first) | (records.version > last)
                 records = records._replace(weight=records.weight * is_kept)
             training, held_out = self._examples(records, replayed)
-            self._training.add(training)
+            self.training.add(training)
             self._held_out.add(held_out)
 
     def _add_imported(self, records: Records, replayed: Replayed | None) -> None:
@@ -244,7 +251,7 @@ class Replay:
             self.study.debt -= count
             return self._studied.draw(count, self.study.in_load, rng)
         self.training_debt -= count
-        return self._training.draw(count, self.window_size, rng)
+        return self.training.draw(count, self.window_size, rng)
 
     def draw_held_out(self, count: int, rng: Generator) -> Examples | None:
         return (

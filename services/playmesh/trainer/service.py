@@ -12,6 +12,7 @@ from queue import Empty, Queue
 
 import numpy as np
 import torch
+from numpy.random import Generator
 
 from playmesh.backends import typical
 from playmesh.errors import PlaymeshError
@@ -54,7 +55,14 @@ PACKED_TOGETHER = 2048  # rows; Python's part of the work, which holds the GIL, 
 
 
 class Trainer:
-    def __init__(self, config: Config, metrics: TrainerMetrics, allocation: placement.Allocation) -> None:
+    def __init__(
+        self,
+        config: Config,
+        metrics: TrainerMetrics,
+        allocation: placement.Allocation,
+        follows_goal: bool = True,
+    ) -> None:
+        """If it `follows_goal`, its learning rate falls towards the end that `up` was given."""
         self._config, self._run, self._metrics = config, config.run, metrics
         self._settings = settings = config.settings.trainer
         self._game = game = config.game()
@@ -85,6 +93,7 @@ class Trainer:
         self._skipped, self._all_read = 0, time.monotonic()
         self._debt_rose_at = 0.0  # when games last added to it
         self._saved_steps, self._saved_study = self.learner.steps, self.replay.study.through
+        self._follows_goal = follows_goal
         self._merger = retention.Merger(self._run)
         self._outage.insist(self._begin)
 
@@ -205,6 +214,34 @@ class Trainer:
         self._metrics.stepping.inc(seconds)
         return seconds
 
+    def learn_all(self, rng: Generator) -> None:
+        """Trains on all that is owed, on this thread alone, so that `rng` decides the result."""
+        replay = self.replay
+        while True:
+            while replay.has_unread:
+                replay.read_next()
+            if ready := min(replay.batches_ready, max(PACKED_TOGETHER // replay.batch, 1)):
+                for batch in replay.start_packing(ready, rng).result():
+                    self.learner.train(batch)
+                    self._last_batch = batch
+                heartbeat.beat()
+            elif replay.study.go_on_if_learned():
+                self._unseen = self.learner.pack(examples) if (examples := replay.unseen()) else None
+            else:
+                break
+        if examples := replay.draw_held_out(VALIDATION_BATCH, self._rng):
+            self._held_out = self.learner.pack(examples)
+
+    def pass_over(self) -> None:
+        """In place of `publish`, for steps whose version an earlier start has published."""
+        self._read_losses()
+        self._unpublished.clear()
+
+    def tidy(self) -> None:
+        self._enforce_retention()
+        self._merger.begin_if_due()
+        self._merge()
+
     # The feed's
 
     def look(self) -> None:
@@ -269,7 +306,9 @@ class Trainer:
     def report(self) -> None:
         """Tell self-play whether to wait, and bring the metrics up to date."""
         self._read_losses()
-        if heartbeat.is_supervised():  # or the file may be left from a run that was killed
+        if (
+            heartbeat.is_supervised() and self._follows_goal
+        ):  # or the file may be left from a run that was killed
             with contextlib.suppress(files.Damaged, TypeError, ValueError):
                 self.learner.progress = float(files.read_json(self._run.progress_file))
         steps = self.training_debt // self.replay.batch if self.replay.size else 0
@@ -289,9 +328,9 @@ class Trainer:
             self._metrics.staleness.labels(stat).set(steps_old)
         self._metrics.count_training()
 
-    def publish(self) -> None:
+    def publish(self, even_if_same: bool = False) -> None:
         self._read_losses()
-        if not (self._unpublished or self._unseen) or self._skipped:
+        if not even_if_same and (not (self._unpublished or self._unseen) or self._skipped):
             # Without a model, an inference service that restarts could give no games, and so no steps.
             if not self._run.models.versions(self._game.name):
                 self._publish_version()
@@ -348,6 +387,7 @@ class Trainer:
 
 
 def main(config: Config) -> None:
+    config.run.refuse_if_repeatable()
     plan = resources.enter("trainer", config.settings)
     memory.check(config.settings, plan, ["trainer"], game := config.game())
     if not heartbeat.is_supervised():  # or `up` has done it

@@ -44,6 +44,10 @@ class Study:
             room, self._waiting = room - chunk.positions, self._waiting - chunk.positions
         self._load, self.reader.unread = load, {chunk: chunk for chunk in load}
 
+    def restart(self, through: int, read: int) -> None:
+        self.through, self.read, self._load, self.reader.unread = through, read, [], {}
+        self.look()
+
     def note_read(self, positions: int) -> None:
         self.in_load, self.read = self.in_load + positions, self.read + positions
         self.debt += self._ratio * positions

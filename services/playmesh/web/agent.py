@@ -45,7 +45,9 @@ class Agent:
             with ports.bound("127.0.0.1", 0) as probe:
                 self._address, self._newest = f"127.0.0.1:{probe.getsockname()[1]}", self._versions()[-1]
             private = [f"agent.address={self._address}", "security.tls_cert=", "security.tls_key="]
-            self._child = Child("agent", Launch(self._options, unrecorded=private, flags=["--alone"]))
+            self._child = Child(
+                "agent", Launch(self._options, unrecorded=private, flags={"agent": ["--alone"]})
+            )
         self._child.has_spoken()  # so that there is room for the cause of its death
         if self._idle:
             self._idle.cancel()

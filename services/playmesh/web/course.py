@@ -94,9 +94,14 @@ class Course:
         return self.is_unsettled if self.mover == OVER else not self.is_theirs(-1)
 
     @property
+    def is_revealed(self) -> bool:
+        """A finished game's record gives its secrets away, so it cannot be played on."""
+        return self.keeps_secrets and self.mover == OVER
+
+    @property
     def undone(self) -> int | None:
-        """The turn that an undo leads to. A finished game's record gives its secrets away, so it has none."""
-        if self.keeps_secrets and self.mover == OVER:
+        """The turn that an undo leads to."""
+        if self.is_revealed:
             return None
         if self.table.resigned is not None:
             return len(self.table.actions)
@@ -157,7 +162,7 @@ class Course:
             "moves": [{"seat": self.movers[t], "name": table.actions[t]} for t in self.stops[:-1]],
             "latest": self._move(table.actions[turn - 1])["cells"] if turn and self.shows_actions else [],
             "legal": [*map(self._move, legal)],
-            "may_move": self.is_theirs(turn),
+            "may_move": self.is_theirs(turn) and not self.is_revealed,
             "may_undo": self.undone is not None,
             "may_download": not self.keeps_secrets or self.mover == OVER,
             "waiting": self.is_waiting,

@@ -83,7 +83,7 @@ class Room:
     async def change(self, name: str, change: Change) -> View:
         course = await self._course(table := self._tables.get(name))
         changed, turn = table, course.turn_at(change.at)
-        if change.last != len(course.stops) - 1:
+        if change.last != len(course.stops) - 1 and change.do not in ("resign", "terms"):
             return await self.show(name)
         if change.do == "move":
             changed = await self._by_rules(self._moved, course, turn, change.action)
@@ -109,6 +109,8 @@ class Room:
     def _moved(self, course: Course, turn: int, action: str) -> Table:
         if not course.is_theirs(turn):
             raise InputError("it is not your turn")
+        if course.is_revealed:
+            raise InputError("this game is over, and its secrets are out; start a new one")
         number = notation.action_named(self._game, state := course.states[turn], action)
         return _cut(course.table, turn, *notation.names_of(self._game, state, np.array([number])))
 

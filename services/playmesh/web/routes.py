@@ -15,8 +15,8 @@ from playmesh.web.site import Site
 
 STATIC = Path(__file__).with_name("static")
 MAX_REQUEST_BYTES = 2**20
-MAX_STREAMS = 8  # searches at once
-SITES, STREAMS = web.AppKey("sites", dict[str, Site]), web.AppKey("streams", asyncio.Semaphore)
+MAX_SEARCHES = 8  # at once
+SITES, SEARCHES = web.AppKey("sites", dict[str, Site]), web.AppKey("searches", asyncio.Semaphore)
 
 routes = web.RouteTableDef()
 
@@ -25,7 +25,7 @@ def application(sites: Sequence[Site], settings: Settings) -> web.Application:
     app = web.Application(
         middlewares=[guard.failures, guard.admission(settings)], client_max_size=MAX_REQUEST_BYTES
     )
-    app[SITES], app[STREAMS] = {site.name: site for site in sites}, asyncio.Semaphore(MAX_STREAMS)
+    app[SITES], app[SEARCHES] = {site.name: site for site in sites}, asyncio.Semaphore(MAX_SEARCHES)
     app.on_response_prepare.append(guard.add_headers)
     app.add_routes(routes)
     return app
@@ -39,12 +39,16 @@ def _site(request: web.Request) -> Site:
     return site
 
 
+def _searching(request: web.Request) -> asyncio.Semaphore:
+    if (searches := request.app[SEARCHES]).locked():
+        raise web.HTTPTooManyRequests(text=f"{MAX_SEARCHES} searches are going on, which is the limit")
+    return searches
+
+
 async def _stream(request: web.Request, messages: AsyncGenerator[Any, None]) -> web.StreamResponse:
     """As JSON lines. A failure on the way is the last of them."""
-    if (streams := request.app[STREAMS]).locked():
-        raise web.HTTPTooManyRequests(text=f"{MAX_STREAMS} searches are going on, which is the limit")
     response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
-    async with streams, contextlib.aclosing(messages):
+    async with _searching(request), contextlib.aclosing(messages):
         await response.prepare(request)
         try:
             async for message in messages:
@@ -92,7 +96,9 @@ async def table(request: web.Request) -> web.Response:
 @routes.post("/api/tables/{id}")
 async def change_table(request: web.Request) -> web.Response:
     change = asked.Change.model_validate_json(await request.read())
-    return web.json_response(await (await _site(request).room()).change(request.match_info["id"], change))
+    room = await _site(request).room()
+    async with _searching(request) if change.do == "reply" else contextlib.nullcontext():
+        return web.json_response(await room.change(request.match_info["id"], change))
 
 
 @routes.get("/api/tables/{id}/analysis")

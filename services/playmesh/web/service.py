@@ -69,8 +69,7 @@ async def _serve(sites: list[Site], settings: Settings, opens: bool) -> None:
         if opens:
             await asyncio.to_thread(webbrowser.open, url)
         if not heartbeat.is_supervised():  # beside training, nothing is spent until a page is opened
-            for site in sites:
-                site.prepare()
+            sites[0].prepare()
         await asyncio.Future()
     finally:
         await runner.cleanup()

@@ -44,13 +44,18 @@ function advice(view, { candidates, ownership = {} }, places) {
     const cells = view.legal.find((move) => move.name === action)?.cells ?? [];
     const [from, to] = [places.get(cells[0]), places.get(cells.at(-1) ?? "")];
     if (!(from && to) || (rank && share < 0.005)) return null;
+    // It must not hide a piece or a card.
+    const covers = view.drawing?.marks.some(
+      (mark) => (mark.label || mark.text) && Math.hypot(mark.x - to.x, mark.y - to.y) < 0.45,
+    );
+    const [x, y, r] = covers ? [to.x + 0.36, to.y - 0.36, 0.25] : [to.x, to.y, 0.38];
     const text = value.length ? signed(value[view.mover ?? 0]) : percent(share);
     return h(
       "g",
-      { class: rank ? "candidate" : "candidate best", opacity: 0.7 + 0.3 * share },
+      { class: rank ? "candidate" : "candidate best", opacity: 0.88 + 0.12 * share },
       h("line", { x1: from.x, y1: from.y, x2: to.x, y2: to.y, "stroke-width": 0.06 + 0.14 * share }),
-      h("circle", { cx: to.x, cy: to.y, r: 0.38 }),
-      shape({ ...to, text, size: 0.23, fill: "#fff" }),
+      h("circle", { cx: x, cy: y, r }),
+      shape({ ...to, x, y, text, size: 0.6 * r, fill: "#fff" }),
     );
   });
   return [owned, shown.reverse()];

@@ -102,6 +102,6 @@ export function findings(view, { value, lead = [], simulations, version, candida
     ]);
   return [
     h("p", { class: "facts" }, facts.filter(Boolean).join(" ")),
-    table(["Move", "Policy", ...(hasLines ? ["Value", "Then"] : [])], rows, "candidates"),
+    table(["Move", "Policy", ...(hasLines ? ["Value", view.hidden ? "" : "Then"] : [])], rows, "candidates"),
   ];
 }

@@ -103,7 +103,7 @@ async function download(view) {
   const link = Object.assign(document.createElement("a"), { download: name });
   link.href = URL.createObjectURL(new Blob([text]));
   link.click();
-  return view;
+  return get(`tables/${view.id}`, { at: view.at });
 }
 
 /** @param {{about: About}} props */
@@ -171,7 +171,7 @@ export function Play({ about }) {
         "div",
         { class: "row" },
         button("New game", () => show(post("tables", now)), { class: "main" }),
-        button("Undo", () => show(send("undo")), { disabled: !view.may_undo }),
+        button("Undo", () => show(send("undo")), { disabled: !view.may_undo || (slow && !error) }),
         button("Hint", () => setHinted(position), { disabled: !view.legal.length || analyses }),
         button("Resign", () => show(send("resign")), { disabled: view.result !== null }),
         button("Download", () => show(download(view)), { disabled: !view.may_download }),

@@ -1,54 +1,41 @@
 """`playmesh compare`."""
 
-import functools
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import rich.table
-from rich.console import Console
-
 from playmesh.config import sources
-from playmesh.config.sources import Layer, Options
+from playmesh.config.sources import Options
 from playmesh.errors import InputError
-from playmesh.matches.contest import Result, Side, budget
-from playmesh.matches.evaluate import play_match
+from playmesh.matches.contest import Result, budget
 from playmesh.models import versions
-from playmesh.models.source import DEVICE, Source
 from playmesh.reports import charts, page
 from playmesh.reports.page import Section, Table
 from playmesh.stats import intervals, trend
 from playmesh.store.summary import RunSummary, shown
+from playmesh.studies.ladder import Entrant, Ladder
 from playmesh.telemetry.activity import STAGE_NAMES
 
 MAX_RUNS = 8
 
 
-def _head_to_head(
-    first: RunSummary, other: RunSummary, games: int, seed: int, budgets: tuple[int, int], asked: Layer
-) -> Result | str:
+def _head_to_head(ladder: Ladder, first: RunSummary, other: RunSummary, simulations: int) -> Result | str:
     """The other run's latest version, against a table of the first's; or why they cannot play."""
-    device = asked.get(DEVICE)
-    opens = [
-        functools.partial(Source.at, run.config.run.path, device and str(device.value), asked)
-        for run in (first, other)
-    ]
+    if other.config.settings.game.short_name != first.config.settings.game.short_name:
+        return "they play different games"
+    ours, theirs = (Entrant(run.config.run.path, "latest") for run in (other, first))
     try:
-        game = (source := opens[0]()).game
+        judge = ladder.source(theirs.run)
     except InputError:  # the game has been changed since, perhaps for the other run
         if not versions.other_rules(first.config.run, other.config.run):
             raise
-        game = (source := opens[1]()).game
-    if other.config.settings.game.short_name != game.name:
-        return "they play different games"
+        judge = ladder.source(ours.run)
     try:
-        challenger, holder = (versions.load_rival(game, run.config.run, "latest") for run in (other, first))
+        return ladder.play(judge, ours, theirs, simulations)
     except InputError as error:
         return str(error)
-    ours = Side(source.place(challenger), budgets[0])
-    return play_match(first.config, ours, source.place(holder), budgets[1], games, {}, seed)
 
 
 def _verdict(first: str, other: str, match: Result | str) -> str:
@@ -120,13 +107,16 @@ def main(
     settings = [run.config.settings.flat() for run in runs]
     columns = {key: [values.get(key) for values in settings] for keys in settings for key in keys}
     differing = {key: values for key, values in columns.items() if any(v != values[0] for v in values)}
-    played: dict[str, Result | str] = {}
+    ladder, played = (
+        Ladder(games, budgets[0], seed, sources.asked(options or Options())),
+        dict[str, Result | str](),
+    )
     is_interrupted = False
     for run in runs[1:]:
         match = (
             "an earlier match was interrupted"
             if is_interrupted
-            else _head_to_head(runs[0], run, games, seed, budgets, sources.asked(options or Options()))
+            else _head_to_head(ladder, runs[0], run, budgets[1])
         )
         played[run.name], is_interrupted = match, is_interrupted or getattr(match, "interrupted", False)
     verdicts, tables = (
@@ -154,16 +144,7 @@ def main(
         differences = {"differing_settings": differing, "differing_rules": rules}
         print(json.dumps({"runs": described, **differences, "head_to_head": matches}))
     else:
-        _print(tables)
+        page.print_tables(tables)
         print(*verdicts, f"The curves are in {out}", sep="\n")
     if is_interrupted:
         raise KeyboardInterrupt
-
-
-def _print(tables: Sequence[Table]) -> None:
-    console = Console(highlight=False, markup=False, emoji=False)
-    for title, heads, rows in tables:
-        table = rich.table.Table(title, *heads[1:], box=None)
-        for row in rows or [["none"]]:
-            table.add_row(*map(str, row))
-        console.print(table, "")

@@ -1,0 +1,1 @@
+"""Questions about finished runs: `sweep`, `compare`, `balance`, and their positions and networks."""
