@@ -62,8 +62,8 @@ def under_foreman(folder: Path, environment: dict[str, str], verdict: Verdict) -
                 wait_for(lambda: foreman.poll() is not None or has_grown(games, version), "foreman")  # noqa: B023
             finally:
                 foreman.terminate()
-        clean = log.read_text().count("exited with code 0") == 7
-        added = f"foreman added {run.chunks.listing().games - games:,} games, and all 7 exited with 0"
+        clean = log.read_text().count("exited with code 0") == 8
+        added = f"foreman added {run.chunks.listing().games - games:,} games, and all 8 exited with 0"
         verdict.check(clean and has_grown(games, version), added if clean else log.read_text()[-2000:])
 
 

@@ -82,10 +82,11 @@ def test_a_game_is_learned_from_random_weights_and_its_stored_games_replay(
                 "trainer.replay_ratio=12",
                 "search.simulations=12",
                 "search.worlds=2",
+                "selfplay.games=96",
             ],
         )
     )
-    training.take_turns(run, rounds, games=64, moves=12)
+    training.repeatably(run, rounds)
     assert training.margin_against(run, "random") > margin
     stored.main(run)
     game, lines = run.game(), [json.loads(line) for line in capsys.readouterr().out.splitlines()]

@@ -62,7 +62,7 @@ def test_a_size_that_the_user_set_stays_and_one_that_playmesh_chose_does_not(tmp
 @pytest.fixture(scope="module")
 def too_small(tmp_path_factory):
     path = tmp_path_factory.mktemp("too_small")
-    training.take_turns(opened(path, *TINY, "trainer.grow=true"), 6, 256, 16).checkpoint()
+    training.take_turns(opened(path, *TINY, "trainer.grow=true"), 6, 512, 16).checkpoint()
     return path
 
 

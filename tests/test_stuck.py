@@ -83,7 +83,7 @@ def test_a_lack_of_memory_is_not_taken_for_a_mistake_that_would_end_the_run():
 
 
 def test_a_second_thread_cannot_train_the_same_run(tmp_path, monkeypatch):
-    def supervise(*_):
+    def supervise(*_, **__):
         begun.set()
         assert tried.wait(150)
 

@@ -42,7 +42,7 @@ def test_selfplay_and_training_learn_blob_from_random_weights(tmp_path):
         Options(tmp_path, assignments=["search.worlds=2", "search.candidates=0", "search.value_weight=16"])
     )
     assert training.margin_against(run, "rule") < -2
-    training.take_turns(run, rounds=25, games=256, moves=24)
+    training.repeatably(run, turns=27)
     assert training.margin_against(run, "rule", games=4000) > 0
 
 

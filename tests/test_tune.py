@@ -9,7 +9,7 @@ import pytest
 from playmesh.config import resolve
 from playmesh.config.sources import Options
 from playmesh.hardware import gpus
-from playmesh.reports import results
+from playmesh.reports import page, results
 from playmesh.telemetry.activity import Activity, bottleneck, quantile
 from playmesh.tuning.doctor import device_checks
 from playmesh.tuning.tune import model_sweep, printing
@@ -56,7 +56,7 @@ def test_tune_mends_bad_settings_and_keeps_the_users_others(tmp_path, capsys):
     assert precisions["fp32"]["same_move"] > 0.999 > precisions["int8"]["same_move"] > 0.5
     printing.show(result | {"run_dir": "my run"})
     (tmp_path / "tune.json").write_text(json.dumps(result))
-    assert all(chart.image for chart in results.section(tmp_path / "tune.json").charts[:3])
+    assert all(page.image_of(chart) for chart in results.section(tmp_path / "tune.json").charts[:3])
     text = capsys.readouterr().out
     assert "For 1,000,000 games, ask for" in text and "up --run-dir 'my run' --config tuned.toml" in text
 

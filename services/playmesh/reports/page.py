@@ -130,7 +130,7 @@ def _bars(chart: Bars) -> str | None:
     return _drawn(draw) if labels else None
 
 
-def _image(chart: Chart) -> str | None:
+def image_of(chart: Chart) -> str | None:
     """A data URL; None if there is nothing to draw yet."""
     return _lines(chart) if isinstance(chart, Lines) else _bars(chart)
 
@@ -155,6 +155,6 @@ def write(
     source = importlib.resources.files(__package__).joinpath("page.html").read_text()
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(source)
     page = template.render(
-        title=title, subtitle=subtitle, figures=figures, sections=sections, image_of=_image
+        title=title, subtitle=subtitle, figures=figures, sections=sections, image_of=image_of
     )
     files.write(out, page.encode(errors="replace"))

@@ -1,121 +1,25 @@
-"""A run's positions and networks, for torch."""
+"""`dataset` and `load_network`. They import torch only when they are called, since a player has none."""
 
 import os
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING
 
-import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.utils.data import Dataset
-
-from playmesh import plugins
-from playmesh.encoding.calibration import is_plain
-from playmesh.errors import InputError
-from playmesh.learning import examples
-from playmesh.learning.encoded import Encoded
-from playmesh.learning.examples import Examples
-from playmesh.learning.window import ReplayWindow
-from playmesh.models.source import Source
-from playmesh.networks import build
 from playmesh.options import check_argument, check_path
-from playmesh.records.stored import Records
-from playmesh.rules.base import Game, rotate
-from playmesh.rules.legal_moves import widened
-from playmesh.rules.lists import rows_for
-from playmesh.store import chunks, description, merging, run_config
-from playmesh.store.run import RunDirectory
-from playmesh.trainer import recovery
-from playmesh.trainer.publisher import Publisher
 
-USUAL_POSITIONS = 1_000_000
+if TYPE_CHECKING:
+    from torch import nn
+
+    from playmesh.studies.positions import Positions
 
 
-class Item(dict[str, Tensor]):
-    """Its keys are also attributes, and stay so in a DataLoader's batches."""
-
-    def __getattr__(self, name: str) -> Tensor:
-        if name not in self:
-            raise AttributeError(name)
-        return self[name]
-
-
-class Positions(Dataset[Item]):
-    """It holds states, and encodes them as they are asked for."""
-
-    def __init__(self, game: Game, held: Examples) -> None:
-        self._game, self._held = Encoded(game) if is_plain(game) else game, held
-        # Rows with lists are as wide as their batch needs. Items must all be alike.
-        parts = np.array_split(np.arange(len(self)), len(self) // 4096 + 1) if game.shape.lists else [[0]]
-        self._width = max(self._rows(held.take(np.array(part))).shape[1] for part in parts)
-
-    def __len__(self) -> int:
-        return len(self._held.states)
-
-    def _rows(self, some: Examples) -> Any:
-        return rows_for(self._game, some.states, some.moves)
-
-    def __getitem__(self, index: int) -> Item:
-        return self.__getitems__([index])[0]
-
-    def __getitems__(self, indexes: Sequence[int]) -> list[Item]:
-        some, actions = self._held.take(np.array(indexes)), self._game.shape.actions
-        policy = np.zeros((len(indexes), actions + 1), np.float32)  # an empty slot goes to the last column
-        np.put_along_axis(policy, some.moves.astype(np.int64), some.policy, axis=1)
-        columns = {
-            "rows": widened(self._rows(some), self._width),
-            "policy": policy[:, :actions],
-            "value": some.value,
-            "moves": some.moves.astype(np.int64),
-            "moves_left": some.path[:, 0].astype(np.int64),
-        }
-        tensors = [torch.from_numpy(np.ascontiguousarray(column)) for column in columns.values()]
-        return [Item(zip(columns, row, strict=True)) for row in zip(*tensors, strict=True)]
-
-
-def _examples(game: Game, records: Records) -> Examples:
-    (states, legal, policy, extras, outcomes), owner = (
-        examples.replayed(game, records),
-        records.searched.nonzero()[0],
-    )
-    value = rotate(outcomes[owner], legal.mover, legal.players)
-    left = (np.bincount(owner).cumsum()[owner] - np.arange(len(owner)) - 1).astype(np.int16)
-    found = Examples(
-        states, legal.moves, policy, value, records.weight, legal.players, extras[:, :0], left[:, None]
-    )
-    return found.take(np.flatnonzero(records.weight))
-
-
-def dataset(run_dir: str | os.PathLike[str], positions: int = USUAL_POSITIONS) -> Positions:
+def dataset(run_dir: str | os.PathLike[str], positions: int = 1_000_000) -> "Positions":
     """The newest `positions` that self-play searched, oldest first."""
-    config = run_config.as_stored(check_path("run_dir", run_dir), import_game=True)
-    game, store, most = config.game(), config.run.chunks, check_argument("positions", positions, int, ge=1)
-    holders = {p: c for c in chunks.newest(store.listing().chunks, most) for p in merging.parts(store, c)}
-    parts = [part for part in chunks.newest(sorted(holders), most) if part.positions]
-    if not parts:
-        raise InputError(f"the run in {config.run.path} has no games yet")
-    window = ReplayWindow(min(most, sum(part.positions for part in parts)))
-    for part in parts:
-        window.add(_examples(game, merging.read(store, part, holders[part], game.shape)[0]))
-    return Positions(game, window.everything())
+    from playmesh.studies.positions import of_run
+
+    return of_run(check_path("run_dir", run_dir), check_argument("positions", positions, int, ge=1))
 
 
-def load_network(run_dir: str | os.PathLike[str], version: str | int = "latest") -> nn.Module:
+def load_network(run_dir: str | os.PathLike[str], version: str | int = "latest") -> "nn.Module":
     """On the CPU, in evaluation mode. `run_dir` may be an export."""
-    source = Source.at(path := check_path("run_dir", run_dir))
-    evaluator = source.on_cpu(str(version))
-    file = cast(Path, evaluator.model.source)
-    is_run = RunDirectory(path).settings_file.exists()
-    if not (chosen := source.config.settings.network if is_run else description.beside(file).network):
-        raise InputError(f"{path} does not name its network; export it again")
-    if not is_run:
-        plugins.refuse_carried(chosen.name, file.parents[2], "")
-    if not (model := recovery.read_file(file)):
-        raise InputError(f"{file} is damaged")
-    network = build.create(chosen.name, evaluator.game, chosen.options | model.size).eval()
-    # The file lacks the heads that only training uses.
-    if not Publisher(evaluator.game, network, source.config.run.models).fits(model.weights, file):
-        raise InputError(f"version {evaluator.version} is not of the network {chosen.name} as it is now")
-    network.load_state_dict(model.weights, strict=False)
-    return network
+    from playmesh.studies import network
+
+    return network.load(check_path("run_dir", run_dir), str(version))
