@@ -74,6 +74,9 @@ def test_the_gap_between_neighbours_does_not_hold_their_distance_to_random():
 
     rated = ratings.rate({("1", "random"): match(20, 0.95), ("2", "1"): match(400, 0.6)})
     assert rated["2"].ci95 > 300 and rated.gap("2", "1") == pytest.approx((70, 35), abs=1)
+    # The closer matches with `rule` alone would put version 2 below version 1.
+    matches = {("1", "random"): match(80, 0.6), ("1", "rule"): match(16, 0.7), ("2", "rule"): match(16, 0.5)}
+    assert ratings.rate(matches | {("2", "1"): match(100, 0.96)}).gap("2", "1").mean > 100
 
 
 @pytest.mark.slow

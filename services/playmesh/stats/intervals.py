@@ -64,5 +64,5 @@ def share(mean: float, ci95: float) -> str:
 
 def number(mean: float, ci95: float, sign: str = "+") -> str:
     """With two decimals, or more for small units."""
-    places = min(max(2, 1 - math.floor(math.log10(max(abs(mean), ci95, 1e-9)))), 9)
+    places = min(max(2, 1 - math.floor(math.log10(max(abs(mean), ci95) or 1))), 9)
     return f"{mean:{sign}.{places}f} ±{rounded_up(ci95, places):.{places}f}"

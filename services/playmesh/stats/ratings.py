@@ -47,6 +47,9 @@ def rate(matches: Mapping[tuple[str, str], MatchResult]) -> Ratings:
     # Some openings are lost for anyone, so lopsided matches understate a gap, and many would drag ratings
     # down. They count only where no closer ones link the players.
     links = minimum_spanning_tree(gaps).toarray()
+    # Versions are also linked among themselves, since a way round by fixed opponents can reverse their order.
+    is_version = [name.rpartition("/")[2].isdigit() for name in names]  # as in "7", or "run/7"
+    links += minimum_spanning_tree(gaps * np.outer(is_version, is_version)).toarray()
     for (first, second), match in zip(pairs, matches.values(), strict=True):
         if abs(match.score - 0.5) > LOPSIDED and not (links[first, second] or links[second, first]):
             continue

@@ -154,7 +154,8 @@ def _remarks(found: Figures) -> list[str]:
     more = f", and {len(never) - PRINTED_ACTIONS} more" * (len(never) > PRINTED_ACTIONS)
     early = " So this verdict is early: train for longer." * (found["trend"]["name"] == "improving")
     return [
-        *[f"Often legal, and never worth taking: {', '.join(never[:PRINTED_ACTIONS])}{more}."] * bool(never),
+        *[f"Often legal, and never worth taking in these games: {', '.join(never[:PRINTED_ACTIONS])}{more}."]
+        * bool(never),
         f"The player is version {found['version']}, {budget(found['simulations'])}.",
         found["trend"]["sentence"] + early,
     ]

@@ -18,7 +18,7 @@ OFTEN = 30  # different games in which an action was legal, before it counts tha
 
 def _keys(games: Sample) -> list[int]:
     """Without luck, a game that recurs counts once."""
-    return [at if log.has_luck else hash((run, *log.choices)) for at, (run, log) in enumerate(games)]
+    return [at if log.has_luck else hash((run, log.trace)) for at, (run, log) in enumerate(games)]
 
 
 def _mean(name: str, games: Sample, figure: Callable[[Log], float], bounds: Sequence[float] = ()) -> Figures:
@@ -94,7 +94,7 @@ def of(games: Sample, forced: Sample, most_actions: int) -> Figures:
     ]
     return {
         "games": len(games),
-        "different_games": len({(*log.choices, *log.scores) for _, log in games}),
+        "different_games": len({log.trace for _, log in games}),
         "seats": [_seat(games, seat) for seat in range(max(len(log.values) for _, log in games))],
         **_mean("draws", games, _is_draw, SHARE),
         **_mean("length", games, lambda log: log.length),

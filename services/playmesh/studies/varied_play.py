@@ -31,6 +31,7 @@ class Log:
     legal: Counter[str] = field(default_factory=Counter)  # at those choices
     length: int = 0  # the seats' actions, forced ones too
     has_luck: bool = False
+    trace: int = 0  # a hash of its setup and all its actions
     leader: int | None = None
     lead_changes: int = 0
     scores: list[float] = field(default_factory=list)
@@ -68,6 +69,7 @@ def play(evaluator: LocalEvaluator, simulations: int, logs: list[Log], rng: Gene
     states, live = game.start(len(logs), rng), np.arange(len(logs))
     for log, setup in zip(logs, game.setups(states), strict=True):
         log.has_luck = setup is not None or evaluator.is_stochastic
+        log.trace = hash(repr(setup))
     for _ in range(game.longest):
         live = live[legal_moves_of(game, states.take(live)).mover != OVER]
         if not len(live):
@@ -83,6 +85,8 @@ def play(evaluator: LocalEvaluator, simulations: int, logs: list[Log], rng: Gene
                 mover = int(legal.mover[at])
                 name = _note(game, logs[live[at]], answer, mover, _chosen(game, answer, mover, rng))
                 actions[at] = legal.moves[at, [*answer.policy].index(name)]
+        for index, action in zip(live.tolist(), actions.tolist(), strict=True):
+            logs[index].trace = hash((logs[index].trace, action))
         states.put(live, game.step(now, actions))
     _note_ends(game, states, logs)
 
