@@ -154,7 +154,7 @@ def _table(outcomes: Sequence[Outcome]) -> Table:
         rows.append([outcome.variant.label, rating, *map(shown, means)])
     return Table(
         "Means over the seeds",
-        ["", "last rating, ± against the others", "games", "seconds", "evaluations"],
+        ["", "last rating", "games", "seconds", "evaluations"],
         rows,
     )
 
@@ -168,7 +168,10 @@ def _write_page(out: Path, outcomes: Sequence[Outcome], verdicts: list[str]) -> 
         Lines("Strength against time", caption, unit, by_time),
         Lines("Strength against evaluations", caption, unit, by_work, along="millions of evaluations"),
     ]
-    subtitle = f"{len(outcomes)} variants, with {len(outcomes[0].runs)} seeds each."
+    subtitle = (
+        f"{len(outcomes)} variants, with {len(outcomes[0].runs)} seeds each. "
+        "A rating's ± leaves out the doubt about its distance to random play, which all of them share."
+    )
     section = Section("Which is better?", " ".join(verdicts), charts, [_table(outcomes)])
     page.write(out / PAGE, out.resolve().name, subtitle, {}, [section])
 

@@ -170,7 +170,7 @@ export function Play({ about }) {
       h(
         "div",
         { class: "row" },
-        button("New game", () => show(post("tables", now)), { class: "main" }),
+        button("New game", () => show(post("tables", { ...now, seat: now.seat ?? 0 })), { class: "main" }),
         button("Undo", () => show(send("undo")), { disabled: !view.may_undo || (slow && !error) }),
         button("Hint", () => setHinted(position), { disabled: !view.legal.length || analyses }),
         button("Resign", () => show(send("resign")), { disabled: view.result !== null }),
