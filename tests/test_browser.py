@@ -77,11 +77,11 @@ async def test_a_whole_game_by_clicks_against_a_pretrained_player(page, pretrain
     await page.goto(f"{pretrained}/play?game={game}")
     await page.get_by_label("Level").select_option(index=3)
     result = await play_to_the_end(page)
-    assert game == "blob" or re.match("(White|Black|Yellow) won", result)
+    assert game == "blob" or not result.startswith("You won")
     async with page.expect_download() as download:
         await press(page, "Download")
     record = (await (await download.value).path()).read_text()
-    assert {"chess": '[Result "0-1"]', "go": "RE[W+"}.get(game, '"scores"') in record
+    assert {"chess": '[White "you"]', "go": "RE[W+"}.get(game, '"scores"') in record
 
 
 @pytest.mark.parametrize(

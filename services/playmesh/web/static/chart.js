@@ -19,17 +19,22 @@ const number = (value) => value?.toLocaleString("en", { maximumSignificantDigits
 function Plot({ shape, options, data, label }) {
   const holder = useRef(/** @type {HTMLDivElement | null} */ (null));
   const plot = useRef(/** @type {uPlot | null} */ (null));
+  const newest = useRef(data);
+  newest.current = data;
   useEffect(() => {
     const element = /** @type {HTMLDivElement} */ (holder.current);
-    const made = new uPlot({ ...options, width: element.clientWidth }, data, element);
-    const watch = new ResizeObserver(() =>
-      made.setSize({ width: element.clientWidth, height: options.height }),
-    );
-    plot.current = made;
-    watch.observe(element);
+    const size = () => ({ width: element.clientWidth, height: options.height });
+    const watch = new ResizeObserver(() => plot.current?.setSize(size()));
+    // Each is a task of its own, so that the first charts show before the last are built.
+    const building = setTimeout(() => {
+      plot.current = new uPlot({ ...options, ...size() }, newest.current, element);
+      watch.observe(element);
+    });
     return () => {
+      clearTimeout(building);
       watch.disconnect();
-      made.destroy();
+      plot.current?.destroy();
+      plot.current = null;
     };
   }, [shape]);
   useEffect(() => plot.current?.setData(data), [JSON.stringify(data)]);
