@@ -19,6 +19,7 @@ from playmesh.cli.flags import (
     Restart,
     Seed,
     Simulations,
+    UntilGames,
 )
 from playmesh.config import pretrained, resolve
 from playmesh.config.sources import Options
@@ -105,9 +106,7 @@ def up(
     duration: Annotated[
         float | None, Option(min=0.1, metavar="SECONDS", help="Stop this long after self-play has begun.")
     ] = None,
-    until_games: Annotated[
-        int | None, Option(min=1, metavar="N", help="Stop once the run has N games.")
-    ] = None,
+    until_games: UntilGames = None,
     init_from: InitFrom = None,
     from_version: Annotated[
         str | None,
@@ -164,9 +163,7 @@ def trainer(options: Options, init_from: InitFrom = None) -> None:
 @command
 def turns(
     options: Options,
-    until_games: Annotated[
-        int | None, Option(min=1, metavar="N", help="Stop once the run has N games.")
-    ] = None,
+    until_games: UntilGames = None,
 ) -> None:
     """Service: self-play and training in turns, for `up --repeatable`."""
     with lifetime.service("turns"):

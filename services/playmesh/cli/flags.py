@@ -39,3 +39,4 @@ Repeatable = Annotated[
     bool,
     Option("--repeatable", help="Play and train in turns, on the CPU, so that trainer.seed decides all."),
 ]
+UntilGames = Annotated[int | None, Option(min=1, metavar="N", help="Stop once the run has N games.")]

@@ -5,6 +5,7 @@ last turn that was saved, and takes the later ones again, writing only what is m
 """
 
 import contextlib
+import copy
 import hashlib
 import math
 import time
@@ -64,8 +65,15 @@ class Turns:
         self._trainer = Trainer(config, metrics, Allocation(cores), follows_goal=False)
         self._length, self._outage = measure_of(config, self._game).length, disk.Outage("the turn")
         self.turn, self._save_at = 0, 0.0
-        # Each core's share of the games has chances, and a threshold for resigning, of its own.
-        self._shares = [options_of(config.settings, self._game) for _ in range(cores)]
+        # Each core's share of the games has chances, and a threshold for resigning, of its own. The shares
+        # stay as they began, on any number of cores.
+        options, count = (
+            options_of(config.settings, self._game),
+            len(kept[0]["resignations"]) if kept else cores,
+        )
+        self._shares = [
+            options._replace(resignation=copy.deepcopy(options.resignation)) for _ in range(count)
+        ]
         if kept:
             self._restore(*kept)
         else:
@@ -94,8 +102,6 @@ class Turns:
         self.turn, replay.games, replay.positions, replay.training_debt = state["counts"]
         replay.study.restart(*state["study"])
         replay.training.restore(window)
-        # The shares stay as they began, on any number of cores.
-        self._shares = [options_of(self._config.settings, self._game) for _ in state["resignations"]]
         for share, kept in zip(self._shares, state["resignations"], strict=True):
             if share.resignation and kept:
                 share.resignation.restore(kept)
@@ -144,13 +150,8 @@ class Turns:
             shares = self._threads.map(lambda share: self._play(model, *share), enumerate(self._shares))
             data = parquet.to_bytes([records for batches in shares for records in batches])
             replay.take(parquet.from_bytes(data, self._game.shape))
-        torch.manual_seed(
-            int(
-                (rng := np.random.default_rng([self._config.settings.trainer.seed, self.turn])).integers(
-                    2**63
-                )
-            )
-        )
+        rng = np.random.default_rng([self._config.settings.trainer.seed, self.turn])
+        torch.manual_seed(int(rng.integers(2**63)))
         trainer.learn_all(rng)
         self._outage.insist(lambda: self._store(data, replay.games - before[0], replay.positions - before[1]))
         self.turn += 1

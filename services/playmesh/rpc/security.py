@@ -42,7 +42,7 @@ def tls_context(settings: SecuritySettings) -> ssl.SSLContext | None:
         return None
     if not (settings.tls_cert and settings.tls_key):
         raise InputError("security.tls_cert and security.tls_key must be set together")
-    _pair(settings)
+    _pair(settings)  # which names a file that cannot be read
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
         paths = (Path(path).expanduser() for path in (settings.tls_cert, settings.tls_key))

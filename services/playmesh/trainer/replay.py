@@ -124,9 +124,7 @@ class Replay:
         self.study.look()
         listing = self._run.chunks.listing()
         arrived = [chunk for chunk in listing.chunks if chunk.name not in self._known]
-        fresh = max(listing.positions - self.positions, 0)
-        self.games, self.positions = listing.games, listing.positions
-        self.training_debt += self._settings.replay_ratio * min(fresh, self.window_size, self.capacity)
+        fresh = self._credit(listing.games, listing.positions)
         parts = self.fresh.parts_of(
             chunks.newest(arrived, self.window_size) * bool(self._settings.replay_ratio)
         )
@@ -145,10 +143,15 @@ class Replay:
 
     def take(self, records: Records) -> None:
         """Games that come from this process, where `look` finds those in files."""
-        fresh = int(np.count_nonzero(records.weight))
-        self.games, self.positions = self.games + len(records.ids), self.positions + fresh
-        self.training_debt += self._settings.replay_ratio * min(fresh, self.window_size, self.capacity)
+        self._credit(self.games + len(records.ids), self.positions + int(np.count_nonzero(records.weight)))
         self._add_fresh(records, examples.replayed(self._game, records) if len(records.weight) else None)
+
+    def _credit(self, games: int, positions: int) -> int:
+        """The run now has so many. Returns the new positions, on which training is owed."""
+        fresh = max(positions - self.positions, 0)
+        self.games, self.positions = games, positions
+        self.training_debt += self._settings.replay_ratio * min(fresh, self.window_size, self.capacity)
+        return fresh
 
     def _revisit(self, listed: list[Chunk], fresh: int) -> None:
         """A position comes into memory as often as the window is larger, but no oftener than it is drawn."""

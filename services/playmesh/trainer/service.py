@@ -225,9 +225,7 @@ class Trainer:
                     self.learner.train(batch)
                     self._last_batch = batch
                 heartbeat.beat()
-            elif replay.study.go_on_if_learned():
-                self._unseen = self.learner.pack(examples) if (examples := replay.unseen()) else None
-            else:
+            elif not self._study_next_load():
                 break
         if examples := replay.draw_held_out(VALIDATION_BATCH, self._rng):
             self._held_out = self.learner.pack(examples)
@@ -256,8 +254,8 @@ class Trainer:
         """Top up the batches, and read a file while they are trained on. False if nothing could be done."""
         replay = self.replay
         # With batches still to be trained on, a checkpoint would take the load as learned.
-        if replay.study.is_on and self._ahead.empty() and replay.study.go_on_if_learned():
-            self._unseen = self.learner.pack(examples) if (examples := replay.unseen()) else None
+        if replay.study.is_on and self._ahead.empty():
+            self._study_next_load()
         if not (replay.has_unread or (self._ahead.qsize() < self._most_ahead and replay.batches_ready)):
             return False
         with self._metrics.stage("replay"):
@@ -266,6 +264,12 @@ class Trainer:
             if not self._held_out and (examples := replay.draw_held_out(VALIDATION_BATCH, self._rng)):
                 self._held_out = self.learner.pack(examples)
         return has_packed or has_read
+
+    def _study_next_load(self) -> bool:
+        """Of the imported games, if the present one is learned."""
+        if is_learned := self.replay.study.go_on_if_learned():
+            self._unseen = self.learner.pack(examples) if (examples := self.replay.unseen()) else None
+        return is_learned
 
     def _top_up(self) -> bool:
         batch, room = self.replay.batch, self._most_ahead - self._ahead.qsize()
@@ -306,9 +310,8 @@ class Trainer:
     def report(self) -> None:
         """Tell self-play whether to wait, and bring the metrics up to date."""
         self._read_losses()
-        if (
-            heartbeat.is_supervised() and self._follows_goal
-        ):  # or the file may be left from a run that was killed
+        # Without `up`, the file may be left from a run that was killed.
+        if heartbeat.is_supervised() and self._follows_goal:
             with contextlib.suppress(files.Damaged, TypeError, ValueError):
                 self.learner.progress = float(files.read_json(self._run.progress_file))
         steps = self.training_debt // self.replay.batch if self.replay.size else 0

@@ -139,7 +139,8 @@ class Start:
         if exported.is_export(source):
             if not (model := recovery.read_file(path := exported.newest_model(source))):
                 raise InputError(f"trainer.init_from: {path} is damaged")
-            own = self.trainee.at(model.size).learner.network.state_dict()
+            self.trainee = self.trainee.at(model.size)
+            own = self.trainee.learner.network.state_dict()
             weights = {name: weight for name, weight in model.weights.items() if name in own}
             built_for = model.metadata | {"network.name": self._network.name}
             return {"average": weights, "built_for": built_for, "size": model.size}

@@ -99,6 +99,10 @@ class Course:
         return self.keeps_secrets and self.mover == OVER
 
     @property
+    def may_download(self) -> bool:
+        return not self.keeps_secrets or self.is_revealed
+
+    @property
     def undone(self) -> int | None:
         """The turn that an undo leads to."""
         if self.is_revealed:
@@ -164,7 +168,7 @@ class Course:
             "legal": [*map(self._move, legal)],
             "may_move": self.is_theirs(turn) and not self.is_revealed,
             "may_undo": self.undone is not None,
-            "may_download": not self.keeps_secrets or self.mover == OVER,
+            "may_download": self.may_download,
             "waiting": self.is_waiting,
             "result": self._result() if is_decided else None,
             "dead": table.dead if is_last else [],

@@ -170,7 +170,7 @@ class Room:
         return await self._by_rules(self._written, await self._course(self._tables.get(name)))
 
     def _written(self, course: Course) -> View:
-        if course.keeps_secrets and course.mover != OVER:
+        if not course.may_download:
             raise InputError("the record has every seat's secrets, so it waits for the game's end")
         suffix = own.record_format() if (own := extensions_of(self._game).records) else "jsonl"
         return {
