@@ -75,7 +75,7 @@ def ladder_marks(moves):
     game = registry.create("go", {"size": 9})
     planes = game.encode(parse(game, None, moves.split()))[0, : 81 * features.PLANES].reshape(-1, 81)
     names = np.array([*map(Go(9).action_name, range(81))])
-    return [" ".join(names[plane > 0]) for plane in planes[features.CAUGHT :]]
+    return [" ".join(names[plane > 0]) for plane in planes[-4:]]
 
 
 def test_a_ladder_is_read_across_the_board_and_a_stone_in_its_way_breaks_it():

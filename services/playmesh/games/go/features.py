@@ -9,27 +9,45 @@ import numpy as np
 
 from playmesh.api import Array
 from playmesh.games.go import ladders
-from playmesh.games.go.bitboards import beside, group_of, lowest, point_of, reached_from, with_three_beside
-from playmesh.games.go.board import BLACK, WHITE
+from playmesh.games.go.bitboards import (
+    Stones,
+    beside,
+    group_of,
+    lowest,
+    playable,
+    reached_from,
+    stones_of,
+    with_three_beside,
+    with_two_beside,
+)
+from playmesh.games.go.board import WHITE
 
 Position = Any  # an instance of `game.Go`, which imports this module
 
-# Planes that come in pairs have the mover's first.
-STONES, LIBERTIES, AREA, BANNED, AFTER, THEIR_ATARI, LAST = 0, 2, 8, 10, 11, 13, 14
-CAUGHT, RESCUES, CATCHES = 16, 18, 19
 PLANES, NUMBERS = 20, 8
+LAST = 14  # the plane of the last move
 FEW = 3  # liberties; a group with more is safe for now
 
 
 def of(state: Position) -> Array:
-    points, size, row = state.points, state.size, np.zeros(PLANES * state.points + NUMBERS, np.float32)
-    own, theirs, in_atari, weak = _mark_stones(state, row)
-    empty = state.board & ~(own | theirs)
+    points, size, row = state.points, state.size, np.empty(PLANES * state.points + NUMBERS, np.float32)
+    own, theirs, empty, in_atari, weak, short, _ = stones = stones_of(state)
     own_reach, their_reach = reached_from(own, empty, size + 1), reached_from(theirs, empty, size + 1)
-    _mark(row, AREA, own_reach & ~their_reach, size)
-    _mark(row, AREA + 1, their_reach & ~own_reach, size)
-    _mark_moves(state, row, own, theirs, in_atari)
-    _mark_ladders(state, row, own, theirs, weak)
+    legal = playable(state, stones)
+    leaves_one, leaves_two = _short_after(stones, legal, size + 1)
+    caught, rescues, catches = _ladders(stones, size + 1)
+    planes = (
+        own, theirs,
+        own & in_atari, theirs & in_atari,
+        own & (weak ^ in_atari), theirs & (weak ^ in_atari),
+        own & (short ^ weak), theirs & (short ^ weak),
+        own_reach & ~their_reach, their_reach & ~own_reach,
+        empty ^ legal, leaves_one, leaves_two, _their_self_ataris(stones, size + 1),
+        own & 0, own & 0,  # the last two moves
+        own & caught, theirs & caught, rescues, catches,
+    )  # fmt: skip
+    for plane in range(PLANES):
+        _unpack(planes[plane], row, plane * points, size)
     for age, move in enumerate((state.last, state.before_last)):
         if move < points:
             row[(LAST + age) * points + move] = 1
@@ -44,49 +62,40 @@ def of(state: Position) -> Array:
     return row
 
 
-def _mark(row: Array, plane: int, points: int, size: int) -> None:
-    while points:
-        row[plane * size * size + point_of(lowest(points), size)] = 1
-        points ^= lowest(points)
-
-
-def _mark_stones(state: Position, row: Array) -> tuple[int, int, int, int]:
-    """Returns the mover's stones, the opponent's, and those of both with one liberty, and with up to two."""
-    size, own = state.size, state.board & 0
-    theirs = in_atari = weak = own
-    for line in range(size - 1, -1, -1):
-        own_bits = their_bits = atari_bits = weak_bits = 0
-        for column in range(size):  # with no branches, since they would be guessed wrongly
-            point = line * size + column
-            is_own = int(state.stones[point] == state.colour)
-            is_theirs = int(state.stones[point] == BLACK + WHITE - state.colour)
-            free, is_stone = int(state.liberties[state.group[point]]), is_own | is_theirs
-            row[(STONES + is_theirs) * state.points + point] = is_stone
-            plane = LIBERTIES + 2 * (min(max(free, 1), FEW) - 1) + is_theirs
-            row[plane * state.points + point] = is_stone & (free <= FEW)
-            own_bits, their_bits = own_bits | is_own << column, their_bits | is_theirs << column
-            atari_bits |= (is_stone & (free == 1)) << column
-            weak_bits |= (is_stone & (free <= 2)) << column
-        own, theirs = own << size + 1 | own_bits, theirs << size + 1 | their_bits
-        in_atari, weak = in_atari << size + 1 | atari_bits, weak << size + 1 | weak_bits
-    return own, theirs, in_atari, weak
-
-
-def _mark_moves(state: Position, row: Array, own: int, theirs: int, in_atari: int) -> None:
-    points, stride, empty = state.points, state.size + 1, state.board & ~(own | theirs)
-    left, roomy = empty, with_three_beside(empty, stride)
-    while left:
-        move, free = lowest(left), FEW
-        point, left = point_of(move, state.size), left ^ move
-        if not move & roomy:
-            free = _liberties_after(move, own, theirs & in_atari, empty, stride)
-            row[THEIR_ATARI * points + point] = (
-                _liberties_after(move, theirs, own & in_atari, empty, stride) <= 1
+def _unpack(points: int, row: Array, start: int, size: int) -> None:
+    for line in range(size):
+        bits = np.int32(int(points & 2**size - 1))
+        for column in range(size):  # an unsigned index lets this be vectorised
+            row[np.uint64(start + line * size) + np.uint64(column)] = np.float32(
+                1 if bits & np.int32(1 << column) else 0
             )
-        is_banned = free == 0 or state.repeats(point)
-        row[(BANNED if is_banned else AFTER + min(free, FEW - 1) - 1) * points + point] = (
-            is_banned or free < FEW
-        )
+        points >>= size + 1
+
+
+def _short_after(stones: Stones, legal: int, stride: int) -> tuple[int, int]:
+    """The moves that leave their group one liberty, and two."""
+    own, theirs, empty, in_atari, _, short, _ = stones
+    air = empty | theirs & in_atari
+    tight = legal & ~(with_three_beside(air, stride) | beside(own & ~short, stride))
+    joins = tight & beside(own & ~in_atari, stride)  # only there must a group be traced
+    one, two = (tight ^ joins) & ~with_two_beside(air, stride), (tight ^ joins) & with_two_beside(air, stride)
+    while joins:
+        move = lowest(joins)
+        free = _liberties_after(move, own, theirs & in_atari, empty, stride)
+        joins ^= move
+        one, two = one | (move if free == 1 else move & 0), two | (move if free == 2 else move & 0)
+    return one, two
+
+
+def _their_self_ataris(stones: Stones, stride: int) -> int:
+    own, theirs, empty, in_atari, weak, _, _ = stones
+    found = empty & ~(with_two_beside(empty | own & in_atari, stride) | beside(theirs & ~weak, stride))
+    joins = found & beside(theirs & ~in_atari, stride)
+    while joins:
+        move = lowest(joins)
+        joins ^= move
+        found ^= move if _liberties_after(move, theirs, own & in_atari, empty, stride) > 1 else move & 0
+    return found
 
 
 def _liberties_after(move: int, friends: int, prey: int, empty: int, stride: int) -> int:
@@ -95,17 +104,21 @@ def _liberties_after(move: int, friends: int, prey: int, empty: int, stride: int
     return (liberties | beside(move, stride) & prey).bit_count()
 
 
-def _mark_ladders(state: Position, row: Array, own: int, theirs: int, weak: int) -> None:
-    stride, empty = state.size + 1, state.board & ~(own | theirs)
+def _ladders(stones: Stones, stride: int) -> tuple[int, int, int]:
+    """The stones that one catches; the moves that rescue the mover's, and that catch the opponent's."""
+    own, theirs, empty, _, weak, _, _ = stones
+    caught = rescues = catches = own & 0
     while weak:
         is_theirs = bool(lowest(weak) & theirs)
         hunted, hunters = (theirs, own) if is_theirs else (own, theirs)
         prey, liberties = group_of(lowest(weak), hunted, empty, stride, 2)
         hunts, position = liberties.bit_count() == 2, ladders.Position(hunted, hunters, empty, stride)
-        is_movers = hunts == is_theirs
-        moves = ladders.working_moves(position, prey, every=is_movers)
-        if is_movers:
-            _mark(row, CATCHES if hunts else RESCUES, moves, state.size)
+        moves = ladders.working_moves(position, prey, every=hunts == is_theirs)
+        if hunts and is_theirs:
+            catches |= moves
+        elif not hunts and not is_theirs:
+            rescues |= moves
         if hunts == bool(moves):  # a chase works, or no escape does
-            _mark(row, CAUGHT + is_theirs, prey, state.size)
+            caught |= prey
         weak &= ~prey
+    return caught, rescues, catches

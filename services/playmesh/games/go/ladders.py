@@ -6,7 +6,7 @@ bitboards, as in `bitboards`.
 
 from typing import NamedTuple
 
-from playmesh.games.go.bitboards import beside, group_of, lowest, short_of_liberties
+from playmesh.games.go.bitboards import beside, group_of, lowest, short_of_liberties, with_two_beside
 
 MOST_MOVES = 600  # tried for one group; after that, it counts as free
 
@@ -43,7 +43,7 @@ def _read(position: Position, prey: int, banned: int, left: int, enough: int) ->
         else:
             taken = _captured(move, hunters, empty ^ move, stride)
             after = Position(hunted | move, hunters ^ taken, empty ^ move | taken, stride)
-            longer, free = group_of(prey, after.hunted, after.empty, stride, 2)
+            longer, free = group_of(prey | move & liberties, after.hunted, after.empty, stride, 2)
             works = free.bit_count() > 2
             if free.bit_count() == 2:
                 ataris, left = _read(after, longer, taken, left, after.empty)
@@ -52,7 +52,8 @@ def _read(position: Position, prey: int, banned: int, left: int, enough: int) ->
         if found & enough:
             break
         if not has_captures:  # which are looked for only now, since running away mostly settles it
-            around = beside(prey, stride) & hunters
+            safe = hunters & with_two_beside(empty, stride)
+            around = beside(prey, stride) & hunters & ~_spread(safe, hunters, stride)
             moves, has_captures = short_of_liberties(around, hunters, empty, stride, 1)[1] & ~liberties, True
     return found, left
 
@@ -66,6 +67,11 @@ def _ataris(liberties: int, empty: int, stride: int) -> tuple[int, int]:
     return one if room > others_room else other, hopeful
 
 
+def _spread(some: int, stones: int, stride: int) -> int:
+    """One step through their groups, which spares most of the loops that would trace them."""
+    return some | beside(some, stride) & stones
+
+
 def _captured(move: int, stones: int, empty: int, stride: int) -> int:
-    doubtful = beside(move, stride) & stones & ~beside(empty, stride)
+    doubtful = beside(move, stride) & stones & ~_spread(stones & beside(empty, stride), stones, stride)
     return short_of_liberties(doubtful, stones, empty, stride, 0)[0]

@@ -18,6 +18,7 @@ from playmesh.api import (
     WithTolerance,
 )
 from playmesh.games.go import features, setups
+from playmesh.games.go.bitboards import beside, lowest, playable, point_of, stones_of
 from playmesh.games.go.board import (
     BLACK,
     EDGE,
@@ -104,10 +105,16 @@ class Position(CompiledGame, WithChoices, WithEndingHint, WithSetup, WithTerrito
 
     def listed(self, is_picky: bool) -> Array:
         moves, count = np.empty(self.actions, np.int64), 0
-        for point in range(self.points):
-            if self.is_legal(point) and not (is_picky and self.is_eye(point)):
-                moves[count] = point
-                count += 1
+        stones = stones_of(self)
+        left = playable(self, stones)
+        enclosed = left & ~beside(stones.empty | stones.theirs | stones.in_atari, self.size + 1)
+        while is_picky and enclosed:
+            move = lowest(enclosed)
+            enclosed ^= move
+            left ^= move if self.is_true_eye(point_of(move, self.size)) else move & 0
+        while left:
+            moves[count] = point_of(lowest(left), self.size)
+            left, count = left ^ lowest(left), count + 1
         moves[count] = self.points
         may_pass = not is_picky or count == 0 or self.passes > 0 or 2 * self.turn >= self.points
         if is_picky and self.cleans_up and self.is_disputed(moves[:count]):
@@ -129,9 +136,9 @@ class Position(CompiledGame, WithChoices, WithEndingHint, WithSetup, WithTerrito
 
     def tolerated(self) -> list[int]:
         """What other rules allow: any repetition but the retaking of a ko, and the suicide of a group."""
-        found = []
+        found, legal = [], self.legal()
         for point in np.flatnonzero(self.stones == EMPTY).tolist():
-            if not self.is_legal(point):
+            if point not in legal:
                 (after := self.copy()).play(point)
                 earlier = self.seen[(self.positions - 2) % len(self.seen)]
                 is_ko = self.last != self.points and after.stones[point] != EMPTY and after.hash == earlier
@@ -139,14 +146,7 @@ class Position(CompiledGame, WithChoices, WithEndingHint, WithSetup, WithTerrito
         return found
 
     def is_legal(self, point: int) -> bool:
-        if self.stones[point] != EMPTY:
-            return False
-        for side in range(4):
-            near = self.neighbours[point, side]
-            stone, in_atari = self.stones[near], self.liberties[self.group[near]] == 1
-            if stone == EMPTY or (stone != EDGE and (stone == self.colour) != in_atari):
-                return not self.repeats(point)
-        return False
+        return bool(playable(self, stones_of(self)) >> point + point // self.size & 1)
 
     def captures(self, point: int) -> bool:
         found = False
@@ -157,38 +157,30 @@ class Position(CompiledGame, WithChoices, WithEndingHint, WithSetup, WithTerrito
             )
         return found
 
-    def is_captured(self, stone: int, by: int) -> bool:
-        if self.stones[stone] == BLACK + WHITE - self.colour and self.liberties[self.group[stone]] == 1:
-            for side in range(4):
-                near = self.neighbours[by, side]
-                if self.stones[near] == self.stones[stone] and self.group[near] == self.group[stone]:
-                    return True
-        return False
-
     def key(self, colour: int, point: int) -> np.int64:
         return np.int64(self.keys[colour, self.images[self.frame, point]])
 
     def repeats(self, point: int) -> bool:
-        if not self.vacated[point] & self.colour:  # only a position that had this stone can come back
-            return False
-        after = self.hash ^ self.key(self.colour, point)
-        for stone in range(self.points if self.captures(point) else 0):
-            if self.is_captured(stone, point):
-                after ^= self.key(self.stones[stone], stone)
+        after, other = self.hash ^ self.key(self.colour, point), BLACK + WHITE - self.colour
+        for side in range(4 if self.captures(point) else 0):
+            near = self.neighbours[point, side]
+            is_taken = (self.stones[near] == other) & (self.liberties[self.group[near]] == 1)
+            for earlier in range(side):
+                twin = self.neighbours[point, earlier]
+                is_taken &= (self.stones[twin] != other) | (self.group[twin] != self.group[near])
+            for stone in range(self.group[near], self.points if is_taken else 0):
+                if (self.stones[stone] == other) & (self.group[stone] == self.group[near]):
+                    after ^= self.key(other, stone)
         found = False
-        for earlier in self.seen[: self.positions]:
-            found |= earlier == after
+        for age in range(np.uint64(min(self.positions, len(self.seen)))):  # unsigned, to be vectorised
+            found |= self.seen[age] == after
         return found
 
-    def is_eye(self, point: int) -> bool:
-        """A true one of the mover's, with no neighbour in atari."""
+    def is_true_eye(self, point: int) -> bool:
+        """Of a point that the mover's stones enclose."""
         hostile, at_edge = 0, False
         for side in range(4):
-            near, corner = self.neighbours[point, side], self.stones[self.diagonals[point, side]]
-            if self.stones[near] != EDGE and (
-                self.stones[near] != self.colour or self.liberties[self.group[near]] == 1
-            ):
-                return False
+            corner = self.stones[self.diagonals[point, side]]
             hostile, at_edge = hostile + (corner == BLACK + WHITE - self.colour), at_edge | (corner == EDGE)
         return hostile + at_edge < 2
 
@@ -215,7 +207,7 @@ class Position(CompiledGame, WithChoices, WithEndingHint, WithSetup, WithTerrito
 
     def remove(self, group: int, colour: int) -> None:
         for point in range(group, self.points):
-            if self.stones[point] == colour and self.group[point] == group:
+            if (self.stones[point] == colour) & (self.group[point] == group):
                 self.stones[point] = EMPTY
                 self.vacated[point] |= colour
                 self.hash ^= self.key(colour, point)

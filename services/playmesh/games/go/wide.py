@@ -15,7 +15,8 @@ WORD = 64
 class Wide(int):
     """A constant whose width, in whole words, is that of all that is computed from it.
 
-    It has the bitwise operators, negation, truth, `bit_count` and `bit_length`. A shift is by under 64.
+    It has the bitwise operators, negation, truth, `bit_count` and `bit_length`. A shift is by under 64, and
+    so are the bits of one that is given to `int`.
     """
 
 
@@ -74,6 +75,7 @@ for _functions, _choose in (
     ((operator.rshift, operator.irshift), _binary(lambda b, x, y: b.lshr(x, _places(b, y, x)))),
     ((operator.invert,), _unary(lambda b, x: b.not_(x))),
     ((operator.neg,), _unary(lambda b, x: b.neg(x))),
+    ((int,), _unary(_word, types.int64)),
     ((bool,), _unary(lambda b, x: b.icmp_unsigned("!=", x, x.type(0)), types.boolean)),
     ((operator.not_,), _unary(lambda b, x: b.icmp_unsigned("==", x, x.type(0)), types.boolean)),
 ):
