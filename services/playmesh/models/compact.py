@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from playmesh.backends.compact import WORTH_PACKING, WORTH_PICKING
-from playmesh.jit import kernel
+from playmesh.jit import nogil_kernel
 from playmesh.rules.base import ONE, POLICY, ROWS, Array, Shape
 from playmesh_client._wire import BITS, COLUMNS, REST
 
@@ -26,7 +26,7 @@ def inputs(shape: Shape, rows: Array, moves: Array) -> dict[str, Array]:
     return tensors
 
 
-@kernel
+@nogil_kernel
 def _pack(rows: Array, bits: Array) -> bool:
     """Whether the leading bytes are all 0 or ONE."""
     flags, seen = np.uint64(0x0101010101010101), np.uint64(0)

@@ -62,6 +62,14 @@ class WithLegalMoves(ABC):
         """`step`, then play on while there is only one move."""
 
 
+class WithAdvanceInPlace(ABC):
+    """Spares the search two copies of each state."""
+
+    @abstractmethod
+    def advance_into(self, states: States, chosen: Array, actions: Array, out: States) -> LegalMoves:
+        """`advance` of the `chosen` states."""
+
+
 def in_slots(moves: Array, slots: Array) -> Array:
     """int64 [n]: each row's action in that slot."""
     return moves[np.arange(len(moves)), slots].astype(np.int64)

@@ -6,7 +6,7 @@ from numpy.random import Generator
 from playmesh.errors import InputError
 from playmesh.rules.base import CHANCE, OVER, Array, Game, States, Status
 from playmesh.rules.extensions import extensions_of
-from playmesh.rules.legal_moves import LegalMoves, WithLegalMoves, in_slots
+from playmesh.rules.legal_moves import LegalMoves, WithAdvanceInPlace, WithLegalMoves, in_slots
 
 TRIALS_AT_ONCE = 1024
 
@@ -64,6 +64,15 @@ def advance(game: Game, states: States, actions: Array) -> tuple[States, LegalMo
         after, status = own.advance(states, actions)
         return after, _checked(game, status, len(after))
     return skip_forced(game, game.step(states, actions))
+
+
+def advance_into(game: Game, states: States, chosen: Array, actions: Array, out: States) -> LegalMoves:
+    """`advance` of the `chosen` states."""
+    if isinstance(game, WithAdvanceInPlace):
+        return game.advance_into(states, chosen, actions, out)
+    after, legal_moves = advance(game, states.take(chosen), actions)
+    out.put(np.arange(len(out)), after)  # assignment would copy records field by field, ten times slower
+    return legal_moves
 
 
 def skip_forced(game: Game, states: States) -> tuple[States, LegalMoves]:

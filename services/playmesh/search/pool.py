@@ -11,7 +11,7 @@ from playmesh.rules.base import CHANCE, OVER, Array, Game, States
 from playmesh.rules.extensions import extensions_of
 from playmesh.rules.legal_moves import NO_ACTION, LegalMoves, trimmed, widened
 from playmesh.rules.lists import rows_for
-from playmesh.rules.moves import advance, legal_moves_of
+from playmesh.rules.moves import advance_into, legal_moves_of
 from playmesh.search import endings, own_rule, policies, tree
 from playmesh.search.evaluator import Evaluator, Prediction, softmax
 from playmesh.search.plan import Plan
@@ -93,7 +93,9 @@ class NodePool:
         self, states: States, legal_moves: LegalMoves, prior: Array, values: Array, salts: Array
     ) -> Array:
         none = np.full(len(states), tree.NONE)
-        roots = self._add(states, legal_moves, none, none)
+        self._reserve(self._size + len(states), 0, states)
+        self._states.put(self._size + np.arange(len(states)), states)  # far quicker than assignment
+        roots = self._attach(legal_moves, none, none)
         tree.expand_and_backup(*self._trees, roots, policies.log(prior).astype(np.float32), values)
         self._trees.nodes["salt"][roots] = salts
         return roots
@@ -102,7 +104,9 @@ class NodePool:
         """Some walks down from each root, which `left` counts down, and one call of the network."""
         leaves, moves = self._expand(roots, left, selection)
         if len(leaves):
-            prediction = await self._evaluate(self._states.take(leaves), moves)
+            first, end = leaves[0], leaves[-1] + 1
+            states = self._states[first:end] if end - first == len(leaves) else self._states.take(leaves)
+            prediction = await self._evaluate(states, moves)
             for ends in self._endings:
                 endings.favour(ends, np.searchsorted(leaves, ends.owner), moves, prediction)
             self._endings.clear()
@@ -145,12 +149,14 @@ class NodePool:
             return parents, np.empty((0, 1), np.int16)
         if selection.leaves > 1:
             tree.count_walks(self._trees.nodes, parents, -1)
-        children, legal_moves = advance(game, self._states.take(parents), actions)
+        self._reserve(self._size + len(parents), 0, self._states)
+        older, children = self._states[: self._size], self._states[self._size :][: len(parents)]
+        legal_moves = advance_into(game, older, parents, actions, children)
         if self.bans is not None:
             legal_moves = self._without(self.bans, legal_moves, parents)
         if self._checks_endings:
             legal_moves = self._take_wins(children, legal_moves, parents)
-        new, seated = self._add(children, legal_moves, parents, ways), legal_moves.mover >= 0
+        new, seated = self._attach(legal_moves, parents, ways), legal_moves.mover >= 0
         leaves, moves = new.compress(seated), legal_moves.moves.compress(seated, axis=0)
         if len(over := new[legal_moves.mover == OVER]):
             values = game.values(self._states.take(over)).reshape(len(over), game.shape.seats)
@@ -164,17 +170,14 @@ class NodePool:
         both = [widened(moves, more.shape[1], NO_ACTION), widened(more, moves.shape[1], NO_ACTION)]
         return np.concatenate([leaves, later]), trimmed(np.concatenate(both))
 
-    def _add(self, states: States, legal_moves: LegalMoves, parents: Array, ways: Array) -> Array:
+    def _attach(self, legal_moves: LegalMoves, parents: Array, ways: Array) -> Array:
+        """New nodes, for the states that lie after the last one's."""
         check_turns(self._game, legal_moves)
-        first, end = self._size, self._size + len(states)
-        self._reserve(end, self._free_edge + legal_moves.moves.size, states)
-        new = np.arange(first, end)
-        self._states.put(new, states)  # assignment would copy records field by field, ten times slower
-        self._size, self._free_edge = (
-            end,
-            tree.attach(*self._trees, first, self._free_edge, parents, ways, *legal_moves),
-        )
-        return new
+        first, end = self._size, self._size + len(parents)
+        self._reserve(0, self._free_edge + legal_moves.moves.size, self._states)
+        self._free_edge = tree.attach(*self._trees, first, self._free_edge, parents, ways, *legal_moves)
+        self._size = end
+        return np.arange(first, end)
 
     def _reserve(self, nodes: int, edges: int, like: States) -> None:
         def grown(pool: Array, size: int, used: int) -> Array:

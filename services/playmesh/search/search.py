@@ -18,6 +18,7 @@ from playmesh.search.plan import Plan
 from playmesh.search.pool import NodePool, check_turns, require
 
 FULL_BATCH = 128  # rows; a search with fewer trees takes several leaves from each
+GUMBEL_BATCH = 1024  # the same for Gumbel selection, whose result they do not change
 
 
 class SearchResult(NamedTuple):
@@ -48,7 +49,9 @@ class Search(NodePool):
         """
         known = legal_moves or legal_moves_of(self._game, states)
         check_turns(self._game, known)
-        leaves = 1 if plan.root == "gumbel" else min(plan.leaves, math.ceil(FULL_BATCH / len(states)))
+        leaves = min(plan.leaves, math.ceil(FULL_BATCH / len(states)))
+        if plan.root == "gumbel":
+            leaves = min(gumbel.MOST_DRAWN, math.ceil(GUMBEL_BATCH / len(states)))
         size = plan.positions_at_once(
             tree.node_bytes(states.itemsize, known.moves.shape[1], self._game.shape.seats)
         )

@@ -131,14 +131,19 @@ def select(
         if index + AHEAD < len(starts):
             _fetch_children(nodes, edges, totals, starts[index + AHEAD])
         # A young tree gets few walks at once, or they would spread out before any of them had learned.
-        for _ in range(min(leaves, left[index], 1 + nodes[start].visits // 4)):
+        most = leaves if start < len(scores) else min(leaves, 1 + nodes[start].visits // 4)
+        for _ in range(min(most, left[index])):
             node, edge = start, NONE
             while not nodes[node].proven:
                 if nodes[node].mover == CHANCE:
                     visit = nodes[node].visits + nodes[node].walks
                     edge = _roll(nodes, edges, node, _uniform(nodes[node].salt, 0, visit))
                 elif node < len(scores):
-                    due = schedules[node, nodes[node].visits - 1]
+                    done = nodes[node].visits - 1
+                    due = schedules[node, done + nodes[node].walks]
+                    # One pass goes down different actions, so its walks need not wait for each other.
+                    if nodes[node].walks and due != schedules[node, done]:
+                        break
                     edge = _halve(nodes, edges, totals, node, scores, due, value_weight)
                 else:
                     edge = _choose(nodes, edges, totals, node, exploration, try_all, proofs)
@@ -233,7 +238,7 @@ def _halve(
     best, best_score = NONE, -np.inf
     for slot, edge in enumerate(_span(nodes, root)):
         child = edges[edge].child
-        if (0 if child == NONE else nodes[child].visits) == due:
+        if child != CLAIMED and (0 if child == NONE else nodes[child].visits + nodes[child].walks) == due:
             score = scores[root, slot] + (
                 weight * stretched(totals[child, nodes[root].mover] / due) if due else 0
             )

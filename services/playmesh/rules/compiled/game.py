@@ -16,7 +16,7 @@ from playmesh.rules.batched import Batched, as_states
 from playmesh.rules.compiled import compiler
 from playmesh.rules.compiled.program import Program
 from playmesh.rules.extensions import WithEndings, WithThreads
-from playmesh.rules.legal_moves import NO_ACTION, LegalMoves
+from playmesh.rules.legal_moves import NO_ACTION, LegalMoves, WithAdvanceInPlace
 from playmesh.rules.lists import Active
 from playmesh.rules.moves import endings_by_trial
 from playmesh.rules.plain import (
@@ -52,7 +52,7 @@ EXTENSIONS = {
 _NO_MOVERS, _NO_MOVES = np.empty(0, np.int8), np.empty((0, 0), np.int16)
 
 
-class Compiled(Adapter, WithEndings, WithThreads):
+class Compiled(Adapter, WithAdvanceInPlace, WithEndings, WithThreads):
     def __init__(self, kind: Callable[[], PlainGame], checked: bool = False) -> None:
         """If `checked`, an index out of bounds is an error. If not, it can give any result, or a crash."""
         super().__init__(kind)
@@ -86,7 +86,7 @@ class Compiled(Adapter, WithEndings, WithThreads):
         states: States,
         *arguments: Any,
         again: Callable[[Batched, States], object],
-        before: States | None = None,
+        before: Callable[[], States] | None = None,
     ) -> Any:
         """`again` does the same uncompiled, on the states as they were `before`, to find a fault's line."""
         try:
@@ -101,9 +101,9 @@ class Compiled(Adapter, WithEndings, WithThreads):
             raise InputError(f"{self.name}, only when compiled: {plugins.describe(error)}") from None
 
     def uncompiled(
-        self, again: Callable[[Batched, States], object], states: States, before: States | None
+        self, again: Callable[[Batched, States], object], states: States, before: Callable[[], States] | None
     ) -> None:
-        again(Batched(self.kind), as_states(self.objects(states if before is None else before)))
+        again(Batched(self.kind), as_states(self.objects(before() if before else states)))
 
     def start(self, count: int, rng: Generator) -> States:
         return self._start.repeat(count)
@@ -129,9 +129,18 @@ class Compiled(Adapter, WithEndings, WithThreads):
         )
 
     def advance(self, states: States, actions: Array) -> tuple[States, LegalMoves]:
-        after = _copied(states)
-        return after, self._advance(
-            after, actions, self.longest, False, again=lambda g, s: g.advance(s, actions), before=states
+        after = np.empty_like(states)
+        return after, self.advance_into(states, np.arange(len(states)), actions, after)
+
+    def advance_into(self, states: States, chosen: Array, actions: Array, out: States) -> LegalMoves:
+        states.take(chosen, out=out, mode="clip")  # which needs no buffer
+        return self._advance(
+            out,
+            actions,
+            self.longest,
+            False,
+            again=lambda g, s: g.advance(s, actions),
+            before=lambda: states.take(chosen),
         )
 
     def step(self, states: States, actions: Array) -> States:
@@ -145,7 +154,10 @@ class Compiled(Adapter, WithEndings, WithThreads):
             False,
         )
         self._run(
-            "advance", *arguments, again=lambda game, objects: game.step(objects, actions), before=states
+            "advance",
+            *arguments,
+            again=lambda game, objects: game.step(objects, actions),
+            before=lambda: states,
         )
         return after
 
@@ -200,13 +212,19 @@ class Compiled(Adapter, WithEndings, WithThreads):
         worlds = states.repeat(count)
         if self.hidden:
             self._run(
-                "resample", worlds, rng, again=lambda g, s: g.sample_worlds(s, count, rng), before=states
+                "resample",
+                worlds,
+                rng,
+                again=lambda g, s: g.sample_worlds(s, count, rng),
+                before=lambda: states,
             )
         return worlds
 
     def transform(self, states: States, symmetry: int) -> States:
         images = _copied(states)
-        self._run("transform", images, symmetry, again=lambda g, s: g.transform(s, symmetry), before=states)
+        self._run(
+            "transform", images, symmetry, again=lambda g, s: g.transform(s, symmetry), before=lambda: states
+        )
         return images
 
     def endings(self, states: States, moves: Array) -> Array:
