@@ -13,7 +13,7 @@ PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=$(1) --pyi_out
 CHECK_PYTHON = @$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "playmesh needs Python 3.11 or later: try make PYTHON=python3.11")'
 export PATH := $(PATH):$(CURDIR)/.venv/tools/bin
 
-.PHONY: run play install test test-quick test-gpu rehearse-gpu lint format protos monitor dashboard bench-serving bench-peers
+.PHONY: run play install test test-quick test-gpu rehearse-gpu lint format protos docs monitor dashboard bench-serving bench-peers
 
 run: $(RUNTIME)
 	exec $(BIN)/playmesh up $(ARGS)
@@ -66,9 +66,11 @@ protos: $(DEVELOPMENT)
 	rm -rf build/protos && mkdir -p build/protos && $(call PROTOC,build/protos)
 	cp build/protos/playmesh/v1/* $(GENERATED)
 
+docs: $(DEVELOPMENT)
+	$(BIN)/python docs/generate.py
+
 monitor:
-	docker compose --file deploy/compose.yaml up --detach
-	@echo "Grafana is at http://127.0.0.1:3000"
+	sh deploy/monitor.sh
 
 dashboard: $(DEVELOPMENT)
 	$(BIN)/python deploy/grafana/build_dashboard.py > deploy/grafana/dashboards/playmesh.json

@@ -44,7 +44,7 @@ if [ -n "$packages" ]; then
     { [ "$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qq --no-install-recommends $packages >/dev/null; } ||
         echo "Not found:$packages. Install Debian's packages of them to run every check." >&2
 fi
-for folder in clients/examples/node services/playmesh/web; do
+for folder in clients/examples/node deploy/grafana services/playmesh/web; do
     if command -v npm >/dev/null && [ ! "$folder/node_modules" -nt "$folder/package.json" ]; then
         (cd "$folder" && npm install --no-audit --no-fund --no-package-lock && touch node_modules)
     fi

@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+import os
 import re
 import runpy
 import shutil
 import socket
+import stat
 import subprocess
 import urllib.parse
 import urllib.request
@@ -41,6 +43,49 @@ def test_the_saved_dashboard_is_what_the_sdk_builds_and_explains_every_panel():
         assert panel["description"].startswith("Good: ") and panel["fieldConfig"]["defaults"]["unit"]
         for target in panel["targets"]:
             assert target["expr"].count("playmesh_") == target["expr"].count('{run="$run"')
+
+
+def test_the_dashboard_fits_grafanas_own_types(tmp_path):
+    if not (modules := DEPLOY / "grafana" / "node_modules").exists():
+        pytest.skip("@grafana/schema is not installed")
+    (tmp_path / "node_modules").symlink_to(modules)
+    shutil.copy(DEPLOY / "grafana" / "saved.d.ts", tmp_path / "saved.ts")
+
+    def faults(dashboard):
+        (tmp_path / "check.ts").write_text(f'export const board: import("./saved").Saved = {dashboard};')
+        command = [
+            program("node"),
+            modules / ".bin" / "tsc",
+            "--noEmit",
+            "--strict",
+            "--skipLibCheck",
+            "check.ts",
+        ]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+
+    assert faults(saved := DASHBOARD.read_text()) == ""
+    assert "several" in faults(saved.replace('"mode": "multi"', '"mode": "several"'))
+    assert "showLegends" in faults(saved.replace('"showLegend"', '"showLegends"'))
+
+
+@pytest.mark.parametrize(
+    ("engine", "starts"),
+    [("28.2.2 [name=seccomp]", True), ("29.10.0 [name=rootless]", True), ("29.4.3 [name=rootless]", False)],
+)
+def test_the_containers_can_read_a_private_clone_and_a_docker_that_cannot_scrape_is_named(
+    tmp_path, engine, starts
+):
+    clone = shutil.copytree(DEPLOY, tmp_path / "deploy", ignore=shutil.ignore_patterns("node_modules"))
+    subprocess.run(["chmod", "-R", "go=", clone], check=True)
+    (docker := tmp_path / "docker").write_text(f'#!/bin/sh\n[ $1 = info ] && echo "{engine}" || echo "$*"\n')
+    docker.chmod(0o700)
+    environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    done = subprocess.run(["sh", clone / "monitor.sh"], env=environment, capture_output=True, text=True)
+    assert (done.returncode == 0, "up --detach" in done.stdout, "29.5" not in done.stderr) == (starts,) * 3
+    for service in yaml.safe_load((clone / "compose.yaml").read_text())["services"].values():
+        for folder in (clone / mount.split(":")[0] for mount in service["volumes"] if mount.startswith(".")):
+            for path in (folder, *folder.rglob("*")):
+                assert bool(path.stat().st_mode & (stat.S_IXOTH if path.is_dir() else stat.S_IROTH)) == starts
 
 
 def test_every_alert_has_a_unit_test_and_they_pass():

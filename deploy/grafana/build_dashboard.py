@@ -238,7 +238,12 @@ def build() -> str:
             board.with_row(dashboard.Row(title).id(next(numbers)))
         for panel in panels:
             board.with_panel(panel.id(next(numbers)))
-    return JSONEncoder(sort_keys=True, indent=1).encode(board.build())
+    built = board.build()
+    for (
+        variable
+    ) in built.templating.list_val:  # the SDK gives them an interval's keys, which Grafana's types lack
+        variable.auto = variable.auto_count = variable.auto_min = None
+    return JSONEncoder(sort_keys=True, indent=1).encode(built)
 
 
 if __name__ == "__main__":
