@@ -1,4 +1,4 @@
-"""Hex with active features and move features, for the network `sparse`. docs/tutorial.md explains it.
+"""Hex with active features and move features, for the network `sparse`. docs/extending.md explains it.
 
 playmesh up --game sparse_hex:Hex
 """

@@ -225,7 +225,7 @@ def test_the_node_example_plays_a_legal_round(mesh):
 
 
 def test_the_manuals_layout_and_example_vector_are_what_encode_gives(agent):
-    manual = (ROOT / "docs" / "blob.md").read_text()
+    manual = (ROOT / "services" / "playmesh" / "games" / "blob" / "TENSORS.md").read_text()
     parts = (encoding.TABLE, encoding.SEAT, encoding.CARD, encoding.OPEN_CARD)
     assert re.findall(r"^\| (\d+) \| `(\w+)` \|", manual, re.M) == [
         (str(n), name) for part in parts for n, name in enumerate(part.names)
@@ -256,6 +256,5 @@ async def test_a_fault_in_a_call_is_internal_and_counted(caplog):
 
 
 def test_the_manuals_position_can_be_asked_about(agent):
-    manual = (ROOT / "docs" / "blob.md").read_text()
-    position = json.loads(re.search(r"## Positions.*?```json\n(.*?)```", manual, re.S)[1])
+    position = json.loads(re.search(r'{"game": "blob".*', (ROOT / "docs" / "games.md").read_text())[0])
     assert agent.move(position, simulations=8).action in position["setup"]["hands"][0]

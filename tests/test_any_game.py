@@ -11,7 +11,6 @@ import pytest
 
 from playmesh.cli import play
 from playmesh.cli import stored_games as stored
-from playmesh.config import sources
 from playmesh.config.sources import Options
 from playmesh.errors import InputError
 from playmesh.matches import opponents, tables
@@ -229,16 +228,6 @@ def test_batch_statistics_reach_the_published_version(tmp_path):
     published = asyncio.run(training.latest(run)(rows, every_move(game, 1))).logits
     first = asyncio.run(LocalEvaluator.load(game, run.run.models, 1)(rows, every_move(game, 1))).logits
     assert trainer.learner.average.body[0].running_mean.any() and not np.allclose(published, first)
-
-
-def test_the_manual_gives_each_games_defaults():
-    text = (ROOT / "docs" / "games.md").read_text()
-    for name in registry.SHIPPED:
-        (row,) = re.findall(rf"^\| `{name}` \| (`\w+\.\w+=.*) \|$", text, re.M)
-        listed = sources.from_assignments(re.findall("`(.*?)`", row))
-        assert {key: given.value for key, given in listed.items()} == registry.create(
-            name
-        ).__declaration__.defaults
 
 
 def test_a_game_without_evidence_draws_every_world_afresh(monkeypatch):

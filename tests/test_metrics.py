@@ -3,7 +3,7 @@ import re
 from playmesh.arena.metrics import ArenaMetrics
 from playmesh.inference.metrics import InferenceMetrics
 from playmesh.launch.service_metrics import published
-from playmesh.selfplay.service import SelfplayMetrics
+from playmesh.selfplay.metrics import SelfplayMetrics
 from playmesh.stats.results import Trial
 from playmesh.store import metric_files
 from playmesh.store.metric_files import SnapshotReader
@@ -84,4 +84,4 @@ def test_the_manual_lists_every_metric_and_no_other(finished_run):
         for f in snapshot["families"]
     ]
     published = {family["name"] + "_total" * (family["type"] == "counter") for family in families}
-    assert set(re.findall(r"`(playmesh_\w+)`", (ROOT / "docs" / "metrics.md").read_text())) == published
+    assert set(re.findall(r"`(playmesh_\w+)", (ROOT / "docs" / "metrics.md").read_text())) == published

@@ -27,7 +27,7 @@ from playmesh.rules import moves, registry
 from playmesh.search.evaluator import Prediction
 from playmesh.search.plan import Plan
 from playmesh.selfplay.cohort import Cohort
-from playmesh.selfplay.service import SelfplayMetrics
+from playmesh.selfplay.metrics import SelfplayMetrics
 from playmesh.store import run_config, standings
 from playmesh.store.run import RunDirectory
 from playmesh.telemetry import snapshots

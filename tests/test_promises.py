@@ -2,24 +2,19 @@
 
 import os
 import re
+import runpy
 
 import pytest
-import typer
 
 from playmesh import __main__, api
-from playmesh.cli import commands
 from support.meshes import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_the_manual_lists_every_command_with_its_options():
-    rows = re.findall(r"^\| `([a-z-]+)` \|.*\|(.*)\|$", (ROOT / "docs" / "commands.md").read_text(), re.M)
-    shared = {"--run-dir", "--game", "--config", "--set"}
-    assert {name: set(re.findall("--[a-z-]+", options)) for name, options in rows} == {
-        name: {option.opts[0] for option in command.params if option.opts[0].startswith("--")} - shared
-        for name, command in typer.main.get_command(commands.app).commands.items()
-    }
+def test_the_manuals_tables_are_what_make_docs_writes():
+    pages = dict(runpy.run_path(ROOT / "docs" / "generate.py")["pages"]())
+    assert len(pages) == 3 and pages == {page: page.read_text() for page in pages}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -43,7 +38,8 @@ def test_on_windows_the_command_points_to_wsl2(monkeypatch):
 
 def test_the_manual_names_all_of_the_python_api():
     manual = "".join(
-        (ROOT / "docs" / page).read_text() for page in ("python.md", "games.md", "extending.md", "methods.md")
+        (ROOT / "docs" / page).read_text()
+        for page in ("python.md", "own-games.md", "extending.md", "methods.md")
     )
     assert [
         name for name in api.__all__ if getattr(api, name) is None or not re.search(f"`@?{name}", manual)

@@ -20,7 +20,7 @@ from playmesh.inference.metrics import InferenceMetrics
 from playmesh.launch.processes import Launch, Services
 from playmesh.launch.service_metrics import published
 from playmesh.models.loader import Loader
-from playmesh.selfplay.service import SelfplayMetrics
+from playmesh.selfplay.metrics import SelfplayMetrics
 from playmesh.store import damage, files, merging, metric_files, run_config, standings
 from playmesh.store.chunks import Chunks
 from playmesh.store.run import Pace, RunDirectory

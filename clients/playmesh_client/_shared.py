@@ -1,4 +1,4 @@
-"""The client's end of the memory that a server on this host offers to a stream. docs/api.md describes it."""
+"""The client's end of the memory that a local server offers to a stream. inference.proto describes it."""
 
 import bisect
 import contextlib

@@ -1,4 +1,4 @@
-"""The Python API: the one list of public names. docs/python.md, games.md and methods.md describe them.
+"""The Python API: the one list of public names. The manual describes them.
 
 Those that are slow to import are fetched at their first use, so that a game's module stays light.
 """

@@ -1,4 +1,4 @@
-"""Compact tensors, which docs/api.md describes: flags given as bits, and outputs cut down to some columns.
+"""Compact tensors, as in inference.proto: flags given as bits, and outputs cut down to some columns.
 
 Every loaded model takes them. A GPU does the work itself for a game's model, so that less crosses its bus.
 """

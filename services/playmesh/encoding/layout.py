@@ -1,4 +1,9 @@
-"""Which bytes of a row stand for which of a game's features. docs/games.md gives the format."""
+"""Which bytes of a row stand for which of a game's features.
+
+A feature with a few levels in whole 16ths takes a byte, and another if it can be negative. Any other takes
+eight: its positive and its negative part, five finer digits, and a range. The view and the hidden features
+each end in bytes that are 0 unless some feature's own cannot hold its value.
+"""
 
 from collections.abc import Iterator
 from itertools import groupby

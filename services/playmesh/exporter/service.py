@@ -3,12 +3,10 @@
 import asyncio
 import logging
 import re
-import shutil
 import time
 
-from prometheus_client import Counter, Gauge
-
 from playmesh.errors import PlaymeshError
+from playmesh.exporter.metrics import ExporterMetrics
 from playmesh.hardware.placement import POOLS
 from playmesh.launch import disk, lifetime, scrape, service_metrics
 from playmesh.launch.service_metrics import published
@@ -16,9 +14,8 @@ from playmesh.store import history, metric_files
 from playmesh.store.history import Point
 from playmesh.store.run_config import Config
 from playmesh.store.summary import RunSummary
-from playmesh.telemetry import metrics, snapshots
+from playmesh.telemetry import snapshots
 from playmesh.telemetry.activity import Activity
-from playmesh.telemetry.gpu_metrics import GpuCollector
 from playmesh.telemetry.snapshots import Totals
 
 log = logging.getLogger(__name__)
@@ -43,15 +40,8 @@ def point_of(activity: Activity, totals: Totals, span: float) -> Point:
 class Exporter:
     def __init__(self, config: Config) -> None:
         self._config, self._run = config, config.run
-        self.metrics = metrics.Metrics("exporter")
-        registry = self.metrics.registry
         self._devices: list[str] = []
-        registry.register(GpuCollector(lambda: self._devices))
-        self._seconds = Counter(
-            "playmesh_run_seconds", "Time for which the run has been up.", registry=registry
-        )
-        free = Gauge("playmesh_disk_free_bytes", "On the run directory's disk.", registry=registry)
-        free.set_function(lambda: shutil.disk_usage(self._run.path).free)
+        self.metrics = ExporterMetrics(config.run.path, lambda: self._devices)
         self._reader = metric_files.SnapshotReader(self._run.metrics)
         self._outage = disk.Outage("saving the history")
         self._before = self._reader.read()
@@ -102,7 +92,7 @@ class Exporter:
         while True:
             await asyncio.sleep(service_metrics.PERIOD_SECONDS / 4)
             now = time.monotonic()
-            self._seconds.inc(now - last)
+            self.metrics.seconds.inc(now - last)
             last = now
             if now > noted + POINT_SECONDS:
                 self._note(now - noted)

@@ -1,4 +1,4 @@
-"""Memory from which one stream's inputs are read in place. docs/api.md describes the extension.
+"""Memory from which one stream's inputs are read in place. inference.proto describes the extension.
 
 The service makes it, so a caller names no file. Only a process of the same user can open it, and its name,
 which every request must give, is written nowhere but inside it.

@@ -1,4 +1,4 @@
-"""Requests whose size follows the legal moves and the board's bits. docs/api.md describes the extension."""
+"""Requests whose size follows the legal moves and the board's bits. inference.proto describes them."""
 
 import math
 

@@ -21,7 +21,7 @@ class ModelMetrics(Metrics, Meter):
             "playmesh_inference_padding_rows", "Rows computed only to fill a batch up.", registry=registry
         )
         copied = Counter(
-            "playmesh_inference_device_bytes", "Of padded batches.", ["direction"], registry=registry
+            "playmesh_inference_device_bytes", "Copied to and from a GPU.", ["direction"], registry=registry
         )
         self._sent, self._fetched = copied.labels("to_device"), copied.labels("from_device")
 

@@ -1,7 +1,7 @@
 """One process's metrics, under the names that the three services which it stands for would use."""
 
 from playmesh.inference.metrics import InferenceMetrics
-from playmesh.selfplay.service import SelfplayMetrics
+from playmesh.selfplay.metrics import SelfplayMetrics
 from playmesh.trainer.metrics import TrainerMetrics
 
 

@@ -33,7 +33,12 @@ class Reads(enum.Enum):
 
 
 class Lists(NamedTuple):
-    """The slots that end a row, one or more for each legal move. docs/features.md gives the format."""
+    """The slots that end a row, one or more for each legal move. The policy has a column for each.
+
+    A slot holds a legal action, that action's move features, and the next of the active features. Each
+    number is stored plus one, so that 0 is padding, in as many bytes as the largest needs. A slot has all of
+    its numbers' lowest bytes first, then their next ones. Further slots of zeros change nothing.
+    """
 
     feature_count: int  # 0 if a slot has no active features
     per_slot: int  # active features

@@ -1,4 +1,4 @@
-"""How a game draws itself in the browser. docs/web.md shows an example."""
+"""How a game draws itself in the browser. Make a cell about 1 across. examples/hex.py has a whole board."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence

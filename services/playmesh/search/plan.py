@@ -24,7 +24,7 @@ LEAVES, MOST_LEAVES = 16, 64
 
 
 class Plan(NamedTuple):
-    """Methods make these, and `playing_plan`. docs/settings.md says more of most fields."""
+    """Methods make these, and `playing_plan`. The settings say more of most fields."""
 
     worlds: int
     simulations: int  # per world; 0 is the bare network

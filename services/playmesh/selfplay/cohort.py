@@ -27,7 +27,7 @@ FAST_DIVISOR = 4
 
 
 class SelfplayOptions(NamedTuple):
-    """How self-play departs from the search's own moves. docs/settings.md explains each."""
+    """How self-play departs from the search's own moves. The settings `selfplay.*` explain each."""
 
     random_moves: float = 0.0
     fast_moves: float = 0.0

@@ -10,7 +10,6 @@ from collections import deque
 from pathlib import Path
 
 import numpy as np
-from prometheus_client import Counter, Gauge
 
 from playmesh.config.rising import Rising
 from playmesh.config.settings import Settings
@@ -33,13 +32,13 @@ from playmesh.search.pool import Cost
 from playmesh.search.warm_up import compile_kernels
 from playmesh.selfplay import sizing
 from playmesh.selfplay.cohort import Cohort, SelfplayOptions
+from playmesh.selfplay.metrics import SelfplayMetrics
 from playmesh.selfplay.resignation import Resignation
 from playmesh.selfplay.threads import Threads
 from playmesh.store import parquet
 from playmesh.store.files import DiskFull
 from playmesh.store.run import Pace
 from playmesh.store.run_config import Config
-from playmesh.telemetry.metrics import Metrics
 from playmesh_client._wire import LOW_PRIORITY
 
 log = logging.getLogger(__name__)
@@ -48,38 +47,6 @@ WRITE_EVERY_SECONDS = 2.0
 PACE_SECONDS, COUNT_SECONDS = 0.25, 2
 NICENESS = 3  # outside callers and the trainer go first, and the model's workers after
 RATE_SECONDS = 20  # the span of the games-per-minute gauge
-
-
-class SelfplayMetrics(Metrics):
-    def __init__(self) -> None:
-        super().__init__("selfplay")
-        registry = self.registry
-        self.games = Counter("playmesh_selfplay_games", "Finished games.", registry=registry)
-        self.rate = Gauge("playmesh_selfplay_games_per_minute", "Over the last 20 s.", registry=registry)
-        self.in_play = Gauge("playmesh_selfplay_games_in_play", "Begun and not ended.", registry=registry)
-        self.moves = Counter("playmesh_selfplay_moves", "Moves searched and played.", registry=registry)
-        self.stalled = Counter(
-            "playmesh_selfplay_stalled_games", "Games ended as draws at `longest`.", registry=registry
-        )
-        self.resignations = Counter(
-            "playmesh_selfplay_resignations",
-            "Games resigned; played out though they would have been; and of those, not lost.",
-            ["kind"],
-            registry=registry,
-        )
-        self.first_games = Gauge(
-            "playmesh_selfplay_first_games_seconds", "About how long until games end.", registry=registry
-        )
-        self.simulations = Counter("playmesh_selfplay_simulations", "Walks down a tree.", registry=registry)
-        self.cached = Counter(
-            "playmesh_selfplay_cache_hits", "Rows that the model was spared.", registry=registry
-        )
-        self.stored = Counter(
-            "playmesh_selfplay_stored_bytes", "Size of the games written.", registry=registry
-        )
-        self.held = Counter(
-            "playmesh_selfplay_wait_seconds", "Time spent waiting for the trainer.", registry=registry
-        )
 
 
 def options_of(settings: Settings, game: Game) -> SelfplayOptions:

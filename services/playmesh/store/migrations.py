@@ -1,4 +1,7 @@
-"""From what earlier formats stored to what this one reads. docs/run-directory.md lists the differences."""
+"""From what earlier formats stored to what this one reads.
+
+Formats 1 and 2 round features to 16ths, and have OpenSpiel's on a log scale. Format 1 has no calibration.
+"""
 
 from typing import TYPE_CHECKING, Any
 

@@ -43,7 +43,10 @@ class Metrics:
         self.out_of_memory = halvings.labels(service, pool)
         labels = ["service", "device", "reason"]
         self.device = Gauge(
-            "playmesh_device", "Processes on each device, and why.", labels, registry=registry
+            "playmesh_device",
+            "Processes on each device, and why: `asked`, `works`, `no_gpu` or `gpu_failed`.",
+            labels,
+            registry=registry,
         )
         self._cpu_counted = 0.0
 

@@ -4,7 +4,7 @@
     seats x (SEAT | cards x OPEN_CARD)      the whole deal, for the value alone
 
 Each part is a record of one-byte features, scaled so that ONE stands for a full unit. Empty seats
-and places in a hand stay 0.
+and places in a hand stay 0. TENSORS.md describes every byte.
 """
 
 from typing import Any, NamedTuple

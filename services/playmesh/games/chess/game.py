@@ -1,6 +1,6 @@
 """Chess. Seat 0 is white. The third repetition, and the fiftieth quiet move, draw without a claim.
 
-`position` has the rules. Here is what the networks are told, which docs/chess.md lists.
+`position` has the rules. Here is what the networks are told. The board is flipped for black.
 """
 
 from collections.abc import Mapping
@@ -157,7 +157,7 @@ class Chess(
         return total
 
     def features(self) -> Array:
-        """For the networks that read a board."""
+        """For the networks that read a board: 12 planes of pieces, 3 of attacks and 1 for en passant."""
         row = np.zeros(64 * FEATURE_PLANES + NUMBERS, np.float32)
         for square in range(64):
             piece = int(self.board[square])

@@ -1,4 +1,4 @@
-"""What the network sees of a Go position, from the mover's side. docs/go.md lists it.
+"""What the network sees of a Go position, from the mover's side.
 
 Sets of points are bitboards, as in `bitboards`.
 """
