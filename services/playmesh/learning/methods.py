@@ -149,10 +149,7 @@ class Mmd(Method):
     defaults = {"selfplay.fast_moves": 0, "selfplay.opening_moves": 0, "arena.simulations": 0}
     unused = _NOISE | {"search.*", "selfplay.temperature", "arena.simulations", "agent.leaves"}
     scales_rate = False  # the rate must keep its proportion to the magnet's
-    average_span = (
-        1 / 4,
-        50_000,
-    )  # the strategy circles round the equilibrium, and this spans a whole circle
+    average_span = (0.3, 50_000)  # the strategy circles round the equilibrium, and this spans a whole circle
 
     def value_target(self, games: Trajectories, td_lambda: float) -> Array:
         return targets.final_outcome(games)

@@ -6,6 +6,7 @@ go round in circles, so every game is weighted as if the present policy had play
 Only tensors' own methods are used here, so that choosing a method loads no torch.
 """
 
+import math
 from typing import TYPE_CHECKING, Any
 
 from playmesh.learning.losses import Step
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from playmesh.encoding.calibration import Calibration
 
 MAGNET_PULL = 0.08  # as a share of the spread of the results
+# The pull keeps the policy from the equilibrium, so it falls with the root of the steps. With less than this
+# share of it, the policy circles so widely that its mean is worse.
+FULL_PULL_STEPS, LEAST_PULL = 700, 0.25
 DOUBLINGS = 6  # a sum reaches over 2 ** this many decisions
 MOST_RATIO, MOST_REACH = 2.0, 4.0  # of importance weights: one decision's, and a whole game's
 # Without the others' moves that are now unlikely, nothing would be learned about answering them.
@@ -33,6 +37,10 @@ def _accumulated(terms: "Tensor", carries: "Tensor", direction: int) -> "Tensor"
     return terms
 
 
+def pull_share(steps: int) -> float:
+    return max(math.sqrt(FULL_PULL_STEPS / max(steps, FULL_PULL_STEPS)), LEAST_PULL)
+
+
 def relabelled(step: Step) -> Step:
     """In the batch, `value` becomes V-trace's target, and `policy` the direction for the logits to go in.
 
@@ -40,6 +48,7 @@ def relabelled(step: Step) -> Step:
     """
     assert step.log_magnet is not None
     batch, log_policy, values = step.batch, step.log_policy.detach(), step.values.detach()
+    pull = step.settings.magnet_pull * pull_share(step.number)
     slot, mover, left = batch.path.long().chunk(3, dim=1)
     goes_on = (left > 0) & (left.roll(-1, 0) == left - 1)
     goes_on[-1:].zero_()
@@ -55,7 +64,7 @@ def relabelled(step: Step) -> Step:
     decay = step.settings.td_lambda * goes_on
     # Straying from the magnet costs the mover, to the others' gain, so earlier moves allow for it too.
     gaps = log_policy - step.log_magnet.clamp(min=LEAST_LOG_MAGNET)
-    cost = step.settings.magnet_pull * (log_policy.exp() * gaps).sum(dim=1, keepdim=True)
+    cost = pull * (log_policy.exp() * gaps).sum(dim=1, keepdim=True)
     costs = cost.where(places == mover, -cost / (players - 1).clamp(min=1))
     corrections = _accumulated(ratio * errors - costs, decay * ratio, 1)
     advantage = (errors + decay * corrections.roll(-1, 0)).gather(1, mover)
@@ -70,7 +79,7 @@ def relabelled(step: Step) -> Step:
     # On average each logit moves by its action's gain after the magnet's pull, times a speed. Equal speeds,
     # as in NeuRD, are noisy for rare actions; at a policy gradient's, those take too long to come back.
     speeds = behaviour.sqrt() / behaviour.sqrt().sum(dim=1, keepdim=True)
-    sampled = advantage / step.settings.magnet_pull * (speeds / behaviour.clamp(min=1e-6)).gather(1, slot)
+    sampled = advantage / pull * (speeds / behaviour.clamp(min=1e-6)).gather(1, slot)
     pushes = (-speeds * gaps).scatter_add(1, slot, sampled)
     pushes = pushes - speeds * pushes.sum(dim=1, keepdim=True)
     pushes = pushes * ((pushes > 0) | (log_policy > LEAST_LOG_POLICY))
@@ -80,7 +89,8 @@ def relabelled(step: Step) -> Step:
 def pushed_logits(step: Step) -> "Tensor":
     """Its gradient follows `relabelled`. Its value, which would mean nothing, is the KL from the magnet."""
     assert step.log_magnet is not None
-    pushed = -step.settings.magnet_pull * (step.batch.policy * step.log_policy).sum()
+    pull = step.settings.magnet_pull * pull_share(step.number)
+    pushed = -pull * (step.batch.policy * step.log_policy).sum()
     distance = (step.log_policy.exp() * (step.log_policy - step.log_magnet)).sum()
     return pushed + (distance - pushed).detach()
 
@@ -93,12 +103,12 @@ def defaults(game: Game, measured: "Calibration") -> dict[str, Any]:
         "selfplay.random_moves": round(min(0.3, 1.2 / measured.length), 3),
         "trainer.replay_ratio": 1,
         "trainer.window_start": 50_000,
-        "trainer.learning_rate": 0.01,
+        "trainer.learning_rate": 0.002,
         "trainer.batch": 1024,
         "trainer.magnet_pull": round(MAGNET_PULL * measured.value_spread, 4),
         # The magnet must wait for the policy to settle, which takes longer with more lines of play.
         "trainer.magnet_steps": round(
-            min(max(100 * measured.branching ** min(measured.length, 10), 200), 3000)
+            min(max(250 * measured.branching ** min(measured.length, 10), 500), 8000)
         ),
         # A value that cannot see a hidden move cannot say what that move was worth.
         "trainer.td_lambda": 0.9 if has_critic else 1,
