@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import grpc
@@ -45,9 +46,13 @@ class Client(Connection):
         version: int | None = None,
         priority: int = 0,
         timeout: float | None = None,
+        outputs: Sequence[str] = (),
     ) -> Result:
-        """Run `model` on arrays whose first dimension is the row. Priority 2 gives way to other callers."""
-        request = _tensors.request(model, version, priority, *_tensors.pack(inputs))
+        """Run `model` on arrays whose first dimension is the row. Priority 2 gives way to other callers.
+
+        `outputs` names those that are wanted; by default, all.
+        """
+        request = _tensors.request(model, version, priority, *_tensors.pack(inputs), outputs)
         return _tensors.unpack(self._call(INFER, request, ModelInferResponse, timeout))
 
     def is_ready(self, *, timeout: float | None = None) -> bool:
@@ -55,8 +60,8 @@ class Client(Connection):
         return self._call(READY, ServerReadyRequest(), ServerReadyResponse, timeout).ready
 
 
-# Calls may share a block if all of these are equal: model, version, priority, timeout and layout.
-_Kind = tuple[str, int | None, int, float | None, Layout]
+# Calls may share a block if all of these are equal: model, version, priority, timeout, layout and outputs.
+_Kind = tuple[str, int | None, int, float | None, Layout, tuple[str, ...]]
 
 
 class _Call(NamedTuple):
@@ -91,10 +96,13 @@ class AsyncClient(AsyncConnection):
         version: int | None = None,
         priority: int = 0,
         timeout: float | None = None,
+        outputs: Sequence[str] = (),
     ) -> Result:
         """As `Client.infer`. A bad call fails alone, whichever calls it was merged with."""
         layout, rows, contents = _tensors.pack(inputs)
-        return await self._merger.add((model, version, priority, timeout, layout), rows, contents)
+        return await self._merger.add(
+            (model, version, priority, timeout, layout, tuple(outputs)), rows, contents
+        )
 
     async def is_ready(self, *, timeout: float | None = None) -> bool:
         return (await self._call(READY, ServerReadyRequest(), ServerReadyResponse, timeout)).ready
@@ -146,7 +154,7 @@ class _Merger:
             self._calls -= len(block.calls)
 
     async def _send(self, kind: _Kind, calls: list[_Call], deadline: float) -> None:
-        model, version, priority, _, layout = kind
+        model, version, priority, _, layout, wanted = kind
         if not (calls := [call for call in calls if not call.answer.done()]):
             return
         if len(calls) > 1 and not await self._is_batched(model, version):
@@ -155,7 +163,9 @@ class _Merger:
         contents = calls[0].contents
         if len(calls) > 1:
             contents = [b"".join(parts) for parts in zip(*[call.contents for call in calls], strict=True)]
-        request = _tensors.request(model, version, priority, layout, sum([call.rows for call in calls]), ())
+        request = _tensors.request(
+            model, version, priority, layout, sum([call.rows for call in calls]), (), wanted
+        )
         if len(calls) > 1:
             request.parameters[MERGED].bool_param = True
         try:

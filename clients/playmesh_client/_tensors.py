@@ -51,7 +51,13 @@ def pack(inputs: Inputs) -> tuple[Layout, int, list[Content]]:
 
 
 def request(
-    model: str, version: int | None, priority: int, layout: Layout, rows: int, contents: Sequence[Content]
+    model: str,
+    version: int | None,
+    priority: int,
+    layout: Layout,
+    rows: int,
+    contents: Sequence[Content],
+    outputs: Sequence[str] = (),
 ) -> ModelInferRequest:
     try:
         message = ModelInferRequest(model_name=model, model_version="" if version is None else str(version))
@@ -59,6 +65,8 @@ def request(
             message.parameters["priority"].uint64_param = priority
         for name, dtype, shape in layout:
             message.inputs.add(name=name, datatype=DATATYPES[dtype], shape=(rows, *shape) if rows else shape)
+        for name in outputs:
+            message.outputs.add(name=name)
     except (TypeError, ValueError) as error:
         raise _invalid(f"names must be text, and the priority 0 or more: {error}") from None
     message.raw_input_contents.extend(map(bytes, contents))

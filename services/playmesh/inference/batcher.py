@@ -32,7 +32,9 @@ MAX_PASSED_OVER = 256  # requests of other kinds, in the search for more rows of
 
 
 class Runner(Protocol):
-    max_batch: int  # rows in one call, or ALONE
+    @property
+    def max_batch(self) -> int:
+        """Rows in one call, or ALONE."""
 
     def run(self, inputs: Inputs) -> Tensors: ...
 

@@ -14,7 +14,7 @@ from playmesh.inference import compact, shared, tensors
 from playmesh.inference.batcher import JOB_OVERHEAD_BYTES, Batcher, Job
 from playmesh.inference.catalog import Catalog
 from playmesh.inference.metrics import InferenceMetrics
-from playmesh.inference.served import ALONE, Overridden, Served
+from playmesh.inference.served import ALONE, Overridden, PolicyOnly, Served
 from playmesh.launch import lifetime
 from playmesh.rpc import server
 from playmesh_client import RequestError, _raw
@@ -163,7 +163,8 @@ class InferCalls:
             if is_compact
             else (tensors.read_inputs(request, raw, served), {})
         )
-        job = Job(Overridden(served) if overrides else served, inputs, deadline, columns)
+        actor = PolicyOnly(served) if served.actor_file and wanted == [0] and columns.keys() <= {0} else None
+        job = Job(Overridden(served) if overrides else actor or served, inputs, deadline, columns)
         if (answer_bytes := job.rows * compact.answer_row_bytes(served, inputs, columns)) > MAX_ANSWER_BYTES:
             message = f"the answer to {job.rows} rows would be over the limit of {MAX_ANSWER_BYTES >> 20} MiB"
             raise RequestError(grpc.StatusCode.RESOURCE_EXHAUSTED, message)

@@ -1,12 +1,17 @@
 """One loaded version of a model, with its statistics."""
 
+import contextlib
+import functools
 import math
 import threading
 import time
 from collections.abc import Callable
-from typing import ClassVar
+from pathlib import Path
+from typing import ClassVar, NamedTuple
 
-from playmesh.backends.base import Inputs, Tensors
+from playmesh.backends import actor
+from playmesh.backends.base import Inputs, Run, Tensors
+from playmesh.backends.errors import ModelError
 from playmesh.backends.model import Model
 from playmesh.models.loader import warn_of_memory
 
@@ -46,6 +51,7 @@ class Served:
         self.output_row_bytes = sum(
             abs(math.prod(spec.shape[1:])) * spec.dtype.itemsize for spec in model.outputs
         )
+        self.actor_file: Path | None = None  # if its policy alone is quicker to compute
         self.stamp: object = None  # of the files that it was loaded from
         # Of requests. Only the event loop touches these.
         self.success, self.fail, self.queue = Tally(), Tally(), Tally()
@@ -53,6 +59,13 @@ class Served:
         self._lock = threading.Lock()
         self.rows = self.calls = 0
         self.last_call = 0.0
+
+    @functools.cached_property
+    def actor(self) -> Run | None:
+        """Loaded only if it is asked for. By then the run may have deleted the file."""
+        with contextlib.suppress(ModelError):
+            return actor.load(self.actor_file) if self.actor_file else None
+        return None
 
     def shrink(self, failed_rows: int) -> None:
         """By half at most, since a small call can fail while another program holds the memory."""
@@ -87,3 +100,19 @@ class Overridden:
 
     def shrink(self, failed_rows: int) -> None:
         """It is never split."""
+
+
+class PolicyOnly(NamedTuple):
+    """Runs the requests that want only the first output of a game's model."""
+
+    served: Served
+
+    @property
+    def max_batch(self) -> int:
+        return self.served.max_batch
+
+    def run(self, inputs: Inputs) -> Tensors:
+        return self.served.run(inputs, self.served.actor)[:1]
+
+    def shrink(self, failed_rows: int) -> None:
+        self.served.shrink(failed_rows)

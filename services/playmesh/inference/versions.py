@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from playmesh.backends import agreement, typical
+from playmesh.backends import actor, agreement, typical
 from playmesh.backends.errors import ModelError
 from playmesh.backends.model import Model
 from playmesh.inference import batching, triton_config
@@ -68,7 +68,10 @@ class Opener:
                     "these fields of %s/%s are not used: %.300s", name, triton_config.NAME, ", ".join(unused)
                 )
         max_batch = ALONE if alone else loaded.mode.max_batch
-        return Served(name, version, model, loaded.run, max_batch, self._loader.metrics.out_of_memory.inc)
+        served = Served(name, version, model, loaded.run, max_batch, self._loader.metrics.out_of_memory.inc)
+        if own_model and not (loaded.mode.gpu_bytes or loaded.mode.options()) and actor.is_worth_it(model):
+            served.actor_file = file
+        return served
 
 
 @contextlib.contextmanager

@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 import grpc
+import numpy as np
 
 from playmesh import progress
 from playmesh.errors import PlaymeshError
@@ -85,6 +86,11 @@ class RemoteEvaluator:
         parts = _parts_of(self._game, rows)
         return joined([await self._infer(rows[part], moves[part], version) for part in parts])
 
+    async def policies(self, rows: Array, moves: Array) -> Prediction:
+        """Its values are 0, which spares the service the critic."""
+        parts = _parts_of(self._game, rows)
+        return joined([await self._infer(rows[part], moves[part], None, [POLICY]) for part in parts])
+
     def of_version(self, version: int) -> Evaluator:
         async def evaluate(rows: Array, moves: Array) -> Prediction:
             try:
@@ -96,7 +102,9 @@ class RemoteEvaluator:
 
         return evaluate
 
-    async def _infer(self, rows: Array, moves: Array, pinned: int | None) -> Prediction:
+    async def _infer(
+        self, rows: Array, moves: Array, pinned: int | None, wanted: Sequence[str] = ()
+    ) -> Prediction:
         rows.flags.writeable = False  # this view, which the client then need not copy
         while True:
             inputs = compact.inputs(self._game.shape, rows, moves) if self._is_compact else {ROWS: rows}
@@ -109,12 +117,15 @@ class RemoteEvaluator:
                         version=pinned,
                         priority=self._priority,
                         timeout=PATIENCE_SECONDS,
+                        outputs=wanted,
                     )
                     prediction = checked(
                         self._game,
                         moves,
                         outputs[POLICY],
-                        outputs[VALUE],
+                        np.zeros((len(rows), self._game.shape.seats), np.float32)
+                        if wanted
+                        else outputs[VALUE],
                         version,
                         POLICY + COLUMNS in inputs,
                     )

@@ -18,6 +18,11 @@ class Prediction(NamedTuple):
 Evaluator = Callable[[Array, Array], Awaitable[Prediction]]
 
 
+def for_policies(evaluator: Evaluator) -> Evaluator:
+    """One whose values mean nothing, if that is quicker."""
+    return getattr(evaluator, "policies", evaluator)
+
+
 def softmax(logits: Array, legal: Array) -> Array:
     """Probabilities over the legal actions."""
     masked = np.where(legal, logits, -np.inf)

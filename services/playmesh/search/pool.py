@@ -13,7 +13,7 @@ from playmesh.rules.legal_moves import NO_ACTION, LegalMoves, trimmed, widened
 from playmesh.rules.lists import rows_for
 from playmesh.rules.moves import advance_into, legal_moves_of
 from playmesh.search import endings, own_rule, policies, tree
-from playmesh.search.evaluator import Evaluator, Prediction, softmax
+from playmesh.search.evaluator import Evaluator, Prediction, for_policies, softmax
 from playmesh.search.plan import Plan
 
 # The chance allowed for an opponent's choice that the network would never make.
@@ -45,13 +45,13 @@ class NodePool:
         self.bans: Array | None = None
         self._endings: list[endings.Endings] = []  # by node, of the leaves that wait for the network
 
-    async def _evaluate(self, states: States, moves: Array) -> Prediction:
+    async def _evaluate(self, states: States, moves: Array, needs_values: bool = True) -> Prediction:
         began = cpu_seconds()
         rows, shape = rows_for(self._game, states, moves), self._game.shape
         require(shape.lists or rows.shape == (len(states), shape.features), self._game, "encoding")
         self.cost.search += began - self._resumed
         self.cost.encode += cpu_seconds() - began
-        prediction = await self._evaluator(rows, moves)
+        prediction = await (self._evaluator if needs_values else for_policies(self._evaluator))(rows, moves)
         self.cost.rows += len(rows)
         self._resumed = cpu_seconds()
         return prediction
@@ -63,7 +63,8 @@ class NodePool:
         evidence, observed = np.zeros((len(candidates), game.shape.seats)), own.observed_actions(candidates)
         if len(observed.world):
             past = legal_moves_of(game, observed.states)
-            policy = softmax((await self._evaluate(observed.states, past.moves)).logits, past.legal)
+            prediction = await self._evaluate(observed.states, past.moves, needs_values=False)
+            policy = softmax(prediction.logits, past.legal)
             chosen = np.einsum("ns,ns->n", policy, past.moves == observed.actions[:, None])
             likelihood = SURPRISE + (1 - SURPRISE) * chosen
             np.add.at(evidence, (observed.world, past.mover), np.log(likelihood))

@@ -15,7 +15,7 @@ from numpy.random import Generator as Rng
 from playmesh.hardware.affinity import CpuAffinity
 from playmesh.rules.base import Array, Game, States
 from playmesh.rules.legal_moves import LegalMoves
-from playmesh.search.evaluator import Evaluator, Prediction
+from playmesh.search.evaluator import Evaluator, Prediction, for_policies
 from playmesh.search.plan import Plan
 from playmesh.search.search import Search, SearchResult
 
@@ -60,6 +60,7 @@ class Threads:
 
 
 class _Request(NamedTuple):
+    evaluator: Evaluator
     rows: Array
     moves: Array
 
@@ -67,16 +68,25 @@ class _Request(NamedTuple):
         return (yield self)
 
 
-async def _pass_on(rows: Array, moves: Array) -> Prediction:
-    return await _Request(rows, moves)
+class _PassedOn:
+    """An evaluator that hands each call to the event loop."""
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._evaluator = evaluator
+
+    async def __call__(self, rows: Array, moves: Array) -> Prediction:
+        return await _Request(self._evaluator, rows, moves)
+
+    async def policies(self, rows: Array, moves: Array) -> Prediction:
+        return await _Request(for_policies(self._evaluator), rows, moves)
 
 
 class ThreadedSearch(Search):
     """Its evaluator is still called on the event loop. The game must be `WithThreads`."""
 
     def __init__(self, game: Game, evaluator: Evaluator, rng: Rng, threads: Threads) -> None:
-        super().__init__(game, _pass_on, rng)
-        self._on_the_loop, self._threads, self._usual_seconds = evaluator, threads, 0.0
+        super().__init__(game, _PassedOn(evaluator), rng)
+        self._threads, self._usual_seconds = threads, 0.0
 
     async def run(self, states: States, plan: Plan, legal_moves: LegalMoves | None = None) -> SearchResult:
         search, prediction = super().run(states, plan, legal_moves), None
@@ -86,7 +96,7 @@ class ThreadedSearch(Search):
             reached = await self._threads.run(step) if is_worth_it else step()
             if isinstance(reached, SearchResult):
                 return reached
-            prediction = await self._on_the_loop(*reached)
+            prediction = await reached.evaluator(reached.rows, reached.moves)
 
     def _go_on(
         self, search: Coroutine[Any, Any, SearchResult], prediction: Prediction | None

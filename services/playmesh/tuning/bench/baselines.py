@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import multiprocessing
 import signal
 import time
@@ -71,19 +72,34 @@ async def own_onnx_model_unbatched(config: Config, game: Game) -> AsyncIterator[
         yield _one_at_a_time(evaluator)
 
 
+class _TimeIsUp(Exception):
+    """With a large network, one move of many games can take minutes."""
+
+
 async def _play(baseline: Baseline, options: Options, seconds: float, all_ready: Any) -> float:
-    config = configuration.load(options)
+    config, deadline = configuration.load(options), math.inf
     game = config.game()
     plan = config.settings.search.plan(config.settings.method_for(game))
     async with baseline.evaluator(config, game) as evaluator:
-        cohort = Cohort(game, evaluator, baseline.games, np.random.default_rng())
-        for _ in range(2 * cohort.ramp_moves if baseline.games > 1 else 2):
-            await cohort.move(plan._replace(simulations=min(plan.simulations, 2)))
+
+        async def evaluate(rows: Array, moves: Array) -> Prediction:
+            if time.perf_counter() > deadline:
+                raise _TimeIsUp
+            return await evaluator(rows, moves)
+
+        cohort = Cohort(game, evaluate, baseline.games, np.random.default_rng())
+        await cohort.move(quick := plan._replace(simulations=min(plan.simulations, 2)))
+        warm_at = time.perf_counter() + seconds
+        for _ in range(2 * cohort.ramp_moves if baseline.games > 1 else 1):
+            if time.perf_counter() < warm_at:
+                await cohort.move(quick)
         all_ready.wait()
         began, rows = time.perf_counter(), cohort.search.cost.rows
-        while (elapsed := time.perf_counter() - began) < seconds:
-            await cohort.move(plan)
-        return (cohort.search.cost.rows - rows) / elapsed
+        deadline = began + seconds
+        with contextlib.suppress(_TimeIsUp):
+            while True:
+                await cohort.move(plan)
+        return (cohort.search.cost.rows - rows) / (time.perf_counter() - began)
 
 
 def _worker(*arguments: Any) -> float:

@@ -2,13 +2,13 @@
 
 import json
 import logging
-import math
 import sys
 import tempfile
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+import numpy as np
 from rich.console import Console
 from rich.table import Table
 
@@ -17,6 +17,9 @@ from playmesh.hardware import adapters, machine, placement
 from playmesh.launch import lifetime
 from playmesh.models import resources
 from playmesh.models.loader import mode_for
+from playmesh.models.local import LocalEvaluator, finish
+from playmesh.selfplay.cohort import Cohort
+from playmesh.selfplay.service import options_of
 from playmesh.telemetry import logs
 from playmesh.telemetry.activity import Activity
 from playmesh.tuning import model_benchmark, trial_mesh
@@ -27,6 +30,7 @@ from playmesh.tuning.workload import Workload, asked_for, fresh_model, real_posi
 log = logging.getLogger(__name__)
 
 ROUNDS = 3
+WARM_SECONDS, SAMPLE_GAMES = 40, 16
 NAIVE_WORKERS = 4
 GPU_TARGET = 0.7
 # Blob's workload, where the user's settings are silent.
@@ -78,8 +82,16 @@ def _take_turns(mesh: trial_mesh.Mesh, seconds: float) -> tuple[list[Activity], 
             top, arrangement = ceiling.measure(seconds)
             ceilings.append(top * (len(cards) or 1))
             rates = (activities[-1].evaluations_per_second, ceilings[-1])
-            log.info("round %d: mesh %.0f, ceiling %.0f evaluations/s", number, *rates)
+            log.info("round %d of %d: mesh %.0f, ceiling %.0f evaluations/s", number, ROUNDS, *rates)
     return activities, ceilings, arrangement
+
+
+def _evaluations_in_a_game(mesh: trial_mesh.Mesh) -> float:
+    game, settings = mesh.game(), mesh.settings
+    evaluator = LocalEvaluator.load(game, mesh.run.models, 1).on_all_cores()
+    cohort = Cohort(game, evaluator, SAMPLE_GAMES, np.random.default_rng(0), options_of(settings, game))
+    finish(cohort.play_once(settings.search.plan(settings.method_for(game))))
+    return cohort.search.cost.rows / SAMPLE_GAMES
 
 
 def _baselines(workload: Workload, games: int, seconds: float) -> dict[str, float]:
@@ -100,13 +112,22 @@ def _baselines(workload: Workload, games: int, seconds: float) -> dict[str, floa
 
 def measure(workload: Workload, seconds: float, quick: bool = False) -> dict[str, Any]:
     with trial_mesh.started(workload) as mesh:
-        log.info("warming up the mesh%s", "" if quick else ", until games are ending; --quick does not wait")
-        is_warm = mesh.warm_up(2 * seconds if quick else math.inf)
+        log.info(
+            "warming up the mesh until games are ending, or for %.0f s",
+            limit := 2 * seconds if quick else WARM_SECONDS,
+        )
+        is_warm = mesh.warm_up(limit)
         settings, plan, devices = mesh.settings, mesh.plan, mesh.gpus_in_use() or ["cpu"]
         activities, ceilings, arrangement = _take_turns(mesh, seconds)
+        rates = [max(activity.evaluations_per_second, 1e-9) for activity in activities]
+        each_game = speed = None
+        if is_warm and (finished := sum(activity.games_per_minute for activity in activities) / 60):
+            each_game, speed = sum(rates) / finished, median(a.games_per_minute for a in activities)
+        elif not quick:  # until the first games have ended, fewer end than begin
+            log.info("playing a few whole games, since the mesh's have not ended")
+            each_game = _evaluations_in_a_game(mesh)
+            speed = 60 * median(rates) / each_game
     others = {} if quick else _baselines(workload, plan.games, seconds)
-    rates = [max(activity.evaluations_per_second, 1e-9) for activity in activities]
-    finished = sum(activity.games_per_minute for activity in activities) / 60 if is_warm else 0
     busy = [activity.gpu_utilization for activity in activities if activity.gpu_utilization is not None]
     return {
         "kind": "bench",
@@ -114,10 +135,10 @@ def measure(workload: Workload, seconds: float, quick: bool = False) -> dict[str
             field: median(getattr(activity, field) for activity in activities)
             for field in ("evaluations_per_second", "mean_batch", "queue_ms", "request_ms")
         },
-        # Until the first games have ended, fewer end than begin.
-        "games_per_minute": median(activity.games_per_minute for activity in activities) if is_warm else None,
+        "games_per_minute": speed,
+        "games_are_estimated": bool(speed and not is_warm),
         "selfplay_memory_mb": activities[-1].memory_mb["selfplay"] / plan.selfplay_processes,
-        "evaluations_per_game": sum(rates) / finished if finished else None,
+        "evaluations_per_game": each_game,
         "speedup_over_baseline": None if quick else median(rates) / others["baseline"],
         "share_of_ceiling": median(rate / top for rate, top in zip(rates, ceilings, strict=True)),
         "gpu_utilization": median(busy) if busy else None,
@@ -152,7 +173,8 @@ def show(result: dict[str, Any]) -> None:
     stages = ", ".join(f"{stage} {time:.2f}" for stage, time in result["stage_cpu_microseconds"].items())
     console.print(result["workload"], "", table, "", sep="\n", soft_wrap=True)
     if result["evaluations_per_game"]:
-        print(f"games/min             {result['games_per_minute']:,.0f}")
+        how = f", from the evaluations in {SAMPLE_GAMES} games" * result["games_are_estimated"]
+        print(f"games/min             {result['games_per_minute']:,.0f}{how}")
         print(f"evaluations per game  {result['evaluations_per_game']:,.0f}")
     else:
         print("games/min             not known, since too few games have ended")

@@ -6,7 +6,7 @@ import math
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -26,7 +26,7 @@ from playmesh.store.run_config import Config
 from playmesh.telemetry.activity import Activity, bottleneck
 from playmesh.tuning import trial_mesh
 from playmesh.tuning.tune import model_sweep, printing
-from playmesh.tuning.tune.hill_climb import HillClimb, Values
+from playmesh.tuning.tune.hill_climb import WORTHWHILE, HillClimb, Values
 from playmesh.tuning.workload import Workload, asked_for, fresh_model
 
 HEADER = "# Written by `playmesh tune`"
@@ -187,7 +187,7 @@ class Tuning:
                     rates[key].append(_rate(mesh.measure(seconds)))
                     mesh.pause()
         medians = {name: median(rates[json.dumps(values)] or [0]) for name, values in named.items()}
-        winner = max(medians, key=medians.__getitem__)
+        winner = surely_best({name: rates[json.dumps(values)] for name, values in named.items()})
         self.found["comparison"] = medians | {"tuned": medians[winner]}
         return named[winner]
 
@@ -218,6 +218,15 @@ class Tuning:
             "games_per_minute": round(rate, 1),
             "minutes": slurm.minutes_for(games, rate) if rate else None,
         }
+
+
+def surely_best(turns: Mapping[str, Sequence[float]]) -> str:
+    """Yours give way to the defaults, and either to the tuned settings, only for a gain that is not noise."""
+    best, *others = (name for name in ("yours", "defaults", "tuned") if turns[name])
+    for name in others:
+        gains = [rate / max(earlier, 1e-9) for rate, earlier in zip(turns[name], turns[best], strict=True)]
+        best = name if min(gains) > 1 and median(gains) > WORTHWHILE else best
+    return best
 
 
 def _rate(activity: Activity) -> float:
