@@ -27,9 +27,9 @@ from playmesh.models.metrics import ModelMetrics
 
 log = logging.getLogger(__name__)
 
-# The Python around a call takes about 0.1 ms, so a quick model gets a larger batch. Beyond this long a call,
-# that gains under 1%, and outside callers wait behind it.
-CPU_CALL_SECONDS, LARGER_CPU_BATCHES = 0.01, (2048, 1024, 512)
+AROUND_A_CALL_SECONDS = 6e-5  # in Python
+CPU_CALL_SECONDS = 0.01  # at most, for a larger batch than the usual: outside callers wait behind a call
+LARGER_CPU_BATCHES = (512, 1024, 2048)
 GPU_BATCH = 4096
 GPU_CALL_SECONDS = 0.25  # at most: callers wait behind a call, and a desktop's driver resets a long one
 GPU_WORKERS = 2  # one assembles the next batch while the other's runs
@@ -83,6 +83,17 @@ def fitted(mode: Mode, file: Path, reference: Model, device: Device) -> Mode:
 def _cpu_seconds(run: Run, rows: Inputs) -> float:
     """Not wall time, since the other services are on the same cores."""
     return min(timeit.repeat(lambda: run(rows), timer=time.thread_time, number=1, repeat=3))
+
+
+def _quickest_cpu_batch(reference: Model) -> int:
+    """A larger one spreads the cost of a call, until it falls out of the cache."""
+    costs = {}
+    for size in (CPU_BATCH, *LARGER_CPU_BATCHES):
+        seconds = _cpu_seconds(reference.run, agreement.sample(reference, size).inputs)
+        costs[size] = (seconds + AROUND_A_CALL_SECONDS) / size
+        if 2 * seconds > CPU_CALL_SECONDS:
+            break
+    return min(costs, key=costs.__getitem__)
 
 
 def _is_int8_quicker(file: Path, reference: Model) -> bool:
@@ -159,9 +170,7 @@ class Loader:
             return fitted(mode, file, reference, self._device) if self._settings.max_batch == "auto" else mode
         # A model with lists is quick, but makes so much of each row that more would fall out of the cache.
         if rules.own_model and self._settings.max_batch == "auto" and not reference.has_lists:
-            rows = agreement.sample(reference, CPU_BATCH).inputs
-            most = CPU_BATCH * CPU_CALL_SECONDS / max(_cpu_seconds(reference.run, rows), 1e-9)
-            batch = next((size for size in LARGER_CPU_BATCHES if size <= most), CPU_BATCH)
+            batch = _quickest_cpu_batch(reference)
             mode = mode._replace(max_batch=min(batch, rules.max_batch or batch))
         if rules.has_typical_rows and self.precision == "auto" and _is_int8_quicker(file, reference):
             return mode._replace(precision="int8")
