@@ -16,10 +16,11 @@ def rate(move, seconds):
     return done / elapsed
 
 
-def mlp_on_connect_four(linear, _weights, observation):
+def mlp_on_connect_four(linear, weights, observation):
     import jax
 
     rows = observation[:, ::-1].transpose(0, 3, 2, 1).reshape(len(observation), -1)
+    rows = jax.numpy.pad(rows, [(0, 0), (0, weights["trunk.0.weight"].shape[1] - rows.shape[1])])
     hidden = jax.nn.relu(linear("trunk.0", rows))
     for block in ("trunk.2", "trunk.3"):
         hidden = jax.nn.relu(
@@ -29,7 +30,7 @@ def mlp_on_connect_four(linear, _weights, observation):
 
 
 def board_on_go(linear, weights, observation):
-    """pgx has 17 planes of its own. The network's other 3, and its 8 numbers, are left at 0."""
+    """pgx has 17 planes of its own. The network's other 3, and its numbers, are left at 0."""
     import jax
     import jax.numpy as jnp
 
@@ -39,7 +40,7 @@ def board_on_go(linear, weights, observation):
             planes, kernel, (1, 1), "SAME", dimension_numbers=layout
         )
 
-    relu, rest = jax.nn.relu, jnp.zeros((len(observation), 8))
+    relu, rest = jax.nn.relu, jnp.zeros((len(observation), weights["off_board.weight"].shape[1]))
     hidden = convolved("stem", jnp.pad(observation, [(0, 0)] * 3 + [(0, 3)]))
     hidden += (
         weights["places"].reshape(-1, 9, 9).transpose(1, 2, 0) + linear("off_board", rest)[:, None, None]
@@ -118,13 +119,15 @@ def with_open_spiel(file, simulations, name):
     options.intra_op_num_threads = 1
     session, game = onnxruntime.InferenceSession(file, options), pyspiel.load_game(name)
 
+    row = np.zeros((1, session.get_inputs()[0].shape[1]), np.uint8)  # its last bytes stay 0
+
     class Network(mcts.Evaluator):
         def __init__(self):
             self.priors = {}  # it asks for a node's prior later than for its value: one call serves both
 
         def evaluate(self, state):
             seat, planes = state.current_player(), np.reshape(state.observation_tensor(), (3, 6, 7))
-            row = 16 * planes[[seat, 1 - seat]].transpose(0, 2, 1).reshape(1, -1).astype(np.uint8)
+            row[0, :84] = 16 * planes[[seat, 1 - seat]].transpose(0, 2, 1).ravel()
             (logits,), (values,) = session.run(None, {"rows": row})
             weights = np.exp(logits[legal := state.legal_actions()])
             self.priors[state.history_str()] = list(

@@ -15,7 +15,7 @@ from statistics import median
 
 import numpy as np
 
-from playmesh.config import resolve, sources
+from playmesh.config import sources
 from playmesh.games.connect_four.game import CELLS, COLUMN, COLUMNS, ROWS, STRIDE, ConnectFour
 from playmesh.hardware import machine
 from playmesh.tuning import trial_mesh
@@ -64,13 +64,11 @@ class Peer:
 
 def compare(python, folder, game, simulations):
     is_go, own = game == "go_9x9", [f"search.simulations={simulations}", *LIKE_FOR_LIKE]
-    asked = asked_for(sources.Options(game="go" if is_go else game, assignments=own), folder / "none")
-    workload = Workload(asked.settings.flat(), b"", asked)
-    if not is_go:
-        workload = Workload(workload.values | {"game.name": "peers:RawConnectFour"}, b"")
-    settings = resolve.without_run(workload.options())
-    model = fresh_model(settings.game.create(), settings.network.name, 0, folder, settings.network.options)
-    workload = workload._replace(model=model)
+    name = "go" if is_go else "peers:RawConnectFour"
+    asked = asked_for(sources.Options(game=name, assignments=own), folder / "none")
+    network = asked.settings.network
+    model = fresh_model(asked.game(), network.name, 0, folder / f"{game}-{simulations}", network.options)
+    workload = Workload(asked.settings.flat(), model, asked)
     (file := folder / "model.onnx").write_bytes(model)
     with contextlib.ExitStack() as stack:
         arguments, cores = (file, simulations, game), machine.cores()

@@ -63,6 +63,29 @@ async def test_callers_of_1_3_and_2_rows_each_get_what_onnx_runtime_gives(tmp_pa
         np.testing.assert_allclose(result.outputs["value"], value, atol=1e-5)
 
 
+@pytest.mark.parametrize(("name", "is_spared"), [("blob-towers", True), ("blobnet-small", False)])
+async def test_a_call_for_the_policy_alone_is_spared_a_large_critic(tmp_path, name, is_spared):
+    game, repository = Blob(), ModelRepository(tmp_path)
+    network = build.create(name, game)
+    Publisher(game, network, repository).publish(network.state_dict())
+    rows = {"rows": game.encode(game.start(6, np.random.default_rng(0)))}
+    policy, value = Model(repository.file("blob", 1)).run(rows)
+    async with serve(tmp_path, own_model="blob") as server, AsyncClient(server.address) as client:
+        served = server.catalog.current["blob"]
+        actor, spared = served.actor, []
+        served.actor = actor and (lambda inputs: spared.append(answer := actor(inputs)) or answer)
+        asked = (["policy"], [], ["value"])
+        alone, both, other = await asyncio.gather(*(client.infer("blob", rows, outputs=o) for o in asked))
+    assert [list(result.outputs) for result in (alone, both, other)] == [
+        ["policy"],
+        ["policy", "value"],
+        ["value"],
+    ]
+    np.testing.assert_allclose(alone.outputs["policy"], policy, atol=1e-5)
+    np.testing.assert_allclose(other.outputs["value"], value, atol=1e-5)
+    assert [*map(len, spared)] == [1] * is_spared
+
+
 async def test_the_client_waits_for_the_server_and_rides_out_a_restart(repository):
     address = free_address()
     async with AsyncClient(address) as client:

@@ -179,6 +179,15 @@ def test_bench_measures_every_part(tmp_path):
     assert "times the baseline" in (tmp_path / "bench.html").read_text()
 
 
+def test_bench_works_out_the_rate_of_games_that_it_cannot_wait_for(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(bench, "WARM_SECONDS", 0)
+    monkeypatch.setattr(bench, "_baselines", lambda *_: {"baseline": 1})
+    workload = bench._workload(Options(), tmp_path)
+    bench.show(result := bench.measure(workload, 0.5))
+    assert "from the evaluations in 16 games" in capsys.readouterr().out
+    assert 900 < result["evaluations_per_game"] < 1300 and result["games_per_minute"] > 0
+
+
 def test_a_quick_bench_gives_no_rate_of_games_before_they_end(tmp_path, capsys):
     long = ["--set=search.simulations=2000", "--set=selfplay.games=512"]
     result = json.loads(playmesh("bench", "--quick", "--seconds", 0.5, "--json", *long, cwd=tmp_path).stdout)

@@ -1,17 +1,21 @@
 """Magnetic mirror descent: its targets against a plain twin, and what it learns."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
 
 from playmesh.api import Player
 from playmesh.config.sources import Options
-from playmesh.learning import mirror
+from playmesh.learning import mirror, policy_mean
 from playmesh.learning.batches import Batch
 from playmesh.learning.examples import Examples
 from playmesh.learning.losses import Step
 from playmesh.learning.settings import LearningSettings
 from playmesh.learning.window import ReplayWindow
+from playmesh.networks import build
+from playmesh.rules import registry
 from playmesh.store import run_config
 from support import training
 from support.exploitability import Judge
@@ -142,3 +146,50 @@ def test_a_run_can_change_between_the_two_kinds_of_optimiser(tmp_path):
         (trainer := training.take_turns(run, 1, games=256, moves=6)).checkpoint()
         steps.append(trainer.learner.steps)
     assert steps == sorted({*steps})
+
+
+def test_the_pull_holds_then_falls_with_the_root_of_the_steps_to_a_quarter():
+    assert [mirror.pull_share(steps) for steps in (0, 700, 2800, 10**6)] == [1, 1, 0.5, 0.25]
+
+
+def test_a_late_version_has_the_mean_of_the_probabilities_and_resumes_exactly(monkeypatch):
+    monkeypatch.setattr(policy_mean, "FROM_STEP", 0)
+    monkeypatch.setattr(policy_mean, "PERIOD", 64)
+    monkeypatch.setattr(policy_mean, "RATE", 0.1)
+    game = registry.create("rock_paper_scissors:RockPaperScissors")
+    rows = torch.from_numpy(game.encode(game.start(8, None)))
+    batch = Batch(rows, *[None] * 7)
+
+    def fixed(*policy):
+        network = build.create("mlp", game, {"width": 8, "depth": 0}, seed=0).requires_grad_(False)
+        network.policy.weight.zero_()
+        network.policy.bias.copy_(torch.tensor(policy).log())
+        return network
+
+    # The mean of their logits would play the first action a fifth of the time.
+    turns, means = (
+        (fixed(0.98, 0.01, 0.01), fixed(0.001, 0.899, 0.1)),
+        [fixed(1.0, 1.0, 1.0), fixed(1.0, 1.0, 1.0)],
+    )
+    whole, resumed = (
+        policy_mean.PolicyMean(mean, lambda logits, _: logits.log_softmax(dim=1)) for mean in means
+    )
+    for steps in range(128, 2049, policy_mean.EVERY):
+        if steps == 1000:
+            state = copy.deepcopy(resumed.state())
+            resumed = policy_mean.PolicyMean(means[1], lambda logits, _: logits.log_softmax(dim=1))
+            resumed.restore(state)
+        for one in (whole, resumed):
+            one.follow(turns[steps // policy_mean.EVERY % 2], batch, steps)
+    assert means[0](rows)[0][0].softmax(dim=0).tolist() == pytest.approx([0.49, 0.455, 0.055], abs=0.05)
+    torch.testing.assert_close(means[0].state_dict(), means[1].state_dict(), rtol=0, atol=0)
+
+
+def test_a_trainer_hands_its_mean_over_and_keeps_it_in_checkpoints(tmp_path, monkeypatch):
+    monkeypatch.setattr(policy_mean, "FROM_STEP", 16)
+    monkeypatch.setattr(policy_mean, "PERIOD", 8)
+    run = run_config.join(Options(tmp_path, "open_spiel:kuhn_poker", assignments=["trainer.batch=64"]))
+    (first := training.take_turns(run, rounds=2, games=1024, moves=8)).checkpoint()
+    states = [trainer.learner.state()["policy_mean"] for trainer in (first, training.new_trainer(run))]
+    torch.testing.assert_close(states[0]["next"], states[1]["next"], rtol=0, atol=0)
+    assert states[1]["optimiser"]["state"]

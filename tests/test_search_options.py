@@ -62,6 +62,23 @@ async def test_gumbel_halves_its_visits_and_with_one_simulation_draws_from_the_p
     assert np.bincount(drawn) / 4000 == pytest.approx(prior / prior.sum(), abs=0.025)
 
 
+@pytest.mark.parametrize("game", [CONNECT_FOUR, TIC_TAC_TOE, Nim()], ids=lambda game: type(game).__name__)
+@pytest.mark.parametrize("simulations", [3, 16, 29])
+async def test_a_whole_pass_of_halving_in_one_batch_finds_what_single_walks_do(
+    game, simulations, monkeypatch
+):
+    states, found, calls = random_positions(game, 60, np.random.default_rng(simulations)), [], []
+    for batch in (1, 150, 10**6):
+        monkeypatch.setattr("playmesh.search.search.GUMBEL_BATCH", batch)
+        search, network = new_search(game)
+        found.append(await search.run(states, Plan(1, simulations, root="gumbel")))
+        calls.append(len(network.calls))
+    for other in found[1:]:
+        assert (other.visits == found[0].visits).all() and (other.drawn == found[0].drawn).all()
+        np.testing.assert_allclose(other.policy, found[0].policy, atol=1e-6)
+    assert calls[2] < calls[0]
+
+
 async def test_gumbel_finds_a_win_with_one_simulation_for_each_action():
     state = parse(CONNECT_FOUR, None, list("121212")).repeat(50)
     decisions = await new_search(CONNECT_FOUR)[0].run(state, Plan(1, 7, root="gumbel"))

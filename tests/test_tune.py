@@ -13,7 +13,7 @@ from playmesh.reports import page, results
 from playmesh.telemetry.activity import Activity, bottleneck, quantile
 from playmesh.tuning.doctor import device_checks
 from playmesh.tuning.tune import model_sweep, printing
-from playmesh.tuning.tune.command import Tuning
+from playmesh.tuning.tune.command import Tuning, surely_best
 from playmesh.tuning.tune.hill_climb import HillClimb
 from playmesh.tuning.workload import Workload, asked_for
 from support.cards import card, hardware, install_nvml
@@ -42,6 +42,20 @@ def test_the_climb_ignores_noise_and_settings_that_fail():
     assert [trial["value"] for trial in climb.vary("n", [2, 3])] == [2] and climb.best == {"n": 1}
     climb.vary("n", [4])
     assert climb.best == {"n": 4}
+
+
+@pytest.mark.parametrize(
+    ("yours", "defaults", "tuned", "written"),
+    [
+        ([100, 100, 100], [100, 100, 100], [104, 103, 104], "yours"),
+        ([100, 100, 100], [100, 100, 100], [130, 85, 115], "yours"),
+        ([100, 60, 100], [100, 60, 100], [108, 65, 107], "tuned"),  # the machine slowed down for a while
+        ([50, 50, 50], [100, 100, 100], [103, 99, 104], "defaults"),
+        ([], [100, 100, 100], [90, 90, 90], "defaults"),  # yours could not start
+    ],
+)
+def test_a_change_must_win_every_turn_and_by_more_than_noise(yours, defaults, tuned, written):
+    assert surely_best({"yours": yours, "defaults": defaults, "tuned": tuned}) == written
 
 
 def test_tune_mends_bad_settings_and_keeps_the_users_others(tmp_path, capsys):

@@ -142,7 +142,7 @@ class SelfplaySettings(Section):
     temperature: list[tuple[Annotated[Integer, Field(ge=0)], Annotated[Number, Field(ge=0, le=100)]]] = Field(
         default=[], max_length=100
     )
-    """`[action's number, temperature]` pairs for drawing moves. AlphaZero has `[[0, 1], [30, 0]]`."""
+    """`[ply, temperature]` pairs, each for drawing moves from that ply on, such as `[[0, 1], [30, 0]]`."""
     random_moves: Number = Field(default=0.05, ge=0, le=1)
     """The share of moves made at random, so that the value also learns of bad ones."""
     fast_moves: Number = Field(default=0.0, ge=0, le=0.95)

@@ -163,7 +163,7 @@ class InferCalls:
             if is_compact
             else (tensors.read_inputs(request, raw, served), {})
         )
-        actor = PolicyOnly(served) if served.actor_file and wanted == [0] and columns.keys() <= {0} else None
+        actor = PolicyOnly(served) if served.actor and wanted == [0] and columns.keys() <= {0} else None
         job = Job(Overridden(served) if overrides else actor or served, inputs, deadline, columns)
         if (answer_bytes := job.rows * compact.answer_row_bytes(served, inputs, columns)) > MAX_ANSWER_BYTES:
             message = f"the answer to {job.rows} rows would be over the limit of {MAX_ANSWER_BYTES >> 20} MiB"

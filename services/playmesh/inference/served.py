@@ -1,17 +1,12 @@
 """One loaded version of a model, with its statistics."""
 
-import contextlib
-import functools
 import math
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from playmesh.backends import actor
 from playmesh.backends.base import Inputs, Run, Tensors
-from playmesh.backends.errors import ModelError
 from playmesh.backends.model import Model
 from playmesh.models.loader import warn_of_memory
 
@@ -51,7 +46,7 @@ class Served:
         self.output_row_bytes = sum(
             abs(math.prod(spec.shape[1:])) * spec.dtype.itemsize for spec in model.outputs
         )
-        self.actor_file: Path | None = None  # if its policy alone is quicker to compute
+        self.actor: Run | None = None  # if its policy alone is quicker to compute
         self.stamp: object = None  # of the files that it was loaded from
         # Of requests. Only the event loop touches these.
         self.success, self.fail, self.queue = Tally(), Tally(), Tally()
@@ -59,13 +54,6 @@ class Served:
         self._lock = threading.Lock()
         self.rows = self.calls = 0
         self.last_call = 0.0
-
-    @functools.cached_property
-    def actor(self) -> Run | None:
-        """Loaded only if it is asked for. By then the run may have deleted the file."""
-        with contextlib.suppress(ModelError):
-            return actor.load(self.actor_file) if self.actor_file else None
-        return None
 
     def shrink(self, failed_rows: int) -> None:
         """By half at most, since a small call can fail while another program holds the memory."""

@@ -57,6 +57,8 @@ class Opener:
             calibrates = own_model and typical.CALIBRATION in model.metadata
             rules = Rules(own_model, bool(alone), config.max_batch_size, calibrates, swapped=own_model)
             loaded = self._loader.load(name, version, file, model, rules)
+            is_plain = own_model and not (loaded.mode.gpu_bytes or loaded.mode.options())
+            policy = actor.load(file, model) if is_plain else None
         unused = (*config.unused, *["max_batch_size"] * bool(alone and config.max_batch_size))
         unused += ("version_policy",) * (own_model and config.policy != triton_config.VersionPolicy())
         if self._said.get(name) != (alone, unused):
@@ -69,8 +71,7 @@ class Opener:
                 )
         max_batch = ALONE if alone else loaded.mode.max_batch
         served = Served(name, version, model, loaded.run, max_batch, self._loader.metrics.out_of_memory.inc)
-        if own_model and not (loaded.mode.gpu_bytes or loaded.mode.options()) and actor.is_worth_it(model):
-            served.actor_file = file
+        served.actor = policy
         return served
 
 

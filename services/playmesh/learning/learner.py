@@ -16,11 +16,12 @@ from torch.utils._pytree import tree_map_only
 from playmesh import plugins
 from playmesh.encoding.calibration import is_plain
 from playmesh.errors import InputError, PlaymeshError
-from playmesh.learning import batches, losses, muon
+from playmesh.learning import batches, losses, muon, policy_mean
 from playmesh.learning.batches import Batch, Packed
 from playmesh.learning.encoded import Encoded
 from playmesh.learning.examples import Examples
 from playmesh.learning.methods import Method
+from playmesh.learning.policy_mean import PolicyMean
 from playmesh.learning.settings import LearningSettings
 from playmesh.learning.tables import TableOptimiser, dense_parameters, tables_of
 from playmesh.learning.targets import Trajectories
@@ -43,6 +44,7 @@ class Losses(NamedTuple):
     entropy: float  # of the network's policy
 
 
+@torch.no_grad()
 def _follow(mean: nn.Module, network: nn.Module, span: float, table_steps: int) -> None:
     """`span` is in steps. The tables catch up with `table_steps` at once."""
     torch._foreach_lerp_(dense_parameters(mean), dense_parameters(network), AVERAGE_EVERY / span)
@@ -75,6 +77,7 @@ class Learner:
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         # A mean that starts more slowly, to which the policy is drawn.
         self._magnet = copy.deepcopy(self.average) if method.has_magnet else None
+        self._policy_mean: PolicyMean | None = None  # which later takes over a mixed strategy's `average`
         self.steps, self.progress = 0, 0.0  # the share of the way to the run's end, if it has one
         self.boost = 1.0  # of the learning rate, but not beyond where it began
         self._parameters = dense_parameters(self.network)
@@ -171,7 +174,7 @@ class Learner:
                     optimiser.step()
             self.steps += 1
             if self.steps % AVERAGE_EVERY == 0:
-                self._update_average()
+                self._update_average(batch)
             self._unread.append(torch.cat([means, finite[None]]))
 
     def read_losses(self) -> list[Losses | None]:
@@ -254,17 +257,24 @@ class Learner:
                 totals += torch.stack([*sums, losses.entropy(step)]) / packed.size
         return totals
 
-    @torch.no_grad()
-    def _update_average(self) -> None:
+    def _update_average(self, packed: Packed) -> None:
         share, most = self.method.average_span
         span = min(AVERAGE_EVERY + share * self.steps, most)
         # A pass over the tables waits until as many rows have been stepped, so that it costs no more.
         self._tables_lag, table_steps = self._tables_lag + AVERAGE_EVERY, 0
         if self._rows_stepped >= self._table_rows or self._tables_lag >= span:
             table_steps, self._tables_lag, self._rows_stepped = self._tables_lag, 0, 0
-        _follow(self.average, self.network, span, table_steps)
         if self._magnet is not None:
             _follow(self._magnet, self.network, max(self._settings.magnet_steps, span), table_steps)
+        if self._magnet is None or self._tables or self.steps <= policy_mean.FROM_STEP:
+            _follow(self.average, self.network, span, table_steps)
+        elif self.steps % policy_mean.EVERY == 0:
+            mean = self._policy_mean = self._policy_mean or PolicyMean(self.average, self._log_policy)
+            batch = packed.to(self.device)
+            self._within_memory(
+                packed.size,
+                lambda: mean.follow(self.network, Batch(*(c[: self.most_rows] for c in batch)), self.steps),
+            )
 
     @torch.no_grad()
     def validate(self, batch: Packed) -> Losses:
@@ -330,6 +340,7 @@ class Learner:
                 "steps": self.steps,
                 "tables_behind": [self._tables_lag, self._rows_stepped],
                 **({} if self._magnet is None else {"magnet": self._magnet.state_dict()}),
+                "policy_mean": self._policy_mean and self._policy_mean.state(),
             }
         )
 
@@ -349,5 +360,9 @@ class Learner:
                     ours.copy_(kept)
         for table, kept in zip(self._tables, state.get("tables", ()) if saved else (), strict=False):
             table.restore(kept)
+        self._policy_mean = None
+        if saved and self._magnet is not None and state.get("policy_mean"):
+            self._policy_mean = PolicyMean(self.average, self._log_policy)
+            self._policy_mean.restore(state["policy_mean"])
         self.steps = state["steps"]
         self._tables_lag, self._rows_stepped = state.get("tables_behind", (0, 0))

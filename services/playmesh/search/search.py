@@ -18,7 +18,7 @@ from playmesh.search.plan import Plan
 from playmesh.search.pool import NodePool, check_turns, require
 
 FULL_BATCH = 128  # rows; a search with fewer trees takes several leaves from each
-GUMBEL_BATCH = 1024  # the same for Gumbel selection, whose result they do not change
+GUMBEL_BATCH = 1024  # the same for Gumbel selection, whose passes need no virtual loss
 
 
 class SearchResult(NamedTuple):
@@ -153,10 +153,14 @@ class Search(NodePool):
     ) -> tuple[Array, Array]:
         """The policy, and a slot drawn from it."""
         own, is_gumbel = found.for_mover(legal_moves), plan.root == "gumbel"
+        # A pass may have tried other moves beside a win in one, whose lead would swamp the usual one.
+        is_won = is_gumbel & (found.proven & (found.visits == 1) & (own >= tree.SURE)).any(
+            axis=1, keepdims=True
+        )
         own = sharpness.stretched(own) if is_gumbel else own
         weight: float | Array = plan.value_weight
         if plan.value_lead and plan.root != "puct":
-            leads = self._sharpness.note(found.visits, own)
+            leads = self._sharpness.note(found.visits * ~is_won, own)
             # Over sampled worlds, one position's lead is mostly luck.
             weight = self._sharpness.weights(plan.value_lead, leads) if is_gumbel else self._weight(plan)
         policy = policies.improved(prior, found, own, legal_moves, plan, weight)

@@ -141,7 +141,8 @@ def select(
                 elif node < len(scores):
                     done = nodes[node].visits - 1
                     due = schedules[node, done + nodes[node].walks]
-                    # One pass goes down different actions, so its walks need not wait for each other.
+                    # One pass goes down different actions, so its walks need not wait for each other. They
+                    # then meet the same dice, and a proof ends the search only after them.
                     if nodes[node].walks and due != schedules[node, done]:
                         break
                     edge = _halve(nodes, edges, totals, node, scores, due, value_weight)

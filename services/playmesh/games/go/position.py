@@ -146,7 +146,13 @@ class Position(CompiledGame, WithChoices, WithEndingHint, WithSetup, WithTerrito
         return found
 
     def is_legal(self, point: int) -> bool:
-        return bool(playable(self, stones_of(self)) >> point + point // self.size & 1)
+        """For one point, this is far quicker than `legal`."""
+        for side in range(4 if self.stones[point] == EMPTY else 0):
+            near = self.neighbours[point, side]
+            stone, in_atari = self.stones[near], self.liberties[self.group[near]] == 1
+            if stone == EMPTY or (stone != EDGE and (stone == self.colour) != in_atari):
+                return not (self.vacated[point] & self.colour and self.repeats(point))
+        return False
 
     def captures(self, point: int) -> bool:
         found = False

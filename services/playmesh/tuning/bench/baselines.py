@@ -72,22 +72,24 @@ async def own_onnx_model_unbatched(config: Config, game: Game) -> AsyncIterator[
         yield _one_at_a_time(evaluator)
 
 
-class _TimeIsUp(Exception):
-    """With a large network, one move of many games can take minutes."""
+class Stoppable:
+    """An evaluator with a deadline. With a large network, one move of many games can take minutes."""
+
+    def __init__(self, evaluator: Evaluator, seconds: float = math.inf) -> None:
+        self._evaluator, self.deadline = evaluator, time.perf_counter() + seconds
+
+    async def __call__(self, rows: Array, moves: Array) -> Prediction:
+        if time.perf_counter() > self.deadline:
+            raise TimeoutError
+        return await self._evaluator(rows, moves)
 
 
 async def _play(baseline: Baseline, options: Options, seconds: float, all_ready: Any) -> float:
-    config, deadline = configuration.load(options), math.inf
+    config = configuration.load(options)
     game = config.game()
     plan = config.settings.search.plan(config.settings.method_for(game))
     async with baseline.evaluator(config, game) as evaluator:
-
-        async def evaluate(rows: Array, moves: Array) -> Prediction:
-            if time.perf_counter() > deadline:
-                raise _TimeIsUp
-            return await evaluator(rows, moves)
-
-        cohort = Cohort(game, evaluate, baseline.games, np.random.default_rng())
+        cohort = Cohort(game, stoppable := Stoppable(evaluator), baseline.games, np.random.default_rng())
         await cohort.move(quick := plan._replace(simulations=min(plan.simulations, 2)))
         warm_at = time.perf_counter() + seconds
         for _ in range(2 * cohort.ramp_moves if baseline.games > 1 else 1):
@@ -95,8 +97,8 @@ async def _play(baseline: Baseline, options: Options, seconds: float, all_ready:
                 await cohort.move(quick)
         all_ready.wait()
         began, rows = time.perf_counter(), cohort.search.cost.rows
-        deadline = began + seconds
-        with contextlib.suppress(_TimeIsUp):
+        stoppable.deadline = began + seconds
+        with contextlib.suppress(TimeoutError):
             while True:
                 await cohort.move(plan)
         return (cohort.search.cost.rows - rows) / (time.perf_counter() - began)

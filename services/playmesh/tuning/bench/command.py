@@ -30,7 +30,7 @@ from playmesh.tuning.workload import Workload, asked_for, fresh_model, real_posi
 log = logging.getLogger(__name__)
 
 ROUNDS = 3
-WARM_SECONDS, SAMPLE_GAMES = 40, 16
+WARM_SECONDS, SAMPLE_GAMES, SAMPLE_SECONDS = 40, 16, 20
 NAIVE_WORKERS = 4
 GPU_TARGET = 0.7
 # Blob's workload, where the user's settings are silent.
@@ -86,11 +86,15 @@ def _take_turns(mesh: trial_mesh.Mesh, seconds: float) -> tuple[list[Activity], 
     return activities, ceilings, arrangement
 
 
-def _evaluations_in_a_game(mesh: trial_mesh.Mesh) -> float:
+def _evaluations_in_a_game(mesh: trial_mesh.Mesh) -> float | None:
+    """None if even a few games take too long."""
     game, settings = mesh.game(), mesh.settings
-    evaluator = LocalEvaluator.load(game, mesh.run.models, 1).on_all_cores()
-    cohort = Cohort(game, evaluator, SAMPLE_GAMES, np.random.default_rng(0), options_of(settings, game))
-    finish(cohort.play_once(settings.search.plan(settings.method_for(game))))
+    model = baselines.Stoppable(LocalEvaluator.load(game, mesh.run.models, 1).on_all_cores(), SAMPLE_SECONDS)
+    cohort = Cohort(game, model, SAMPLE_GAMES, np.random.default_rng(0), options_of(settings, game))
+    try:
+        finish(cohort.play_once(settings.search.plan(settings.method_for(game))))
+    except TimeoutError:
+        return None
     return cohort.search.cost.rows / SAMPLE_GAMES
 
 
@@ -121,12 +125,12 @@ def measure(workload: Workload, seconds: float, quick: bool = False) -> dict[str
         activities, ceilings, arrangement = _take_turns(mesh, seconds)
         rates = [max(activity.evaluations_per_second, 1e-9) for activity in activities]
         each_game = speed = None
-        if is_warm and (finished := sum(activity.games_per_minute for activity in activities) / 60):
+        if finished := is_warm * sum(activity.games_per_minute for activity in activities) / 60:
             each_game, speed = sum(rates) / finished, median(a.games_per_minute for a in activities)
         elif not quick:  # until the first games have ended, fewer end than begin
             log.info("playing a few whole games, since the mesh's have not ended")
             each_game = _evaluations_in_a_game(mesh)
-            speed = 60 * median(rates) / each_game
+            speed = each_game and 60 * median(rates) / each_game
     others = {} if quick else _baselines(workload, plan.games, seconds)
     busy = [activity.gpu_utilization for activity in activities if activity.gpu_utilization is not None]
     return {
@@ -136,7 +140,7 @@ def measure(workload: Workload, seconds: float, quick: bool = False) -> dict[str
             for field in ("evaluations_per_second", "mean_batch", "queue_ms", "request_ms")
         },
         "games_per_minute": speed,
-        "games_are_estimated": bool(speed and not is_warm),
+        "games_are_estimated": bool(speed and not finished),
         "selfplay_memory_mb": activities[-1].memory_mb["selfplay"] / plan.selfplay_processes,
         "evaluations_per_game": each_game,
         "speedup_over_baseline": None if quick else median(rates) / others["baseline"],

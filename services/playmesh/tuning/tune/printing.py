@@ -80,7 +80,11 @@ def show(result: Mapping[str, Any]) -> None:
     changed = [
         f"{key} = {value}" for key, value in result["settings"].items() if value != result["defaults"][key]
     ]
-    say(f"Tuned: {', '.join(changed)}." if changed else "Nothing that was measured beat the defaults.")
+    say(
+        f"The quickest has {', '.join(changed)}."
+        if changed
+        else "Nothing that was measured beat the defaults."
+    )
     if any(skipped.endswith(NO_TIME) for skipped in result["skipped"]):
         say("Some trials did not fit in the time; more --seconds would let them run.")
     run_dir = ["--run-dir", result["run_dir"]] if result["run_dir"] else []
