@@ -1,17 +1,24 @@
-"""Installs the last commit as users do, outside the checkout, and checks that `playmesh up` learns."""
+"""Installs the last commit as users do, outside the checkout, and checks that it learns and plays.
+
+It needs foreman and `unshare`.
+"""
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+import urllib.request
 from pathlib import Path
 
 from common import FREE_PORTS, Verdict, wait_for
 from playmesh.store.run import RunDirectory
 
 ROOT = Path(__file__).resolve().parents[1]
+PACKAGE = ROOT / "services" / "playmesh"
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 LAST_COMMIT = f"git+{ROOT.as_uri()}"
 CONSTRAINTS = ["--constraint", ROOT / "deploy" / "constraints.txt"]
 GAMES = 20_000  # the first 8,000 or so all begin before the network knows anything
@@ -38,6 +45,44 @@ def learns(
         last["margin"] > last["margin_ci95"],
         f"{how}: {first['margin']:+.2f} to {last['margin']:+.2f} ±{last['margin_ci95']:.2f} against rule",
     )
+
+
+def plays(how: str, folder: Path, environment: dict[str, str], verdict: Verdict) -> None:
+    """The page and the trained players are files that a package can easily leave out."""
+    for game in sorted(path.name for path in (PACKAGE / "pretrained").iterdir()):
+        match = [
+            "playmesh",
+            "eval",
+            f"--run-dir=pretrained:{game}",
+            "--opponent=random",
+            "--games=40",
+            "--json",
+        ]
+        margin = json.loads(subprocess.check_output(match, cwd=folder, env=environment))["margin"]
+        verdict.check(margin > 0, f"{how}: pretrained:{game} has {margin:+.2f} against random")
+    command = ["playmesh", "web", "--run-dir=pretrained:connect_four", "--set=web.address=127.0.0.1:0"]
+    with (
+        (log := folder / "web.log").open("w") as output,
+        subprocess.Popen(command, cwd=folder, env=environment, stderr=output) as web,
+    ):
+        try:
+            url = wait_for(
+                lambda: re.search(r"the page is at (http://[^/\s]+)", log.read_text()), "the page"
+            )[1]
+
+            def fetch(path: str, body: object = None) -> bytes:
+                with DIRECT.open(url + path, body and json.dumps(body).encode(), timeout=300) as answer:
+                    return answer.read()
+
+            static = [file for file in (PACKAGE / "web" / "static").rglob("*") if file.is_file()]
+            is_whole = all(fetch(f"/{f.relative_to(PACKAGE / 'web')}") == f.read_bytes() for f in static)
+            table = json.loads(fetch("/api/tables", {"seat": 1}))
+            after = json.loads(fetch(f"/api/tables/{table['id']}", {"do": "reply", "last": 0}))
+            verdict.check(
+                is_whole and after["last"] == 1, f"{how}: the page has its {len(static)} files, and moves"
+            )
+        finally:
+            web.terminate()
 
 
 def under_foreman(folder: Path, environment: dict[str, str], verdict: Verdict) -> None:
@@ -84,10 +129,12 @@ def main() -> None:
             verdict,
         )
         learns("from git", folder, environment, [], verdict)
+        plays("from git", folder, environment, verdict)
         subprocess.run([*pip, "uninstall", "--yes", "playmesh"], check=True)
         subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, LAST_COMMIT], check=True)
         subprocess.run([*pip, "install", *CONSTRAINTS, *folder.glob("playmesh-*.whl")], check=True)
         learns("from a wheel", folder, environment, [], verdict)
+        plays("from a wheel", folder, environment, verdict)
         under_foreman(folder / "from a wheel", environment, verdict)
     verdict.exit()
 
