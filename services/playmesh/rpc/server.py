@@ -208,3 +208,5 @@ async def listen(
             yield listening
         finally:
             await server.stop(GRACE_SECONDS)
+            # Its tasks for the calls that it cut off end a little later, and print a traceback if cancelled.
+            await asyncio.sleep(0.05)
