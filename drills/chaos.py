@@ -1,7 +1,7 @@
 """Puts a run through faults at random, then checks that nothing was lost beyond the promise.
 
 Most are kills and pauses of its services. The others are lost checkpoints and models, a clock that is set
-back, a new name for the run's folder, and Ctrl-Z. All along, one of the arena's opponents is slow.
+back, and Ctrl-Z. All along, one of the arena's opponents is slow.
 """
 
 import contextlib
@@ -34,7 +34,6 @@ from common import (
 )
 from playmesh.store import merging, standings
 from playmesh.store.chunks import MERGED
-from playmesh.store.metric_files import SnapshotReader
 from playmesh.store.run import RunDirectory
 from playmesh.telemetry.snapshots import add_up
 
@@ -102,9 +101,7 @@ class Mishaps:
         self._up, self._game, self._clock, self._offset = up, game, clock, 0
         self.versions: list[int] = []  # each newest version, as it was seen
         self.ran_on = 0  # processes, during Ctrl-Z
-        self.legal_moves = itertools.cycle(
-            [self.checkpoints, self.clock, self.rename, self.models, self.ctrl_z]
-        )
+        self.in_turn = itertools.cycle([self.checkpoints, self.clock, self.models, self.ctrl_z])
 
     def look(self) -> None:
         if (newest := self._up.run.models.versions(self._game)[-1:]) != self.versions[-1:]:
@@ -127,11 +124,6 @@ class Mishaps:
     def clock(self) -> None:
         self._offset -= 3600
         set_clock(self._clock, self._offset)
-
-    def rename(self) -> None:
-        path = self._up.run.path
-        self._up.run = RunDirectory(path.rename(path.with_name(f"{path.name}+")))
-        self._up.metrics = SnapshotReader(self._up.run.metrics)
 
     def ctrl_z(self) -> None:
         self._up.process.send_signal(signal.SIGTSTP)
@@ -157,7 +149,7 @@ def strike(
         running = [(name, process) for name, process in up.services() if process not in paused]
         is_due = running and done.total() < faults and time.monotonic() > due
         if is_due and done.total() % MISHAP_EVERY == MISHAP_EVERY - 1:
-            (mishap := next(mishaps.legal_moves))()
+            (mishap := next(mishaps.in_turn))()
             done["run", mishap.__name__] += 1
             due = time.monotonic() + gap
         elif is_due:

@@ -20,12 +20,13 @@ from torch.utils.data import DataLoader
 from playmesh.api import InputError, Player, dataset, load_network
 from playmesh.config.sources import Options
 from playmesh.models.source import Source
+from playmesh.rules import registry
 from playmesh.stats import ratings
 from playmesh.stats.intervals import Estimate
 from playmesh.stats.results import MatchResult
 from playmesh.store import run_config
 from playmesh.studies import balance, figures, plan, sweep
-from playmesh.studies.varied_play import Log
+from playmesh.studies.varied_play import Log, _chosen
 from support import meshes, pages, training
 from support.meshes import ROOT
 
@@ -213,3 +214,9 @@ def test_the_example_logs_to_tensorboard(tmp_path):
     assert (
         "games_per_minute" in EventAccumulator(str(tmp_path / "runs/tensorboard")).Reload().Tags()["scalars"]
     )
+
+
+def test_varied_play_takes_an_untried_move_when_all_that_were_tried_are_lost():
+    lost = SimpleNamespace(action="1", value=[-1.0, 1.0])
+    answer = SimpleNamespace(action="2", policy={"1": 0.0, "2": 1.0}, candidates=[lost])
+    assert _chosen(registry.create("connect_four"), answer, 0, np.random.default_rng(0)) == "2"

@@ -45,6 +45,8 @@ def _chosen(game: Game, answer: Answer, mover: int, rng: Generator) -> str:
     values = value_units(game).to_network(np.array([candidate.value[mover] for candidate in tried]))
     shares = np.array([answer.policy[candidate.action] for candidate in tried])
     odds = np.sqrt(shares) * (values >= values[0] - TOLERANCE) * (shares >= LEAST_SHARE * shares[0])
+    if not odds.any():  # all that was tried is proven lost, so the policy is on the rest
+        return answer.action
     return tried[rng.choice(len(tried), p=odds / odds.sum())].action
 
 
