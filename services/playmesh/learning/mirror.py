@@ -41,6 +41,10 @@ def pull_share(steps: int) -> float:
     return max(math.sqrt(FULL_PULL_STEPS / max(steps, FULL_PULL_STEPS)), LEAST_PULL)
 
 
+def _pull(step: Step) -> float:
+    return step.settings.magnet_pull * pull_share(step.number)
+
+
 def relabelled(step: Step) -> Step:
     """In the batch, `value` becomes V-trace's target, and `policy` the direction for the logits to go in.
 
@@ -48,7 +52,7 @@ def relabelled(step: Step) -> Step:
     """
     assert step.log_magnet is not None
     batch, log_policy, values = step.batch, step.log_policy.detach(), step.values.detach()
-    pull = step.settings.magnet_pull * pull_share(step.number)
+    pull = _pull(step)
     slot, mover, left = batch.path.long().chunk(3, dim=1)
     goes_on = (left > 0) & (left.roll(-1, 0) == left - 1)
     goes_on[-1:].zero_()
@@ -89,7 +93,7 @@ def relabelled(step: Step) -> Step:
 def pushed_logits(step: Step) -> "Tensor":
     """Its gradient follows `relabelled`. Its value, which would mean nothing, is the KL from the magnet."""
     assert step.log_magnet is not None
-    pull = step.settings.magnet_pull * pull_share(step.number)
+    pull = _pull(step)
     pushed = -pull * (step.batch.policy * step.log_policy).sum()
     distance = (step.log_policy.exp() * (step.log_policy - step.log_magnet)).sum()
     return pushed + (distance - pushed).detach()

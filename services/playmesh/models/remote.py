@@ -81,15 +81,16 @@ class RemoteEvaluator:
             return self._client is not None and await self._client.is_ready(timeout=READY_SECONDS)
         return False
 
-    async def __call__(self, rows: Array, moves: Array, version: int | None = None) -> Prediction:
+    async def __call__(
+        self, rows: Array, moves: Array, version: int | None = None, wanted: Sequence[str] = ()
+    ) -> Prediction:
         """Raises RequestError if the service cannot give the `version` that is asked for."""
         parts = _parts_of(self._game, rows)
-        return joined([await self._infer(rows[part], moves[part], version) for part in parts])
+        return joined([await self._infer(rows[part], moves[part], version, wanted) for part in parts])
 
     async def policies(self, rows: Array, moves: Array) -> Prediction:
         """Its values are 0, which spares the service the critic."""
-        parts = _parts_of(self._game, rows)
-        return joined([await self._infer(rows[part], moves[part], None, [POLICY]) for part in parts])
+        return await self(rows, moves, wanted=[POLICY])
 
     def of_version(self, version: int) -> Evaluator:
         async def evaluate(rows: Array, moves: Array) -> Prediction:
@@ -103,7 +104,7 @@ class RemoteEvaluator:
         return evaluate
 
     async def _infer(
-        self, rows: Array, moves: Array, pinned: int | None, wanted: Sequence[str] = ()
+        self, rows: Array, moves: Array, pinned: int | None, wanted: Sequence[str]
     ) -> Prediction:
         rows.flags.writeable = False  # this view, which the client then need not copy
         while True:

@@ -136,9 +136,9 @@ class Position(CompiledGame, WithChoices, WithEndingHint, WithSetup, WithTerrito
 
     def tolerated(self) -> list[int]:
         """What other rules allow: any repetition but the retaking of a ko, and the suicide of a group."""
-        found, legal = [], self.legal()
+        found = []
         for point in np.flatnonzero(self.stones == EMPTY).tolist():
-            if point not in legal:
+            if not self.is_legal(point):
                 (after := self.copy()).play(point)
                 earlier = self.seen[(self.positions - 2) % len(self.seen)]
                 is_ko = self.last != self.points and after.stones[point] != EMPTY and after.hash == earlier
