@@ -5,15 +5,16 @@ import functools
 import hashlib
 import os
 import shutil
+import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, SupportsInt, TypeVar, cast
 
 import llvmlite.binding
 import numba
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, serialize
 from numba.core.caching import NullCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, overload
@@ -23,6 +24,10 @@ from playmesh import digest
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 MOST_FOLDERS = 64  # in the cache; each edit of a game makes one
+
+# Numba calls this to hand back each array, and turns a Ctrl-C that strikes in it into a SystemError. A cache
+# runs no Python, so the signal waits for the caller. It also spares each array a call.
+serialize._numba_unpickle = functools.cache(serialize._numba_unpickle)
 
 
 def cache_folder(content: bytes) -> str:
@@ -62,13 +67,26 @@ def cached_in(folder: Callable[[], str], function: Function, **options: Any) -> 
     compile_ = compiled.compile
 
     def compile_with_cache(signature: Any) -> Any:
-        with global_compiler_lock:
+        with global_compiler_lock, _heeding_ctrl_c():
             if signature not in compiled.overloads:
                 _cache_in(folder(), compiled)
             return compile_(signature)
 
     compiled.compile = compile_with_cache
     return cast(Function, compiled)
+
+
+@contextlib.contextmanager
+def _heeding_ctrl_c() -> Iterator[None]:
+    """LLVM calls back into Python, where an interrupt is dropped, and then passes for a failure to compile."""
+    hook, dropped = sys.unraisablehook, list[object]()
+    sys.unraisablehook = lambda lost: (dropped.append if lost.exc_type is KeyboardInterrupt else hook)(lost)
+    try:
+        yield
+    finally:
+        sys.unraisablehook = hook
+        if dropped:
+            raise KeyboardInterrupt from None
 
 
 def _cache_in(folder: str, compiled: Any) -> None:
