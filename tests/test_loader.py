@@ -13,6 +13,7 @@ from playmesh.backends.device import Device
 from playmesh.backends.errors import Mismatch, ModelError
 from playmesh.backends.mode import Mode
 from playmesh.backends.model import Model
+from playmesh.config import pretrained
 from playmesh.errors import PlaymeshError
 from playmesh.hardware.placement import Allocation
 from playmesh.inference.versions import Opener
@@ -20,6 +21,7 @@ from playmesh.models import loader
 from playmesh.models.loader import Rules
 from playmesh.networks import build
 from playmesh.rules import registry
+from playmesh.store import exported
 from playmesh.store.models import ModelRepository
 from playmesh.trainer.publisher import Publisher
 from support import models
@@ -56,6 +58,16 @@ def test_a_board_network_is_served_in_int8_where_that_is_quicker(tmp_path, monke
         assert np.allclose(
             got[:1], alone, atol=1e-5
         )  # the scales are fixed, so rows do not affect each other
+
+
+@pytest.mark.parametrize("overflows", {True, precision._sums_can_overflow()})
+def test_a_trained_go_network_is_accurate_enough_in_int8(monkeypatch, overflows):
+    monkeypatch.setattr(precision, "_sums_can_overflow", lambda: overflows)
+    reference = Model(exported.newest_model(pretrained.FOLDER / "go"))
+    narrow = Model(precision.converted(reference.source, "int8", typical.calibration_rows(reference)))
+    given = agreement.sample(reference)
+    divergence, value = agreement.search_errors(narrow.run(given.inputs), given.outputs, given.legal)
+    assert 0 < divergence.mean() < agreement.MOST_DIVERGENCE and value.mean() < agreement.MOST_VALUE_ERROR
 
 
 @pytest.mark.parametrize(

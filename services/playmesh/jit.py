@@ -78,7 +78,7 @@ def cached_in(folder: Callable[[], str], function: Function, **options: Any) -> 
 
 @contextlib.contextmanager
 def _heeding_ctrl_c() -> Iterator[None]:
-    """LLVM calls back into Python, where an interrupt is dropped, and then passes for a failure to compile."""
+    """LLVM calls back into Python, where an interrupt is dropped, and passes for a failure to compile."""
     hook, dropped = sys.unraisablehook, list[object]()
     sys.unraisablehook = lambda lost: (dropped.append if lost.exc_type is KeyboardInterrupt else hook)(lost)
     try:

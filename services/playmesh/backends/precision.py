@@ -8,6 +8,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from types import SimpleNamespace
 
+import llvmlite.binding
+import numpy as np
 import onnx
 
 from playmesh.backends import graphs
@@ -58,17 +60,18 @@ def _int8(model: onnx.ModelProto, folder: Path, typical: Inputs | None) -> bytes
     def without_advice(record: logging.LogRecord) -> bool:
         return "onnxruntime" not in record.pathname
 
-    # Seven bits cannot overflow on CPUs without VNNI.
-    out, weights = folder / "int8.onnx", {"per_channel": True, "reduce_range": True}
+    out, is_reduced = folder / "int8.onnx", _sums_can_overflow()
+    weights = {"per_channel": True, "reduce_range": is_reduced}
     logging.getLogger().addFilter(without_advice)
     try:
         if typical:
-            # Convolutions gain only if their results stay in int8 from one to the next, at fixed scales.
+            _round_kernels(model, 64 if is_reduced else 127)
+            # The scales are fixed. The residual sums stay in float32, or each block's rounding would pile up.
             quantize_static(
                 model,
                 out,
                 SimpleNamespace(get_next=functools.partial(next, iter([typical]), None)),
-                op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool", "GlobalAveragePool"],
+                op_types_to_quantize=["Conv", "Relu"],
                 nodes_to_exclude=[node.name for node in model.graph.node if _is_head(node)],
                 activation_type=QuantType.QUInt8,
                 **weights,
@@ -78,6 +81,28 @@ def _int8(model: onnx.ModelProto, folder: Path, typical: Inputs | None) -> bytes
         return out.read_bytes()
     finally:
         logging.getLogger().removeFilter(without_advice)
+
+
+def _sums_can_overflow() -> bool:
+    """Without VNNI, an x86 CPU adds products in 16 bits, so the weights may have only seven."""
+    has = llvmlite.binding.get_host_cpu_features().get
+    return bool(has("sse2") and not (has("avx512vnni") or has("avxvnni")))
+
+
+def _round_kernels(model: onnx.ModelProto, steps: int) -> None:
+    """To int8's grid, keeping each kernel's sum. Neighbouring cells are alike, so their errors cancel."""
+    names = {node.input[1] for node in model.graph.node if node.op_type == "Conv" and not _is_head(node)}
+    for tensor in model.graph.initializer:
+        if tensor.name in names:
+            kernels = onnx.numpy_helper.to_array(tensor).reshape(*tensor.dims[:2], -1)
+            scales = np.abs(kernels).max(axis=(1, 2), keepdims=True).clip(1e-30) / steps
+            rounded = np.floor(exact := kernels / scales)
+            # The largest remainders are rounded up.
+            ranks = (rounded - exact).argsort().argsort()
+            rounded += ranks < (exact - rounded).sum(axis=2, keepdims=True).round()
+            tensor.CopyFrom(
+                onnx.numpy_helper.from_array((rounded * scales).reshape(tensor.dims), tensor.name)
+            )
 
 
 def _is_head(node: onnx.NodeProto) -> bool:
