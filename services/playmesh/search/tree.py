@@ -32,9 +32,8 @@ NODE = np.dtype(
     ],
     align=True,
 )
-# The prior is the network's policy, or a chance outcome's probability. `below` is the child's first edge,
-# which can thus be fetched before the child has come.
-EDGE = np.dtype([("prior", np.float32), ("child", np.int32), ("below", np.int32), ("action", np.int16)], True)
+# The prior is the network's policy, or a chance outcome's probability.
+EDGE = np.dtype([("prior", np.float32), ("child", np.int32), ("action", np.int16)], True)
 
 
 class Trees(NamedTuple):
@@ -92,11 +91,11 @@ def attach(
             if moves[index, slot] < 0:
                 break
             edge = edges[free]
-            edge.prior, edge.child, edge.below, edge.action = 0, NONE, 0, moves[index, slot]
+            edge.prior, edge.child, edge.action = 0, NONE, moves[index, slot]
             free += 1
         node.count = free - node.first
         if node.parent != NONE:
-            edges[ways[index]].child, edges[ways[index]].below = new, node.first
+            edges[ways[index]].child = new
     return free
 
 
@@ -126,54 +125,69 @@ def select(
     """
     exploration, try_all, proofs, leaves, value_weight, scores, schedules = selection
     parents, ways, actions = np.empty((3, len(starts) * leaves), np.int64)
-    found = 0
+    found, at, walks = 0, starts.copy(), np.minimum(left, leaves)
     for index, start in enumerate(starts):
-        if index + AHEAD < len(starts):
-            _fetch_children(nodes, edges, totals, starts[index + AHEAD])
         # A young tree gets few walks at once, or they would spread out before any of them had learned.
-        most = leaves if start < len(scores) else min(leaves, 1 + nodes[start].visits // 4)
-        for _ in range(min(most, left[index])):
-            node, edge = start, NONE
-            while not nodes[node].proven:
-                if nodes[node].mover == CHANCE:
-                    visit = nodes[node].visits + nodes[node].walks
-                    edge = _roll(nodes, edges, node, _uniform(nodes[node].salt, 0, visit))
-                elif node < len(scores):
-                    done = nodes[node].visits - 1
-                    due = schedules[node, done + nodes[node].walks]
-                    # One pass goes down different actions, so its walks need not wait for each other. They
-                    # then meet the same dice, and a proof ends the search only after them.
-                    if nodes[node].walks and due != schedules[node, done]:
-                        break
-                    edge = _halve(nodes, edges, totals, node, scores, due, value_weight)
-                else:
-                    edge = _choose(nodes, edges, totals, node, exploration, try_all, proofs)
-                if edge == NONE or edges[edge].child < 0:
-                    break
-                node = edges[edge].child
-                _fetch_children(nodes, edges, totals, node)
+        if leaves > 1 and start >= len(scores):
+            walks[index] = min(walks[index], 1 + nodes[start].visits // 4)
+    # The trees take one step each in turn, so that one's memory is fetched while others are worked on.
+    walking = np.flatnonzero(walks)
+    while len(walking):
+        kept = 0
+        for turn in range(len(walking)):
+            if turn + 2 * AHEAD < len(walking):
+                _fetch_edges(nodes, edges, at[walking[turn + 2 * AHEAD]])
+                _fetch_children(nodes, edges, totals, at[walking[turn + AHEAD]])
+            index = walking[turn]
+            node, edge = at[index], NONE
             if nodes[node].proven:
-                _back_up(nodes, totals, node)
-            elif edge == NONE or edges[edge].child == CLAIMED:
-                break  # the way is blocked until this round's leaves are in
+                pass
+            elif nodes[node].mover == CHANCE:
+                visit = nodes[node].visits + nodes[node].walks
+                edge = _roll(nodes, edges, node, _uniform(nodes[node].salt, 0, visit))
+            elif node < len(scores):
+                done = nodes[node].visits - 1
+                due = schedules[node, done + nodes[node].walks]
+                # One pass goes down different actions, so its walks need not wait for each other. They
+                # then meet the same dice, and a proof ends the search only after them.
+                if not nodes[node].walks or due == schedules[node, done]:
+                    edge = _halve(nodes, edges, totals, node, scores, due, value_weight)
             else:
-                parents[found], ways[found], actions[found] = node, edge, edges[edge].action
-                edges[edge].child = CLAIMED
-                found += 1
-                if leaves > 1:
-                    count_walks(nodes, parents[found - 1 : found], 1)
-            left[index] = 0 if nodes[start].proven else left[index] - 1
+                edge = _choose(nodes, edges, totals, node, exploration, try_all, proofs)
+            if edge != NONE and edges[edge].child >= 0:
+                at[index] = edges[edge].child
+            else:
+                if nodes[node].proven:
+                    _back_up(nodes, totals, node)
+                elif edge == NONE or edges[edge].child == CLAIMED:
+                    continue  # the way is blocked until this round's leaves are in
+                else:
+                    parents[found], ways[found], actions[found] = node, edge, edges[edge].action
+                    edges[edge].child = CLAIMED
+                    found += 1
+                    if leaves > 1:
+                        count_walks(nodes, parents[found - 1 : found], 1)
+                at[index], walks[index] = starts[index], walks[index] - 1
+                left[index] = 0 if nodes[starts[index]].proven else left[index] - 1
+            walking[kept] = index
+            kept += walks[index] > 0 and left[index] > 0
+        walking = walking[:kept]
     return parents[:found], ways[:found], actions[:found]
+
+
+@kernel
+def _fetch_edges(nodes: Array, edges: Array, node: int) -> None:
+    prefetch(edges, nodes[node].first)
+    prefetch(edges, nodes[node].first + nodes[node].count // 2)
+    prefetch(edges, nodes[node].first + nodes[node].count - 1)
 
 
 @kernel
 def _fetch_children(nodes: Array, edges: Array, totals: Array, node: int) -> None:
     for edge in _span(nodes, node):
-        child = edges[edge].child
-        if child >= 0:
-            prefetch(nodes, child)
-            prefetch(edges, edges[edge].below)
-            prefetch(totals, child)
+        child = max(edges[edge].child, 0)
+        prefetch(nodes, child)
+        prefetch(totals, child)
 
 
 @kernel

@@ -34,7 +34,6 @@ def relink(nodes: Array, edges: Array, old_edges: Array, numbers: Array) -> int:
         edge = edges[index]
         if edge.child != NONE:
             edge.child = numbers[edge.child]
-            edge.below = nodes[edge.child].first
     return free
 
 
