@@ -32,12 +32,15 @@ class Card(Cpu):
     def open(self, source, options):
         return _Session(self, super().open(source, options))
 
-    def compute(self, rows, answer_bytes, run):
+    def compute(self, rows, run):
+        """`run` returns its answer, and the bytes in it."""
         seconds = STATED["call_seconds"] + rows * STATED["row_seconds"]
         with self._lock:
             self._record[0] = done = max(self._record[0], time.monotonic()) + seconds
-            self._record[1:] += seconds, rows, answer_bytes
-        answer = run()
+            self._record[1:3] += seconds, rows
+        answer, size = run()
+        with self._lock:
+            self._record[3] += size
         time.sleep(max(done - time.monotonic(), 0))
         return answer
 
@@ -53,11 +56,13 @@ class _Session:
         return []
 
     def run(self, names, inputs):
-        return self._card.compute(
-            len(next(iter(inputs.values()))), 0, lambda: self._session.run(names, inputs)
-        )
+        def counted():
+            outputs = self._session.run(names, inputs)
+            return outputs, sum(output.nbytes for output in outputs)
+
+        return self._card.compute(len(next(iter(inputs.values()))), counted)
 
     def run_with_iobinding(self, binding, options):
         outputs = binding.get_outputs()
         size = sum(output.tensor_size_in_bytes() for output in outputs)
-        self._card.compute(outputs[0].shape()[0], size, lambda: self._session.run_with_iobinding(binding))
+        self._card.compute(outputs[0].shape()[0], lambda: (self._session.run_with_iobinding(binding), size))
