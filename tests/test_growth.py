@@ -169,3 +169,10 @@ def test_a_trial_that_fails_is_given_up_and_the_run_goes_on(too_small, tmp_path,
     trainer = training.new_trainer(opened(shutil.copytree(too_small, tmp_path / "run")))
     through_a_trial(trainer, monkeypatch)
     assert "is given up" in caplog.text and not trainer.growth.winner
+
+
+@pytest.mark.parametrize(("steps", "is_tried"), [(3_000, False), (12_000, False), (50_000, True)])
+def test_a_run_that_is_too_short_to_repay_a_trial_makes_none(steps, is_tried):
+    due = [step for step in range(0, steps, 100) if growth.is_trial_due(step, 0, step / steps)]
+    assert bool(due) == is_tried and max(due, default=0) < 0.75 * steps
+    assert growth.is_trial_due(2_000, 0, 0)  # with no known end

@@ -41,6 +41,17 @@ FEWEST_STEPS, FEWEST_GAMES, PART_GAMES = 800, 64, 256
 OPERATIONS = {"cpu": 5e4, "cuda": 2e6}
 
 
+def _budget(steps: int) -> float:
+    """For a trial's training, in steps of the run's own network."""
+    return max(TRAINING_SHARE * steps, FEWEST_STEPS)
+
+
+def is_trial_due(steps: int, tried_at: int, progress: float) -> bool:
+    """An early trial is dear for the run so far, so the run must have the longer to go."""
+    can_pay = _budget(steps) * progress <= TRAINING_SHARE * steps * LAST_PROGRESS
+    return steps >= max(FIRST_STEP, 2 * tried_at) and can_pay
+
+
 @types.coroutine
 def _pause() -> Generator[None, None, None]:
     yield
@@ -84,7 +95,7 @@ class Growth:
         if self.winner:
             return False
         if not self._trial:
-            is_due = learner.steps >= max(FIRST_STEP, 2 * self.tried_at) and learner.progress < LAST_PROGRESS
+            is_due = is_trial_due(learner.steps, self.tried_at, learner.progress)
             if not (
                 is_due and games and self._config.settings.trainer.grow and not learner.method.is_stochastic
             ):
@@ -122,7 +133,7 @@ class Growth:
             return
         size, cost = found
         (pupil := trainee.at(trainee.size | size)).take_over_from(trainee)
-        self._steps = self._steps_left = round(max(TRAINING_SHARE * began_at, FEWEST_STEPS) / cost)
+        self._steps = self._steps_left = round(_budget(began_at) / cost)
         log.info("trying a network of %s for %d steps", pupil, self._steps_left)
         self._pupil = pupil.learner
         while self._steps_left > 0:
