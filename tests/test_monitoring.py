@@ -37,7 +37,8 @@ def promtool(*arguments, **options):
 
 def test_the_saved_dashboard_is_what_the_sdk_builds_and_explains_every_panel():
     assert (
-        runpy.run_path(DEPLOY / "grafana" / "build_dashboard.py")["build"]() + "\n" == DASHBOARD.read_text()
+        runpy.run_path(str(DEPLOY / "grafana" / "build_dashboard.py"))["build"]() + "\n"
+        == DASHBOARD.read_text()
     )
     for panel in PANELS:
         assert panel["description"].startswith("Good: ") and panel["fieldConfig"]["defaults"]["unit"]
@@ -99,7 +100,7 @@ def test_every_alert_has_a_unit_test_and_they_pass():
 
 
 def test_the_dashboard_lists_the_live_run_first_and_then_the_latest(tmp_path):
-    query = runpy.run_path(DEPLOY / "grafana" / "build_dashboard.py")["NEWEST_FIRST"].replace(
+    query = runpy.run_path(str(DEPLOY / "grafana" / "build_dashboard.py"))["NEWEST_FIRST"].replace(
         "$__range", "1h"
     )
     lives = {"a": "1x10 stale", "b": "_x20 1x10 stale", "c": "_x58 1x2", "d": "_x41 1 stale"}

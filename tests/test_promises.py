@@ -13,7 +13,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob
 
 
 def test_the_manuals_tables_are_what_make_docs_writes():
-    pages = dict(runpy.run_path(ROOT / "docs" / "generate.py")["pages"]())
+    pages = dict(runpy.run_path(str(ROOT / "docs" / "generate.py"))["pages"]())
     assert len(pages) == 3 and pages == {page: page.read_text() for page in pages}
 
 
