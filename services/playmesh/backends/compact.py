@@ -19,7 +19,6 @@ from playmesh_client._wire import BITS, COLUMNS, REST
 WORTH_PACKING, WORTH_PICKING = 384, 256
 PICKED = POLICY + ":picked"  # the output of a graph that picks
 UNPACKED = ONE * np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1, bitorder="little")  # [256, 8]
-_WORDS = UNPACKED.view(np.uint64)[:, 0]
 
 
 class OnDevice(NamedTuple):
@@ -72,8 +71,12 @@ def finished_on_host(run: Run, model: Model, device: OnDevice = OnDevice()) -> R
 
 
 def _unpacked(bits: NDArray[Any], rest: NDArray[Any] | None) -> NDArray[Any]:
-    flags = _WORDS.take(bits).view(np.uint8)
-    return flags if rest is None else np.hstack([flags, rest])
+    flags = 8 * bits.shape[1]
+    rows = np.unpackbits(bits, 1, flags + (0 if rest is None else rest.shape[1]), "little")
+    rows *= ONE
+    if rest is not None:
+        rows[:, flags:] = rest
+    return rows
 
 
 def picked(outputs: Tensors, wanted: Mapping[int, NDArray[Any]]) -> Tensors:

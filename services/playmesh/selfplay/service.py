@@ -142,7 +142,7 @@ class Selfplay:
 
     def _save_at_the_end(self) -> None:
         try:
-            self._save()
+            self._save(*self._encoded(self._unsaved))
         except DiskFull as error:
             lost = sum(len(batch.ids) for batch in self._unsaved)
             raise PlaymeshError(f"{lost:,} finished games were not saved: {error}") from None
@@ -210,26 +210,32 @@ class Selfplay:
 
     async def _keep_saving(self) -> None:
         def save() -> None:
-            self._save()
+            self._save(*encoded)
             disk.check_room(self._run.path, self._settings.store.min_free_gb)
 
         while True:
             await asyncio.sleep(WRITE_EVERY_SECONDS)
+            # On the event loop, this would keep every search waiting for its answers.
+            encoded = await asyncio.to_thread(self._encoded, self._unsaved.copy())
             self._outage.attempt(save)
 
-    def _save(self) -> None:
-        if not self._unsaved:
+    def _encoded(self, batches: list[Records]) -> tuple[list[Records], bytes]:
+        began = time.thread_time()
+        data = parquet.to_bytes(batches) if batches else b""
+        self._metrics.stage_seconds.labels("store").inc(time.thread_time() - began)
+        return batches, data
+
+    def _save(self, batches: list[Records], data: bytes) -> None:
+        """They are the first of the unsaved."""
+        if not batches:
             return
-        began, batches = time.thread_time(), self._unsaved
-        data = parquet.to_bytes(batches)
         games, positions = (
             sum(len(batch.ids) for batch in batches),
             sum(int(np.count_nonzero(batch.weight)) for batch in batches),
         )
         self._run.chunks.add(self._metrics.id, games, positions, data)
-        self._unsaved = []
+        del self._unsaved[: len(batches)]
         self._metrics.stored.inc(len(data))
-        self._metrics.stage_seconds.labels("store").inc(time.thread_time() - began)
 
 
 def main(config: Config) -> None:
