@@ -4,6 +4,7 @@ import asyncio
 import functools
 import itertools
 import math
+import sys
 import threading
 import time
 from collections.abc import Callable, Coroutine, Generator
@@ -22,6 +23,8 @@ from playmesh.search.search import Search, SearchResult
 WORTH_A_THREAD_SECONDS = 0.001  # the way there and back costs about a tenth of that
 BUSY_CORES = 0.7  # a process that uses less is waiting for the model, and threads would only add their cost
 LONG_STEP_SECONDS = 10
+# A search needs the interpreter's lock only to reach its next kernel, and by default may wait 5 ms for it.
+SWITCH_SECONDS = 50e-6
 NICENESS = 1  # the event loop, which sends and receives for them all, goes first
 
 Outcome = TypeVar("Outcome")
@@ -34,6 +37,7 @@ class Threads:
         self._looked = time.monotonic(), time.process_time()
         self._under_way: dict[int, float] = {}  # when each thread began its step
         self.are_needed = False
+        sys.setswitchinterval(SWITCH_SECONDS)
 
     def _sit_down(self) -> None:
         self._own.seat = CpuAffinity(next(self._numbers), self._count, NICENESS)
