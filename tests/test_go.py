@@ -127,9 +127,9 @@ def test_ladders_agree_with_a_reading_by_the_rules():
     assert len(set(outcomes)) == 4
 
 
-@pytest.mark.parametrize("size", [5, 9, 19])
+@pytest.mark.parametrize("size", [5, 9, 13, 19])
 @pytest.mark.slow
-def test_bitboards_of_one_two_and_six_words_give_what_pythons_integers_do(size):
+def test_bitboards_of_one_to_six_words_give_what_pythons_integers_do(size):
     game = registry.create("go", {"size": size})
     states = random_positions(game, 40, np.random.default_rng(size), game.start(2, np.random.default_rng(0)))
     assert (game.features(states) == [state.features() for state in game.objects(states)]).all()

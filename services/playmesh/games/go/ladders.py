@@ -35,7 +35,7 @@ def _read(position: Position, prey: int, banned: int, left: int, enough: int) ->
         move = first if moves & first else lowest(moves)
         moves, left, works = moves ^ move, left - 1, False
         if hunts:
-            taken = _captured(move, hunted, empty ^ move, stride)
+            taken = _captured(move, hunted & ~prey, empty ^ move, stride)
             after = Position(hunted ^ taken, hunters | move, empty ^ move | taken, stride)
             if group_of(move, after.hunters, after.empty, stride, 0)[1]:
                 escapes, left = _read(after, prey, prey & 0, left, after.empty)
@@ -52,7 +52,8 @@ def _read(position: Position, prey: int, banned: int, left: int, enough: int) ->
         if found & enough:
             break
         if not has_captures:  # which are looked for only now, since running away mostly settles it
-            safe = hunters & with_two_beside(empty, stride)
+            open_ = hunters & beside(empty, stride)  # two of these side by side never share a liberty
+            safe = open_ & (with_two_beside(empty, stride) | beside(open_, stride))
             around = beside(prey, stride) & hunters & ~_spread(safe, hunters, stride)
             moves, has_captures = short_of_liberties(around, hunters, empty, stride, 1)[1] & ~liberties, True
     return found, left

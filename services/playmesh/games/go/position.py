@@ -112,9 +112,11 @@ class Position(CompiledGame, WithChoices, WithEndingHint, WithSetup, WithTerrito
             move = lowest(enclosed)
             enclosed ^= move
             left ^= move if self.is_true_eye(point_of(move, self.size)) else move & 0
-        while left:
-            moves[count] = point_of(lowest(left), self.size)
-            left, count = left ^ lowest(left), count + 1
+        for line in range(self.size):
+            for column in range(self.size):  # with no branch: a point that is not listed is written over
+                moves[np.uint64(count)] = line * self.size + column
+                count += int(left & 2**self.size - 1) >> column & 1
+            left >>= self.size + 1
         moves[count] = self.points
         may_pass = not is_picky or count == 0 or self.passes > 0 or 2 * self.turn >= self.points
         if is_picky and self.cleans_up and self.is_disputed(moves[:count]):
