@@ -231,7 +231,8 @@ def main() -> None:
         print(f"       {log.count('restarting')} restarts, {log.count('it hung')} for hangs; {merged} merges")
         verdict.check("damaged" not in log, "no reader met a broken file")
         verdict.check("Traceback" not in log, "no traceback was logged")
-        verdict.check("since it failed" not in log, "no service failed because another did")
+        failures = [line for line in log.splitlines() if "since it failed" in line]
+        verdict.check(not failures, "\n".join(["no service failed because another did", *failures]))
         verdict.check(
             log.count("from random weights") == 1,
             f"training began once, and recovered from a model {log.count('checkpoint is lost')} times",

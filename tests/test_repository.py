@@ -13,11 +13,12 @@ from hypothesis import strategies as st
 from playmesh.backends.errors import ModelError
 from playmesh.backends.model import Model
 from playmesh.hardware.placement import Allocation
-from playmesh.inference import triton_config
+from playmesh.inference import triton_config, versions
 from playmesh.store.models import ModelRepository
 from playmesh_client import AsyncClient, RequestError
 from playmesh_client.v1 import inference_pb2 as pb
 from support.cards import GB
+from support.meshes import ROOT
 from support.models import LOOKUP, allow_batching, model, serve, times, until, weighted
 
 X = {"x": np.ones((1, 2), np.float32)}
@@ -287,6 +288,20 @@ async def test_overwriting_rolling_back_and_deleting_all_take_effect(repository)
         assert "unknown model 'm'" in await after(lambda: shutil.rmtree(repository.root / "m"))
         assert not await client.is_ready()
         assert await after(lambda: repository.publish("m", 1, times(9, "n, w"))) == 9
+
+
+async def test_a_version_that_is_deleted_while_it_loads_is_passed_over(tmp_path, monkeypatch):
+    def open_and_delete(file):
+        opened = Model(file)
+        if file.parent.name == str(newest):
+            shutil.rmtree(file.parent)
+        return opened
+
+    root = shutil.copytree(ROOT / "tests" / "fixtures" / "format-1" / "models", tmp_path / "models")
+    *_, earlier, newest = ModelRepository(root).versions("blob")
+    monkeypatch.setattr(versions, "Model", open_and_delete)
+    async with serve(root, own_model="blob") as server:
+        assert server.catalog.current["blob"].version == earlier
 
 
 async def test_a_number_may_have_leading_zeros_and_other_folders_are_named(repository, caplog):

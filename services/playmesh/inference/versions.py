@@ -89,6 +89,10 @@ def _steady(file: Path) -> Iterator[Path]:
             yield copy / file.name
         except ModelError as error:
             raise ModelError(str(error).replace(str(copy), str(file.parent))) from None
+        except FileNotFoundError:  # it is read several times
+            if file.exists():
+                raise
+            raise ModelError("it was deleted while it was being loaded") from None
 
 
 def _check_same_tensors(new: Model, old: Model) -> None:
