@@ -77,11 +77,13 @@ def test_up_leaves_a_summary(finished_run):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP], ids=lambda n: n.name)
-def test_a_signal_to_up_ends_every_service_with_all_games_saved(finished_run, tmp_path, number):
+def test_a_signal_to_up_ends_every_service_with_all_games_saved(finished_run, tmp_path, request, number):
     run_dir = shutil.copytree(finished_run, tmp_path / "run")
     before = counted(run_dir)
-    heed = functools.partial(signal.signal, number, signal.SIG_DFL)  # in case the tests run under nohup
-    with started("playmesh", "up", "--run-dir", run_dir, log=tmp_path / "log", preexec_fn=heed) as process:
+    # Under nohup a child would inherit "ignore", but a handler becomes the default.
+    request.addfinalizer(functools.partial(signal.signal, number, signal.getsignal(number)))
+    signal.signal(number, signal.default_int_handler)
+    with started("playmesh", "up", "--run-dir", run_dir, log=tmp_path / "log") as process:
         eventually(lambda: counted(run_dir) > before)
         processes = meshes.family(process)
         process.send_signal(number)

@@ -1,7 +1,6 @@
 """Trains a sweep's runs, as many at once as the machine holds. Each is an `up`."""
 
 import contextlib
-import functools
 import logging
 import math
 import os
@@ -9,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -63,6 +63,17 @@ def _is_done(plan: Plan, run: RunDirectory) -> bool:
     return has_games or (files.read_json(run.progress_file) or 0) >= 1
 
 
+@contextlib.contextmanager
+def _confined(cpus: list[int]) -> Iterator[None]:
+    """A child inherits this thread's CPUs. `preexec_fn` would fork, which is unsafe beside other threads."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cpus)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
 def _start(plan: Plan, options: Options, cpus: list[int]) -> _Job:
     assert options.run_dir
     run, flags = RunDirectory(options.run_dir), ["--repeatable"] * plan.repeatable
@@ -73,13 +84,13 @@ def _start(plan: Plan, options: Options, cpus: list[int]) -> _Job:
         flags.append(f"--duration={max(_seconds_left(plan, run), 0.1)}")
     flags += [f"--until-games={plan.until_games}"] * bool(plan.until_games)
     output = tempfile.TemporaryFile()  # noqa: SIM115
-    process = Tethered(
-        [sys.executable, "-P", "-m", "playmesh", "up", *flags, *options.arguments()],
-        stdin=subprocess.DEVNULL,
-        stdout=output,
-        stderr=output,
-        preexec_fn=functools.partial(os.sched_setaffinity, 0, cpus) if cpus else None,
-    )
+    with _confined(cpus) if cpus else contextlib.nullcontext():
+        process = Tethered(
+            [sys.executable, "-P", "-m", "playmesh", "up", *flags, *options.arguments()],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+        )
     return _Job(options.run_dir.name, process, output)
 
 
