@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import itertools
 import socket
 import threading
 from types import SimpleNamespace
 
 import grpc
 import numpy as np
+import onnx
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from prometheus_client import Counter
@@ -17,6 +19,7 @@ from playmesh.config.settings import SecuritySettings
 from playmesh.errors import PlaymeshError
 from playmesh.games.blob.game import Blob
 from playmesh.hardware.placement import Allocation
+from playmesh.models.local import SIZE
 from playmesh.networks import build
 from playmesh.rpc import server as grpc_server
 from playmesh.store.models import ModelRepository
@@ -159,6 +162,20 @@ async def test_every_swap_is_loaded_by_the_same_thread(repository, monkeypatch):
             repository.publish("m", version, times(version))
             await until(lambda: server.catalog.current["m"].version == version)  # noqa: B023
     assert threads == threads[:1] * 4
+
+
+async def test_a_dear_swap_delays_the_next_unless_it_brought_a_new_size(repository, monkeypatch):
+    def sized(version, size):
+        graph = onnx.load_from_string(times(version))
+        onnx.helper.set_model_props(graph, {SIZE: size})
+        return graph.SerializeToString()
+
+    async with serve(repository.root, own_model="m") as server:
+        monkeypatch.setattr(server.catalog.loader, "serving_seconds_taken", itertools.count().__next__)
+        for version, served in (2, 2), (3, 3), (4, 3):
+            repository.publish("m", version, sized(version, "grown"))
+            await server.catalog.poll()
+            assert server.catalog.current["m"].version == served
 
 
 async def test_a_restart_serves_the_newest_version_and_never_the_first(repository, caplog):

@@ -243,11 +243,13 @@ class Catalog:
 
     def _swap(self, name: str, newest_first: list[int]) -> None:
         began, taken = time.monotonic(), self.loader.serving_seconds_taken()
+        first_loads = self.loader.first_loads
         if not any(self._serve(name, version) for version in newest_first):
             return  # a refusal is remembered, and costs nothing the next time
         cost = self.loader.serving_seconds_taken() - taken
         self._metrics.swap_seconds.inc(cost)
-        if name == self._own_model:
+        # A first load costs many times what the next will, and waiting for it would leave self-play stale.
+        if name == self._own_model and self.loader.first_loads == first_loads:
             self.next_swap = began + min(cost / SWAP_SHARE, LONGEST_SWAP_WAIT)
 
     def _take_as_reference(self, name: str, version: int) -> bool:

@@ -136,7 +136,7 @@ class Loader:
                 choice = self._choose(allocation._replace(gpu=adapter))
         self._adopt(choice)
         self._last: dict[str, _Last] = {}  # by model
-        self._has_loaded = False
+        self.first_loads = 0  # of a network, or of a new size of it: only these time the ways to run it
         self._one_at_a_time = threading.Lock()
 
     def _choose(self, allocation: Allocation) -> devices.Choice:
@@ -193,7 +193,7 @@ class Loader:
                 if not self.choice.on_gpu:
                     raise
                 why = f"{self.choice.device} cannot run {name}: {error}"
-                if self._has_loaded or self._settings.device != "auto":
+                if self.first_loads or self._settings.device != "auto":
                     # Without a first version no game is played, and so no other version comes.
                     if isinstance(error, DeviceLost) or (rules.own_model and name not in self._last):
                         remedy = (
@@ -218,7 +218,7 @@ class Loader:
         self._last[name] = _Last(
             rules, reported | {loaded.mode}, loaded.next_mode, loaded.built, loaded.on_cpu, size
         )
-        self._has_loaded = True
+        self.first_loads += last is None
         if loaded.on_cpu and (not earlier or loaded.on_cpu != earlier.on_cpu):
             nodes = ", ".join(f"{count} x {operator}" for operator, count in loaded.on_cpu.items())
             log.warning(
